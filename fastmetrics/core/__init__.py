@@ -1,0 +1,1 @@
+"""What every task stands on: kernels, threads, options and errors."""

@@ -1,0 +1,176 @@
+"""A task's options are declared once, as a dataclass. Signatures and the command line derive from it."""
+
+import dataclasses
+import functools
+import inspect
+import os
+import typing
+from collections.abc import Callable, Iterable, Sequence
+from types import NoneType, UnionType
+from typing import Annotated, Any, Concatenate, Literal, NamedTuple, ParamSpec, Protocol, TypeVar, overload
+
+import msgspec
+
+from fastmetrics.core.errors import OptionError
+from fastmetrics.core.machine import parse_size, usable_cores, usable_memory
+
+Source: typing.TypeAlias = Any
+"""A path, glob, folder, Arrow stream, dict of arrays, or an iterable of these."""
+
+Count = Annotated[int, msgspec.Meta(ge=1)]
+Rate = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Key = int | str
+
+T = TypeVar("T")
+
+
+def option(default: T, help: str, *, defining: bool = True) -> T:
+    """Declare an option. A `defining` one shapes the result, so states must agree on it to merge."""
+    return dataclasses.field(default=default, metadata={"help": help, "defining": defining})
+
+
+class Declared(NamedTuple):
+    """One option, as the doors see it."""
+
+    name: str
+    item: Any  # the type of the value, or of each item where there are many
+    many: bool
+    default: Any
+    help: str
+    defining: bool
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        return typing.get_args(self.item) if typing.get_origin(self.item) is Literal else ()
+
+    def normalise(self, value: Any) -> Any:
+        """Check `value`; a list option becomes a tuple, and may be given a single item."""
+        if self.item is Source or (value is None and self.default is None):
+            return value
+        value = _plain(value)
+        if not self.many:
+            return self._convert(value)
+        items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        return tuple(self._convert(_plain(item)) for item in items)
+
+    def _convert(self, value: Any) -> Any:
+        try:
+            if value != value:
+                raise msgspec.ValidationError("Expected a number")
+            return msgspec.convert(value, self.item)
+        except msgspec.ValidationError as error:
+            fix = f"Choose from {', '.join(self.choices)}" if self.choices else error
+            raise OptionError(f"{self.name}: {value!r} is not valid. {fix}.") from None
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def declared(options: type) -> list[Declared]:
+    """The options of a task, its own before the common ones."""
+    return _declared(options)
+
+
+@functools.cache
+def _declared(options: type) -> list[Declared]:
+    found = []
+    for field in dataclasses.fields(options):
+        hint: Any = field.type
+        if typing.get_origin(hint) in (typing.Union, UnionType) and NoneType in typing.get_args(hint):
+            kinds = [kind for kind in typing.get_args(hint) if kind is not NoneType]
+            hint = functools.reduce(lambda a, b: a | b, kinds)
+        many = typing.get_origin(hint) is Sequence
+        item = typing.get_args(hint)[0] if many else hint
+        found.append(Declared(field.name, item, many, field.default, **field.metadata))
+    return sorted(found, key=lambda entry: entry.name in Options.__annotations__)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options:
+    """The options that every task takes."""
+
+    by: Sequence[str] = option((), "Also give the figures for each value of this column.")
+    missing: Literal["error", "drop"] = option("error", "Stop at an unusable row, or drop and count it.")
+    encoding: str = option("utf-8", "The encoding of text files.", defining=False)
+    threads: Count | None = option(None, "Threads to use. Default: every usable core.", defining=False)
+    memory: int | str | None = option(
+        None, "A budget such as 2GB. Default: a quarter of usable memory.", defining=False
+    )
+    progress: bool = option(True, "Show a progress bar when standard error is a terminal.", defining=False)
+    shard: int | None = option(None, "This part's place in a split input, for merging.", defining=False)
+
+    def __post_init__(self) -> None:
+        for entry in declared(type(self)):
+            value = getattr(self, entry.name)
+            if value is not entry.default:
+                object.__setattr__(self, entry.name, entry.normalise(value))
+        if self.memory is not None:
+            parse_size(self.memory)
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise OptionError(f"encoding: {self.encoding!r} is unknown. Try utf-16 or cp1252.") from None
+
+    @property
+    def thread_count(self) -> int:
+        return self.threads or usable_cores()
+
+    @property
+    def memory_bytes(self) -> int:
+        return usable_memory() // 4 if self.memory is None else parse_size(self.memory)
+
+    def column(self, name: str, side: int) -> str:
+        """The column that option `name` picks in input number `side`."""
+        names: Sequence[str] = getattr(self, name)
+        if len(names) not in (1, 2):
+            raise OptionError(f"{name}: give one column name, or one for each input, not {list(names)}.")
+        return names[min(side, len(names) - 1)]
+
+    def defining(self) -> dict[str, Any]:
+        """The options that shape the result, as JSON values."""
+        entries = (entry for entry in declared(type(self)) if entry.defining)
+        return {entry.name: _describe(entry, getattr(self, entry.name)) for entry in entries}
+
+
+def _describe(entry: Declared, value: Any) -> Any:
+    return list(value) if entry.many and value is not None else value
+
+
+def is_path(value: object) -> typing.TypeGuard[str | os.PathLike[str]]:
+    return isinstance(value, str | os.PathLike)
+
+
+P = ParamSpec("P")
+A = TypeVar("A")
+B = TypeVar("B")
+R = TypeVar("R")
+O_co = TypeVar("O_co", covariant=True)
+
+
+class _Spreader(Protocol[P, O_co]):
+    @overload
+    def __call__(self, function: Callable[[A, O_co], R], /) -> Callable[Concatenate[A, P], R]: ...
+    @overload
+    def __call__(self, function: Callable[[A, B, O_co], R], /) -> Callable[Concatenate[A, B, P], R]: ...
+
+
+def takes(options: Callable[P, T]) -> _Spreader[P, T]:
+    """Spread a function's last parameter, an `options` value, into real keyword parameters."""
+
+    def decorate(function: Any) -> Any:
+        own = inspect.signature(function)
+        inputs = list(own.parameters.values())[:-1]
+
+        @functools.wraps(function)
+        def call(*args: Any, **keywords: Any) -> Any:
+            if len(args) > len(inputs):
+                raise TypeError(f"{function.__qualname__}() takes its options as keywords")
+            named = {given.name: keywords.pop(given.name) for given in inputs if given.name in keywords}
+            return function(*args, **named, options=typing.cast(Any, options)(**keywords))
+
+        keywords = inspect.signature(options).parameters.values()
+        vars(call)["__signature__"] = own.replace(parameters=[*inputs, *keywords])
+        return call
+
+    return decorate

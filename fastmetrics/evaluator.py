@@ -1,0 +1,132 @@
+"""The contract of every task: update, merge, compute, save.
+
+The laws, tested for every task in tests/test_laws.py:
+- The result does not depend on batch size, thread count, or how the input is split into shards.
+- Shards with a place merge in any order; those without one count in the order of merging.
+- `compute` and `save` change nothing, `merge` leaves its argument as it was, and a failed `update` has no effect.
+- A loaded state behaves as the one that was saved.
+"""
+
+import functools
+import itertools
+import os
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+
+from fastmetrics.core.errors import InputError
+from fastmetrics.core.options import Options, Source
+from fastmetrics.core.progress import Progress
+from fastmetrics.io.files import writing
+from fastmetrics.io.state import Record, digest, write_records
+from fastmetrics.report.report import Report
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+PartT = TypeVar("PartT")
+
+
+class Shard(NamedTuple, Generic[PartT]):
+    """What one evaluator learnt from consecutive rows. A part is never changed, so merging can share it."""
+
+    place: int | None
+    token: str  # shows when the same rows come back through another merge
+    part: PartT
+
+
+class Evaluator(ABC, Generic[OptionsT, PartT]):
+    task: ClassVar[str]
+    options_type: ClassVar[type[Options]]
+    fixed_side: ClassVar[str] = "inputs"  # what the constructor takes, for messages
+
+    def _begin(self, options: OptionsT, fixed: dict[str, Any]) -> None:
+        """Start empty. `fixed` is the checked fixed side, as values that a state file can hold."""
+        self.options = options
+        self._fixed = fixed
+        self._shards: list[Shard[PartT]] = []
+        self._open: dict[int | None, int] = {}  # the shard that each place's updates extend
+
+    @abstractmethod
+    def _extend(self, part: PartT | None, source: Source, progress: Progress) -> PartT:
+        """A new part: `part` followed by the rows of `source`."""
+
+    @abstractmethod
+    def _report(self, parts: list[PartT]) -> Report: ...
+
+    @abstractmethod
+    def _dump(self, part: PartT) -> Iterator[Record]: ...
+
+    @abstractmethod
+    def _load(self, records: Iterator[Record]) -> PartT: ...
+
+    def update(self, batch: Source, *, shard: int | None = None) -> Self:
+        """Take in more rows: one batch, or any whole source. `shard` overrides the option of that name."""
+        return self._update(lambda part, progress: self._extend(part, batch, progress), shard)
+
+    def _update(self, extend: Callable[[PartT | None, Progress], PartT], shard: int | None) -> Self:
+        place = self.options.shard if shard is None else int(shard)
+        index = self._open.get(place)
+        with Progress(self.task, enabled=self.options.progress) as progress:
+            part = extend(None if index is None else self._shards[index].part, progress)
+        if index is None:
+            self._open[place] = len(self._shards)
+            self._shards.append(Shard(place, uuid.uuid4().hex, part))
+        else:
+            self._shards[index] = self._shards[index]._replace(part=part)
+        return self
+
+    def merge(self, other: Self) -> Self:
+        """Take in everything that `other` has seen."""
+        if type(other) is not type(self):
+            raise InputError(f"Cannot merge a {type(other).__name__} into a {type(self).__name__}.")
+        mine, theirs = self.options.defining(), other.options.defining()
+        if changes := [f"{name} is {mine[name]!r} and {theirs[name]!r}" for name in mine if mine[name] != theirs[name]]:
+            raise InputError(f"Cannot merge states with different options: {'; '.join(changes)}.")
+        if self._fingerprint != other._fingerprint:
+            raise InputError(f"Cannot merge states of different {self.fixed_side}. Give each shard the same ones.")
+        tokens, places = ({shard.token for shard in self._shards}, {shard.place for shard in self._shards} - {None})
+        for shard in other._shards:
+            if shard.token in tokens or shard.place in places:
+                what = "the same shard" if shard.place is None else f"shard {shard.place}"
+                raise InputError(f"Cannot merge {what} twice. Merge each once, and give each its own `shard`.")
+        self._shards += other._shards
+        self._open.pop(None, None)
+        return self
+
+    def compute(self) -> Report:
+        """The report on all rows so far. More may follow."""
+        shards = sorted(self._shards, key=lambda shard: (shard.place is None, shard.place or 0))
+        return self._report([shard.part for shard in shards])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the state atomically, for `fastmetrics.load_state`."""
+        with writing(path) as file:
+            write_records(file, self._records())
+
+    @functools.cached_property
+    def _fingerprint(self) -> str:
+        return digest(self._fixed.items())
+
+    def _records(self) -> Iterator[Record]:
+        yield "task", self.task
+        yield ("options", self.options.defining() | {"shard": self.options.shard, "encoding": self.options.encoding})
+        yield from self._fixed.items()
+        for shard in self._shards:
+            yield "shard", {"place": shard.place, "token": shard.token}
+            yield from self._dump(shard.part)
+            yield "end of shard", None
+
+    @classmethod
+    def from_records(cls, records: Iterator[Record], **settings: Any) -> Self:
+        """Rebuild a state from the records that follow its task's name."""
+        options: Any = cls.options_type(**next(records)[1] | settings)
+        fixed = {}
+        while (record := next(records, None)) and record[0] != "shard":
+            fixed[record[0]] = record[1]
+        evaluator = cls.__new__(cls)
+        evaluator._begin(options, fixed)
+        while record:
+            part = evaluator._load(itertools.takewhile(lambda inner: inner[0] != "end of shard", records))
+            evaluator._shards.append(Shard(record[1]["place"], record[1]["token"], part))
+            record = next(records, None)
+        return evaluator

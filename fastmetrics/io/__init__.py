@@ -1,0 +1,1 @@
+"""Sources to batches, batches to checked arrays, and files written safely."""

@@ -1,0 +1,73 @@
+"""Between NumPy and Arrow. pyarrow's own converters import pandas, which would double a small job's time."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fastmetrics.core.arrays import Array, Bools, Ints
+
+TEXT = pa.large_string()
+
+
+def to_arrow(values: Array, valid: Bools | None = None) -> pa.Array:
+    """A flat array of numbers or booleans, null where not `valid`."""
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
+    buffers = [_bitmap(valid), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def text_from_bytes(offsets: Ints, data: Any, valid: Bools | None = None) -> pa.Array:
+    return pa.Array.from_buffers(TEXT, len(offsets) - 1, [_bitmap(valid), *map(pa.py_buffer, (offsets, data))])
+
+
+def text_array(items: Sequence[str | None]) -> pa.Array:
+    encoded = [b"" if item is None else item.encode(errors="backslashreplace") for item in items]
+    offsets = np.zeros(len(items) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, encoded), np.int64, len(items)), out=offsets[1:])
+    valid = np.array([item is not None for item in items]) if None in items else None
+    return text_from_bytes(offsets, b"".join(encoded), valid)
+
+
+def text_buffers(text: pa.Array) -> tuple[Ints, Array]:
+    """The offsets and bytes of a `TEXT` array."""
+    _, offsets, data = text.buffers()
+    return np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset), np.frombuffer(data or b"", np.uint8)
+
+
+def to_numpy(array: pa.Array) -> Array:
+    """The numbers or booleans of `array`. What stands at a null is arbitrary."""
+    if pa.types.is_boolean(array.type):
+        return _bits(array, 1)
+    kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
+    size = array.type.byte_width
+    if not len(array):
+        return np.empty(0, f"{kind}{size}")
+    return np.frombuffer(array.buffers()[1], f"{kind}{size}", len(array), size * array.offset)
+
+
+def validity(array: pa.Array) -> Bools:
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), not array.null_count)
+    return _bits(array, 0)
+
+
+def take(array: pa.Array, rows: Ints) -> pa.Array:
+    """The items at `rows`; null where a row is negative."""
+    return array.take(to_arrow(rows, rows >= 0))
+
+
+def make_table(columns: Mapping[str, Any]) -> pa.Table:
+    arrays = [to_arrow(column) if isinstance(column, np.ndarray) else column for column in columns.values()]
+    return pa.Table.from_arrays(arrays, names=list(columns))
+
+
+def _bitmap(valid: Bools | None) -> Any:
+    return None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+
+
+def _bits(array: pa.Array, buffer: int) -> Bools:
+    packed = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)[array.offset // 8 :]
+    skip = array.offset % 8
+    return np.unpackbits(packed, count=skip + len(array), bitorder="little")[skip:].view(bool)

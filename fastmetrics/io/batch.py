@@ -1,0 +1,141 @@
+"""What a task asks of a source, and what it gets back."""
+
+import fnmatch
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from fastmetrics.core.errors import InputError
+
+Values: TypeAlias = Any
+"""One column: a NumPy array, an Arrow array, or a list of these that together make a vector."""
+
+BATCH_BYTES = 8 << 20
+
+
+class Column(NamedTuple):
+    name: str
+    vector: bool = False  # may be spread over several columns
+    required: bool = True
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns that a task wants, by role. A role is also the name of the option that picks its column."""
+
+    columns: Mapping[str, Column]
+    bare: str | None = None  # the role of an array that has no name
+    encoding: str = "utf-8"
+
+    def find(self, present: Sequence[str]) -> dict[str, list[str]]:
+        """The columns in `present` that fill each role. Letter case and outer spaces are forgiven."""
+        found = {role: _matches(column, present) for role, column in self.columns.items()}
+        return {role: names for role, names in found.items() if names}
+
+    def lacking(self, found: Mapping[str, object]) -> list[str]:
+        return [role for role, column in self.columns.items() if column.required and role not in found]
+
+    def require(self, present: Sequence[str], origin: str) -> dict[str, list[str]]:
+        """As `find`, but a required column must be there, and no choice may be ambiguous."""
+        found = self.find(present)
+        for role in self.lacking(found):
+            raise InputError(
+                f"{origin} has no column {self.columns[role].name!r}. Its columns are {listed(present)}. "
+                f"Name the right one with the `{role.partition(':')[0]}` option."
+            )
+        for role, names in found.items():
+            if len({_folded(name) for name in names}) < len(names):
+                raise InputError(f"{origin} has more than one column {self.columns[role].name!r}. Rename one.")
+        return found
+
+
+def _matches(column: Column, present: Sequence[str]) -> list[str]:
+    wanted = _folded(column.name)
+    names = [name for name in present if name == column.name]
+    names = names or [name for name in present if _folded(name) == wanted]
+    if names or not column.vector:
+        return names
+    if "*" in wanted:
+        names = [name for name in present if fnmatch.fnmatchcase(_folded(name), wanted)]
+    else:
+        names = [name for name in present if re.fullmatch(re.escape(wanted) + r"[_. ]?\d+", _folded(name))]
+    # Files that list e0, e1, e10, e2 and e0, e1, e2, e10 must give the same vectors.
+    numbers = [re.search(r"\d+$", name.strip()) for name in names]
+    if all(numbers):
+        names = [name for _, name in sorted((int(n[0]), name) for n, name in zip(numbers, names, strict=True) if n)]
+    return names
+
+
+def _folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def listed(names: Sequence[object], most: int = 20) -> str:
+    shown = ", ".join(shorten(name) for name in names[:most]) or "none"
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def shorten(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+class Piece(NamedTuple):
+    """Consecutive rows from a reader."""
+
+    columns: dict[str, Values]  # by role
+    done: float | None = None  # the share of the file read so far
+    separator: str | None = None  # of the text file that they come from
+
+
+Pieces: TypeAlias = Iterator[Piece]
+
+
+def pick(found: Mapping[str, list[str]], table: Any) -> dict[str, Values]:
+    """Columns by role, from anything that is indexed by name."""
+    return {role: [table[n] for n in names] if len(names) > 1 else table[names[0]] for role, names in found.items()}
+
+
+def copy_arrays(columns: Mapping[str, Values]) -> dict[str, Values]:
+    """Columns that later writes cannot change. Arrow arrays are immutable already."""
+
+    def copied(values: Values) -> Values:
+        if isinstance(values, list):
+            return [copied(part) for part in values]
+        return values.copy() if isinstance(values, np.ndarray) else values
+
+    return {role: copied(values) for role, values in columns.items()}
+
+
+def length(values: Values) -> int:
+    return len(values[0] if isinstance(values, list) else values)
+
+
+def sliced(values: Values, start: int, stop: int) -> Values:
+    return [part[start:stop] for part in values] if isinstance(values, list) else values[start:stop]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows as they were stored, and where they come from."""
+
+    columns: dict[str, Values]
+    request: Request
+    origin: str
+    start: int  # the first row's number within its origin
+    done: float | None = None  # the share of the whole source read so far
+    separator: str | None = None
+
+    def __len__(self) -> int:
+        return length(next(iter(self.columns.values()))) if self.columns else 0
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.columns
+
+    def error(self, role: str, row: Any, problem: str) -> InputError:
+        """An error about one cell, or about the whole column if `row` is None."""
+        place = "" if row is None else f", row {self.start + int(row)}"
+        return InputError(f"{self.origin}{place}, column {self.request.columns[role].name!r}: {problem}")

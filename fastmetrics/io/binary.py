@@ -1,0 +1,108 @@
+"""Readers of Parquet, Arrow IPC and NumPy files. Each holds one batch at a time."""
+
+import math
+import zipfile
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from fastmetrics.core.arrays import Array
+from fastmetrics.core.errors import InputError
+from fastmetrics.io.batch import Pieces, Request
+from fastmetrics.io.memory import read_arrays, read_bare, read_batches, rows_per_batch
+
+
+def read_parquet(path: Path, request: Request) -> Pieces:
+    import pyarrow.parquet as pq
+
+    # By default a whole row group is buffered, and that can be the whole file.
+    with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True) as file:
+        found = request.require(file.schema_arrow.names, str(path))
+        names = list(dict.fromkeys(name for names in found.values() for name in names))
+        rows = file.metadata.num_rows
+        step = rows_per_batch(_decoded_size(file.metadata, set(names)), rows)
+        yield from read_batches(file.iter_batches(step, columns=names, use_threads=False), found, rows)
+
+
+def _decoded_size(metadata: Any, names: set[str]) -> int:
+    """Roughly the bytes that columns take in memory, which encoding can make far more than on disk."""
+    paths = [metadata.schema.column(i).path for i in range(metadata.num_columns)]
+    leaves = [i for i, path in enumerate(paths) if path in names or path.rsplit(".", 2)[0] in names]
+    chunks = (metadata.row_group(g).column(i) for g in range(metadata.num_row_groups) for i in leaves)
+    return sum(max(chunk.total_uncompressed_size, 4 * chunk.num_values) for chunk in chunks)
+
+
+def read_ipc(path: Path, request: Request) -> Pieces:
+    with pa.OSFile(str(path)) as file:
+        is_stream = file.read(6) != b"ARROW1"
+        file.seek(0)
+        reader = pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
+        batches = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
+        found = request.require(reader.schema.names, str(path))
+        yield from read_batches(map(_validated, batches), found, None)
+
+
+def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
+    batch.validate(full=True)  # offsets come straight from the file, and kernels trust them
+    return batch
+
+
+class StoredArray:
+    """An array in NumPy's format, read by ranges of rows. Nothing is ever unpickled."""
+
+    def __init__(self, file: IO[bytes], size: int, origin: str) -> None:
+        version = np.lib.format.read_magic(file)
+        header = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+        self.shape, self._by_column, self.dtype = header(file)
+        self.ndim, self.nbytes = len(self.shape), math.prod(self.shape) * self.dtype.itemsize
+        self._file, self._start = file, file.tell()
+        self._whole: Array | None = None
+        if self.dtype.hasobject:
+            raise InputError(
+                f"{origin} holds pickled Python objects, which are never loaded. "
+                "Save numbers, or text with .astype(str)."
+            )
+        if size < self._start + self.nbytes:
+            raise InputError(
+                f"{origin} is cut short: {size:,} bytes of {self._start + self.nbytes:,}. Write or copy it again."
+            )
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> Array:
+        if self._by_column:
+            if self._whole is None:
+                self._whole = self._read(0, self.shape[::-1]).T
+            return self._whole[rows]
+        start, stop, _ = rows.indices(len(self))
+        return self._read(start * (self.nbytes // max(len(self), 1)), (stop - start, *self.shape[1:]))
+
+    def _read(self, offset: int, shape: tuple[int, ...]) -> Array:
+        size = math.prod(shape) * self.dtype.itemsize
+        if size and not isinstance(self._file, zipfile.ZipExtFile):
+            # A map per range is free of copies, and gives its pages back when the range is dropped.
+            return np.asarray(np.memmap(self._file, self.dtype, "r", self._start + offset, shape))
+        self._file.seek(self._start + offset)
+        return np.frombuffer(self._file.read(size), self.dtype).reshape(shape)
+
+
+def read_npy(path: Path, request: Request) -> Pieces:
+    with path.open("rb") as file:
+        yield from read_bare(StoredArray(file, path.stat().st_size, str(path)), request, str(path))
+
+
+def read_npz(path: Path, request: Request) -> Pieces:
+    with zipfile.ZipFile(path) as archive:
+        members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+
+        def stored(name: str) -> StoredArray:
+            return StoredArray(archive.open(members[name]), members[name].file_size, f"{path}, array {name!r}")
+
+        if len(members) == 1 and not request.find(list(members)):
+            yield from read_bare(stored(*members), request, str(path))
+        else:
+            found = request.require(list(members), str(path))
+            yield from read_arrays({n: stored(n) for names in found.values() for n in names}, found, str(path))

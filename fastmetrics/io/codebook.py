@@ -1,0 +1,100 @@
+"""Dense integer codes for text keys. Arrow's dictionary encoding cannot be continued across batches."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from fastmetrics.core.arrays import Array, Bools, Ints
+from fastmetrics.core.kernel import helper, kernel
+from fastmetrics.io.arrow import text_buffers, text_from_bytes, validity
+
+ABSENT = -1
+
+
+class _Table(NamedTuple):
+    slots: Ints  # open addressing; each holds a code or ABSENT
+    offsets: Ints  # key i is data[offsets[i]:offsets[i + 1]]
+    data: Array
+
+
+class Codebook:
+    """Numbers keys from 0, in order of first appearance. A code never changes."""
+
+    def __init__(self, keys: pa.Array | None = None) -> None:
+        self._table = _Table(np.full(2, ABSENT, np.int32), np.zeros(1, np.int64), np.empty(0, np.uint8))
+        self._count = 0
+        if keys is not None:
+            self.add(keys)
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def keys(self) -> pa.Array:
+        return text_from_bytes(self._table.offsets[: self._count + 1], self._table.data)
+
+    def find(self, keys: pa.Array) -> Ints:
+        """Each key's code; `ABSENT` for a null or an unknown key."""
+        return self._look_up(keys, False)
+
+    def add(self, keys: pa.Array) -> Ints:
+        """As `find`, but unknown keys are given new codes."""
+        offsets, _ = text_buffers(keys)
+        self._reserve(self._count + len(keys), self._table.offsets[self._count] + offsets[-1] - offsets[0])
+        return self._look_up(keys, True)
+
+    def _look_up(self, keys: pa.Array, add: bool) -> Ints:
+        codes = np.empty(len(keys), np.int32)
+        self._count = _encode(self._table, self._count, *text_buffers(keys), validity(keys), add, codes)
+        return codes
+
+    def _reserve(self, count: int, size: int) -> None:
+        slots, offsets, data = self._table
+        if size > len(data):
+            self._table = _Table(slots, offsets, np.concatenate([data, np.empty(size, np.uint8)]))
+        if count >= len(offsets):
+            known, room = self.keys, 1 << count.bit_length()
+            grown = Codebook()
+            grown._table = _Table(
+                np.full(2 * room, ABSENT, np.int32), np.zeros(room + 1, np.int64), np.empty_like(self._table.data)
+            )
+            grown._look_up(known, True)
+            self._table = grown._table
+
+
+@helper
+def _same(a: Array, i: int, b: Array, j: int, size: int) -> bool:
+    difference = 0
+    for k in range(size):
+        difference |= a[np.uint64(i + k)] ^ b[np.uint64(j + k)]
+    return difference == 0
+
+
+@kernel
+def _encode(table: _Table, count: int, offsets: Ints, data: Array, valid: Bools, add: bool, codes: Ints) -> int:
+    """Fill in `codes`, and return the number of keys now in the table."""
+    slots, starts, known = table
+    mask = len(slots) - 1
+    for i in range(len(codes)):
+        if not valid[i]:
+            codes[i] = ABSENT
+            continue
+        start, size = offsets[i], offsets[i + 1] - offsets[i]
+        digest = np.uint64(size)
+        for k in range(size):
+            digest = (digest ^ np.uint64(data[np.uint64(start + k)])) * np.uint64(0x9E3779B97F4A7C15)
+        slot = np.int64(digest >> np.uint64(32)) & mask
+        while slots[slot] != ABSENT:
+            code = slots[slot]
+            if starts[code + 1] - starts[code] == size and _same(known, starts[code], data, start, size):
+                break
+            slot = (slot + 1) & mask
+        if slots[slot] == ABSENT and add:
+            slots[slot] = count
+            for k in range(size):
+                known[starts[count] + k] = data[start + k]
+            starts[count + 1] = starts[count] + size
+            count += 1
+        codes[i] = slots[slot]
+    return count

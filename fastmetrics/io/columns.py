@@ -1,0 +1,181 @@
+"""From stored columns to the checked arrays that kernels take."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastmetrics.core.arrays import Array, Bools, Floats
+from fastmetrics.io.arrow import TEXT, text_array, to_arrow, to_numpy, validity
+from fastmetrics.io.batch import Batch, Values, shorten
+
+DROP_HINT = "Fix the row, or set missing='drop' to leave such rows out."
+
+
+def keys(batch: Batch, role: str) -> pa.Array:
+    """A column of names or ids, as text: 7, 7.0 and "7" are one key, "007" is another. NaN is null."""
+    if role not in batch:
+        return pa.nulls(len(batch), TEXT)
+    array = as_arrow(batch, role, batch.columns[role])
+    if pa.types.is_floating(array.type):
+        values = to_numpy(array).astype(np.float64)
+        valid = validity(array) & ~np.isnan(values)
+        whole = valid & (values == np.trunc(values)) & np.isfinite(values)
+        for row in np.flatnonzero(whole & (np.abs(values) >= 2.0 ** (np.finfo(to_numpy(array).dtype).nmant + 1))):
+            problem = f"{values[row]} is too large for a float to hold exactly. Store ids as integers or text."
+            raise batch.error(role, row, problem)
+        integers = to_arrow(np.where(whole, values, 0).astype(np.int64), whole).cast(TEXT)
+        return pc.coalesce(integers, to_arrow(to_numpy(array), valid & ~whole).cast(TEXT))
+    try:
+        text = array.cast(TEXT)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise batch.error(role, None, f"expected text or integers, found {array.type}.") from None
+    if (batch.separator or pa.types.is_decimal(array.type)) and _any(pc.match_substring_regex(text, r"[.,]0+$")):
+        text = pc.replace_substring_regex(text, r"^(-?\d+)(?:\.0+|,00?)$", r"\1")
+    return text
+
+
+def is_numeric(values: Values) -> bool:
+    """Whether a column is stored as numbers, which cannot keep leading zeros."""
+    if isinstance(values, np.ndarray):
+        return values.dtype.kind in "iuf"
+    kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
+
+def numbers(batch: Batch, role: str) -> Array:
+    """A column of numbers in its own type. Nulls become NaN."""
+    values = _numbers(batch, role, batch.columns[role], lambda index: index)
+    if values.ndim != 1:
+        raise batch.error(role, None, f"expected one number per row, found shape {values.shape}.")
+    return values
+
+
+def vectors(batch: Batch, role: str) -> Floats:
+    """A (rows, width) array of float16, 32 or 64. A null row becomes NaN; the width is 0 if all are null."""
+    values = batch.columns[role]
+    if isinstance(values, list):
+        matrix = np.stack([_numbers(batch, role, part, lambda index: index) for part in values], axis=1)
+    elif isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+        matrix = values[:, None] if values.ndim == 1 else values
+    else:
+        matrix = _lists(batch, role, as_arrow(batch, role, values))
+    if matrix.ndim != 2:
+        raise batch.error(role, None, f"expected one vector per row, found shape {matrix.shape[1:]}.")
+    size = matrix.dtype.itemsize
+    return np.require(
+        matrix, f"f{min(size, 8)}" if matrix.dtype.kind == "f" else "f4" if size <= 2 else "f8", ["C", "A"]
+    )
+
+
+def is_null(batch: Batch, role: str, row: int) -> bool:
+    values = batch.columns[role]
+    if isinstance(values, np.ndarray):
+        return values[row] is None
+    return isinstance(values, pa.Array) and not values[row].is_valid
+
+
+def as_arrow(batch: Batch, role: str, values: Values) -> pa.Array:
+    """Any flat column as an Arrow array without dictionary or extension."""
+    if isinstance(values, np.ndarray):
+        if values.ndim == 2 and values.shape[1] == 1:
+            values = values[:, 0]
+        if values.ndim != 1:
+            raise batch.error(role, None, f"expected one value per row, found shape {values.shape[1:]}.")
+        if values.dtype.kind in "biuf":
+            return to_arrow(values.astype(values.dtype.newbyteorder("="), copy=False))
+        if values.dtype.kind in "UT":
+            return text_array(values.tolist())
+        values = _from_objects(batch, role, values)
+    if isinstance(values, pa.ExtensionArray):
+        values = values.storage
+    if pa.types.is_dictionary(values.type):
+        return as_arrow(batch, role, values.dictionary).take(values.indices)
+    return values.cast(TEXT) if pa.types.is_string_view(values.type) else values
+
+
+def _from_objects(batch: Batch, role: str, values: Array) -> pa.Array:
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # mixed types: text keeps each value and its row
+        items = [item.tolist() if isinstance(item, np.ndarray | np.generic) else item for item in values]
+        return text_array([None if item is None or item != item else str(item) for item in items])
+
+
+def _numbers(batch: Batch, role: str, values: Values, row_of: Callable[[int], Any]) -> Array:
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+        flat = values[:, 0] if values.shape[1:] == (1,) else values
+        return np.require(flat, flat.dtype.newbyteorder("="), ["C", "A"])
+    array = as_arrow(batch, role, values)
+    kind = array.type
+    if pa.types.is_decimal(kind) or _is_text(kind):  # Arrow rounds decimals correctly only by way of text
+        array = _parse(batch, role, array.cast(TEXT), row_of)
+    elif pa.types.is_null(kind):
+        array = array.cast(pa.float64())
+    elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)):
+        raise batch.error(role, None, f"expected numbers, found {kind}.")
+    result = np.require(to_numpy(array), None, ["C", "A"])
+    return np.where(validity(array), result, np.nan) if array.null_count else result
+
+
+def _parse(batch: Batch, role: str, text: pa.Array, row_of: Callable[[int], Any]) -> pa.Array:
+    if (parsed := _floats(text)) is not None:
+        return parsed
+    cleaned = pc.replace_substring_regex(pc.utf8_trim_whitespace(text), r"(?i)^(|na|#?n/a|null|none)$", "nan")
+    cleaned = pc.replace_substring(cleaned, "−", "-")
+    if _has_decimal_commas(cleaned, batch.separator):
+        cleaned = pc.replace_substring(cleaned, ",", ".")
+    if (parsed := _floats(cleaned)) is not None:
+        return parsed
+    low, high = 0, len(text)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if _floats(cleaned[low:middle]) is None else (middle, high)
+    problem = f"{shorten(text[low].as_py())} is not a number. Write it like 1234.5."
+    raise batch.error(role, row_of(low), problem)
+
+
+def _floats(text: pa.Array) -> pa.Array | None:
+    try:
+        return text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+
+
+def _has_decimal_commas(text: pa.Array, separator: str | None) -> bool:
+    """1,234 alone could be thousands; semicolons between cells, or a value such as 0,5, settle it."""
+    if _any(pc.match_substring(text, ".")):
+        return False
+    return separator == ";" or _any(pc.match_substring_regex(text, r"^[+-]?(0|\d{4,}),|,(\d{1,2}|\d{4,})($|[eE])"))
+
+
+def _lists(batch: Batch, role: str, array: pa.Array) -> Array:
+    if _is_text(array.type):  # such as "[0.1, 0.2]" or "0.1 0.2"
+        bare = pc.utf8_trim(array, "[](){} \t\r\n")
+        array = pc.split_pattern_regex(bare, r"\s*[,;]\s*|\s+")
+    if not hasattr(array.type, "value_type"):
+        column = _numbers(batch, role, array, lambda index: index)
+        return column[:, None] if array.null_count < len(array) else np.empty((len(array), 0))
+    valid: Bools = validity(array)
+    rows = np.flatnonzero(valid)
+    widths = to_numpy(pc.list_value_length(array))[rows]
+    width = int(widths[0]) if len(rows) else 0
+    for row in np.flatnonzero(widths != width)[:1]:
+        problem = f"has {widths[row]} numbers, but row {batch.start + rows[0]} has {width}. Widths must be equal."
+        raise batch.error(role, rows[row], problem)
+    dense = _numbers(batch, role, array.flatten(), lambda index: rows[index // width]).reshape(len(rows), width)
+    if len(rows) == len(array):
+        return dense
+    matrix = np.full((len(array), width), np.nan, np.result_type(dense, np.float16))
+    matrix[rows] = dense
+    return matrix
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+def _any(flags: pa.Array) -> bool:
+    return bool(flags.true_count)

@@ -1,0 +1,105 @@
+"""Readers of data that is already in memory."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fastmetrics.core.errors import InputError
+from fastmetrics.io.batch import BATCH_BYTES, Piece, Pieces, Request, Values, length, pick, sliced
+
+
+def as_values(column: Any) -> Values:
+    """A list, tensor, Series or array as NumPy or Arrow, without a copy where that is possible."""
+    if isinstance(column, np.ma.MaskedArray):
+        return np.where(column.mask, np.nan if column.ndim > 1 else None, column.data)  # type: ignore[arg-type]
+    if isinstance(column, pa.Array):
+        return column
+    if hasattr(column, "detach"):  # PyTorch; NumPy has no bfloat16, which float32 holds exactly
+        column = column.detach()
+        return (column.float() if "bfloat" in str(column.dtype) else column).numpy()
+    if hasattr(column, "columns"):  # a data frame that stands for a matrix
+        return np.asarray(column)
+    if isinstance(getattr(column, "dtype", None), np.dtype):
+        return np.asarray(column)
+    if hasattr(column, "__arrow_c_stream__"):
+        chunks = pa.chunked_array(column)
+        return chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+    if not isinstance(column, list | tuple):
+        return np.asarray(column)
+    if not (column and isinstance(column[0], str)):
+        try:
+            array = np.asarray(column)
+            if array.dtype.kind in "biu" or (array.dtype.kind == "f" and not _has_huge_integers(column, array)):
+                return array
+        except ValueError:  # rows of different widths, to be named later
+            pass
+    return np.fromiter(column, object, len(column))
+
+
+def _has_huge_integers(column: Any, array: Any) -> bool:
+    return array.ndim == 1 and any(isinstance(column[i], int) for i in np.flatnonzero(np.abs(array) >= 2**53))
+
+
+def read_mapping(table: Mapping[Any, Any], request: Request, origin: str) -> Pieces:
+    by_name = {str(name): name for name in table}
+    found = request.require(list(by_name), origin)
+    arrays = {name: as_values(table[by_name[name]]) for names in found.values() for name in names}
+    return read_arrays(arrays, found, origin)
+
+
+def read_bare(values: Values, request: Request, origin: str) -> Pieces:
+    """One array with no name, standing for the request's main column."""
+    others = [request.columns[role].name for role in request.lacking({request.bare or "": None})]
+    if request.bare is None or others:
+        raise InputError(
+            f"{origin} is a bare array, with no column {' or '.join(map(repr, others))}. "
+            "Pass a table, a dict of arrays or an .npz file, or add a label file where the task takes one."
+        )
+    return read_arrays({"array": values}, {request.bare: ["array"]}, origin)
+
+
+def read_arrays(arrays: Mapping[str, Values], found: Mapping[str, list[str]], origin: str) -> Pieces:
+    for name, array in arrays.items():
+        if getattr(array, "ndim", 1) == 0:
+            raise InputError(f"{origin}: {name!r} is a single value. Give an array with one item per row.")
+    lengths = {name: len(array) for name, array in arrays.items()}
+    if len(set(lengths.values())) > 1:
+        described = ", ".join(f"{name!r} has {rows:,}" for name, rows in lengths.items())
+        raise InputError(f"{origin}: columns must have equal lengths, but {described} rows.")
+    return _split(pick(found, arrays), sum(array.nbytes for array in arrays.values()))
+
+
+def read_batches(batches: Iterable[pa.RecordBatch], found: Mapping[str, list[str]], rows: int | None) -> Pieces:
+    """Record batches, of `rows` rows in all if that is known."""
+    seen = 0
+    names = {name for names in found.values() for name in names}
+    for batch in batches:
+        for piece in _split(pick(found, batch), sum(batch[name].nbytes for name in names)):
+            seen += length(next(iter(piece.columns.values())))
+            yield Piece(piece.columns, seen / rows if rows else None)
+
+
+def read_stream(table: Any, request: Request, origin: str) -> Pieces:
+    if hasattr(table, "iloc"):  # pandas: leave unwanted columns unconverted, and let a named index count
+        table = table.reset_index() if set(table.index.names) - {None, *table.columns} else table
+        request.require([str(name) for name in table.columns], origin)
+        return read_mapping({name: table[name] for name in table.columns}, request, origin)
+    reader = pa.RecordBatchReader.from_stream(table)
+    rows = table.num_rows if isinstance(table, pa.Table) else getattr(table, "height", None)
+    return read_batches(reader, request.require(reader.schema.names, origin), rows)
+
+
+def _split(columns: dict[str, Values], size: int) -> Pieces:
+    rows = length(next(iter(columns.values())))
+    step = rows_per_batch(size, rows)
+    for start in range(0, rows, step):
+        stop = min(start + step, rows)
+        yield Piece({role: sliced(values, start, stop) for role, values in columns.items()}, stop / rows)
+
+
+def rows_per_batch(size: int, rows: int) -> int:
+    """About `BATCH_BYTES` worth, for a table of `size` bytes; a round number where rows are small."""
+    step = min(max(BATCH_BYTES * rows // max(size, 1), 1), 1 << 20)
+    return step if step < 64 else round(step / 64) * 64

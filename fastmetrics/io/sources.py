@@ -1,0 +1,132 @@
+"""Any source to a stream of batches."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fastmetrics.core.arrays import Array
+from fastmetrics.core.errors import InputError
+from fastmetrics.core.options import Source, is_path
+from fastmetrics.io import binary, memory, text
+from fastmetrics.io.batch import Batch, Piece, Pieces, Request, copy_arrays, sliced
+from fastmetrics.io.files import expand, format_of, reading
+
+Reader = Callable[[Path, Request], Pieces]
+
+READERS: dict[str, Reader] = {
+    **dict.fromkeys([".parquet", ".pq"], binary.read_parquet),
+    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], binary.read_ipc),
+    **dict.fromkeys([".csv", ".tsv", ".txt"], text.read_delimited),
+    **dict.fromkeys([".jsonl", ".ndjson"], text.read_json_lines),
+    ".npy": binary.read_npy,
+    ".npz": binary.read_npz,
+}
+
+
+def batches(source: Source, request: Request, name: str) -> Iterator[Batch]:
+    """The rows of `source`, in order. `name` stands for it in errors, unless it is a file."""
+    files = files_of(source)
+    if files is None:
+        yield from _numbered(_read_object(source, request, name), request, name)
+        return
+    for index, path in enumerate(files):
+        if format_of(path) not in READERS:
+            raise InputError(
+                f"{path}: unknown format. Use one of {', '.join(READERS)}; in a folder, pick files with a glob."
+            )
+        for batch in _numbered(READERS[format_of(path)](path, request), request, str(path)):
+            known = batch.done is not None or len(files) > 1
+            yield dataclasses.replace(batch, done=(index + (batch.done or 0)) / len(files) if known else None)
+
+
+def files_of(source: Source) -> list[Path] | None:
+    """The files that `source` names, if it names files. A list keeps its order."""
+    patterns = source if isinstance(source, list | tuple) else [source]
+    if not patterns or not all(map(is_path, patterns)):
+        return None
+    files = [file for pattern in patterns for file in expand(pattern)]
+    seen = set()
+    for file in files:
+        if file.resolve() in seen:
+            raise InputError(f"{file} is given twice, which would count its rows twice. Give it once.")
+        seen.add(file.resolve())
+    return files
+
+
+def _numbered(pieces: Pieces, request: Request, origin: str) -> Iterator[Batch]:
+    start = 0
+    with reading(origin):
+        for piece in pieces:
+            batch = Batch(piece.columns, request, origin, start, piece.done, piece.separator)
+            start += len(batch)
+            if len(batch):
+                yield batch
+
+
+def _read_object(source: Any, request: Request, name: str) -> Pieces:
+    if isinstance(source, Mapping):
+        yield from memory.read_mapping(source, request, name)
+    elif isinstance(source, np.ndarray) and source.dtype.names:
+        yield from memory.read_mapping({field: source[field] for field in source.dtype.names}, request, name)
+    elif _is_bare(source):
+        yield from memory.read_bare(memory.as_values(source), request, name)
+    elif hasattr(source, "__arrow_c_stream__"):
+        yield from memory.read_stream(source, request, name)
+    elif isinstance(source, Iterable) and not isinstance(source, str | bytes):
+        for item in source:
+            for piece in _read_object(item, request, name):
+                # A generator may refill its arrays while threads still read the last batch.
+                columns = piece.columns if isinstance(source, list | tuple) else copy_arrays(piece.columns)
+                yield Piece(columns)
+    else:
+        raise InputError(
+            f"{name}: cannot read a {type(source).__name__}. "
+            "Pass paths, a table, a dict of arrays, or an iterable of record batches."
+        )
+
+
+def _is_bare(source: Any) -> bool:
+    """Whether `source` is one array, and not a table or a sequence of batches."""
+    if isinstance(source, list | tuple):
+        return bool(source) and not _is_table(source[0]) and getattr(source[0], "ndim", 0) < 2
+    return not _is_table(source) and (hasattr(source, "__array__") or hasattr(source, "__dlpack__"))
+
+
+def _is_table(source: Any) -> bool:
+    return isinstance(source, Mapping | pa.RecordBatchReader) or hasattr(source, "columns")
+
+
+def side_by_side(
+    left: Iterator[Batch], right: Iterator[Batch], names: tuple[str, str]
+) -> Iterator[tuple[Batch, Batch]]:
+    """Batches of equal length from two sources whose rows correspond."""
+    a, b, rows = next(left, None), next(right, None), 0
+    while a is not None and b is not None:
+        count = min(len(a), len(b))
+        yield _rows(a, 0, count), _rows(b, 0, count)
+        rows += count
+        a = _rows(a, count, len(a)) if count < len(a) else next(left, None)
+        b = _rows(b, count, len(b)) if count < len(b) else next(right, None)
+    if a is not None or b is not None:
+        totals = [rows + len(first or ()) + sum(map(len, rest)) for first, rest in ((a, left), (b, right))]
+        raise InputError(f"{names[0]} has {totals[0]:,} rows, but {names[1]} has {totals[1]:,}. They must be equal.")
+
+
+def _rows(batch: Batch, start: int, stop: int) -> Batch:
+    columns = {role: sliced(values, start, stop) for role, values in batch.columns.items()}
+    return dataclasses.replace(batch, columns=columns, start=batch.start + start)
+
+
+def whole_array(source: Source) -> Array | None:
+    """`source` as one array, mapped and not read if it is an .npy file; None if it is a table or other file."""
+    files = files_of(source)
+    if files is None:
+        return np.asarray(memory.as_values(source)) if _is_bare(source) else None
+    if [format_of(file) for file in files] != [".npy"]:
+        return None
+    with reading(files[0]):
+        return np.asarray(np.load(files[0], mmap_mode="r", allow_pickle=False))

@@ -1,0 +1,1 @@
+"""The result of a task, and how it is shown."""

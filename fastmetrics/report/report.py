@@ -1,0 +1,99 @@
+"""The result of every task."""
+
+import dataclasses
+import difflib
+import json
+import math
+import os
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import pyarrow as pa
+
+from fastmetrics.io.files import writing
+from fastmetrics.report import display
+
+FORMAT = 1
+
+
+def spell(number: float) -> str:
+    """A number as it stands in a metric's key."""
+    return str(number) if isinstance(number, int) else repr(float(f"{number:.12g}"))
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Report:
+    """Figures by name. An undefined metric is NaN, and a note says why."""
+
+    task: str
+    options: dict[str, Any]
+    metrics: dict[str, float]
+    counts: dict[str, int]
+    tables: dict[str, pa.Table]
+    notes: list[str]
+
+    def __getitem__(self, selector: str) -> float:
+        """A metric or a count: `report["rank@1"]`, or for one class or slice `report["rank@1[site=eu]"]`."""
+        figures: dict[str, float] = self.metrics | self.counts
+        name = selector
+        if match := re.fullmatch(r"(.+?)\[(.+?)=(.*)\]", selector, re.DOTALL):
+            name, column, value = match.groups()
+            rows = self.slices(column)
+            if value not in rows:
+                raise KeyError(f"no slice has {column}={value}{_suggestion(value, rows)}")
+            figures = rows[value]
+        if name not in figures:
+            raise KeyError(f"no figure is called {name}{_suggestion(name, figures)}")
+        return figures[name]
+
+    def slices(self, column: str) -> dict[str, dict[str, float]]:
+        """The figures for each value of a `by` column, or of "class". Nulls go under "(null)"."""
+        if f"by_{column}" not in self.tables:
+            raise KeyError(f"the report is not sliced by {column}; set the `by` option")
+        table = self.tables[f"by_{column}"]
+        values = ("(null)" if value is None else str(value) for value in table.column(0).to_pylist())
+        return dict(zip(values, table.remove_column(0).to_pylist(), strict=True))
+
+    def to_json(self) -> str:
+        """One strict JSON object. What is not finite becomes null."""
+        fields = {name: getattr(self, name) for name in ("task", "options", "metrics", "counts", "notes")}
+        if columns := [name.removeprefix("by_") for name in self.tables if name.startswith("by_")]:
+            fields["slices"] = {column: self.slices(column) for column in columns}
+        return json.dumps(_finite({"format": FORMAT, **fields}), indent=2, allow_nan=False)
+
+    def write(self, folder: str | os.PathLike[str]) -> None:
+        """Write each table as Parquet, then `report.json`, into `folder`."""
+        import pyarrow.parquet as pq
+
+        for name, table in self.tables.items():
+            with writing(Path(folder, f"{quote(name, safe='@=')}.parquet")) as file:
+                pq.write_table(table.replace_schema_metadata({"fastmetrics.format": str(FORMAT)}), file)
+        with writing(Path(folder, "report.json")) as file:
+            file.write(self.to_json().encode() + b"\n")
+
+    def _grids(self) -> list[display.Grid]:
+        return display.grids(self.metrics, self.counts, self.tables)
+
+    def __rich__(self) -> Any:
+        return display.renderable(self.task, self._grids(), self.notes)
+
+    def __repr__(self) -> str:
+        return display.plain(self.__rich__())
+
+    def _repr_html_(self) -> str:
+        return display.html(self.task, self._grids(), self.notes)
+
+
+def _suggestion(name: str, known: dict[str, Any]) -> str:
+    close = difflib.get_close_matches(name, known, cutoff=0.3)
+    return f"; the nearest are {', '.join(close)}" if close else ""
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
