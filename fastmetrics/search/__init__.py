@@ -1,0 +1,1 @@
+"""The exact similarity scan: screen cheaply, decide in float64."""

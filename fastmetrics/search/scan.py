@@ -1,0 +1,52 @@
+"""Find the pairs whose exact score reaches a cut, without ever holding the score matrix."""
+
+import functools
+
+import numpy as np
+
+from fastmetrics.core.arrays import Array, Floats, Ints
+from fastmetrics.search import exact
+from fastmetrics.search.exact import Pairs, Vectors
+from fastmetrics.search.screens import INT8_MAX_WIDTH, PORTABLE, CentredProbes, Float32Screen, Int8Screen, chosen_screen
+
+# Rescoring a pair costs about as much as screening eight in float32.
+_TOO_MANY = 1 / 8
+
+
+class Scan:
+    """Fixed probes, ready to meet gallery rows from any thread."""
+
+    def __init__(self, probes: Vectors, similarity: str) -> None:
+        self.probes = probes
+        self._similarity = exact.SIMILARITIES[similarity]
+        self._centred = CentredProbes(probes, self._similarity)
+        name = chosen_screen() if probes.values.shape[1] <= INT8_MAX_WIDTH else PORTABLE
+        self._int8 = None if name == PORTABLE else Int8Screen(self._centred, name)
+
+    @functools.cached_property
+    def _float32(self) -> Float32Screen:
+        return Float32Screen(self._centred)
+
+    def reaching(self, gallery: Vectors, rows: Ints, cuts: Floats) -> Pairs:
+        """Every pair of a probe and one of `rows` with score ≥ the probe's cut; rows ascend for each probe."""
+        marks = (self._int8 or self._float32).mark(gallery, rows, cuts)
+        count = _count(marks)
+        certain = len(rows) * np.count_nonzero(cuts == -np.inf)
+        if self._int8 and count - certain > _TOO_MANY * len(rows) * len(cuts):
+            marks = self._float32.mark(gallery, rows, cuts)
+            count = _count(marks)
+        pairs = Pairs(np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count))
+        exact.list_marked(marks, rows, pairs)
+        exact.score_pairs(self._similarity, self.probes, gallery, pairs)
+        kept = np.flatnonzero(pairs.score >= cuts[pairs.probe])
+        return Pairs(*(column[kept] for column in pairs))
+
+    def score(self, gallery: Vectors, probe: Ints, row: Ints) -> Pairs:
+        """The exact scores of chosen pairs."""
+        pairs = Pairs(probe.astype(np.int32), row.astype(np.int32), np.empty(len(row)))
+        exact.score_pairs(self._similarity, self.probes, gallery, pairs)
+        return pairs
+
+
+def _count(marks: Array) -> int:
+    return int(np.bitwise_count(marks).sum())
