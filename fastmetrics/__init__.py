@@ -1,0 +1,34 @@
+"""An exact, high-throughput engine for model evaluation."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from fastmetrics.core.errors import InputError as InputError
+from fastmetrics.core.errors import OptionError as OptionError
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that importing the package loads neither Numba nor Arrow.
+_PUBLIC = {
+    "face.identification": ["IdentificationEvaluator", "evaluate_identification"],
+    "report.report": ["Report"],
+    "tasks": ["load_state"],
+}
+_MODULES = {name: module for module, names in _PUBLIC.items() for name in names}
+
+if TYPE_CHECKING:
+    from fastmetrics.face.identification import IdentificationEvaluator as IdentificationEvaluator
+    from fastmetrics.face.identification import evaluate_identification as evaluate_identification
+    from fastmetrics.report.report import Report as Report
+    from fastmetrics.tasks import load_state as load_state
+else:
+    __all__ = ["InputError", "OptionError", *_MODULES]
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'fastmetrics' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"fastmetrics.{_MODULES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_MODULES})

@@ -1,0 +1,3 @@
+from fastmetrics.cli.main import main
+
+main()

@@ -1,0 +1,19 @@
+"""Tiny jobs that between them call the kernels of each task, for every usual type."""
+
+import itertools
+
+import numpy as np
+
+import fastmetrics as fm
+
+
+def _identification() -> None:
+    random = np.random.default_rng(0)
+    for kinds in itertools.product([np.float16, np.float64], repeat=2):
+        # Equal rows defeat the int8 screen, which brings in the float32 one.
+        gallery = {"identity": np.arange(2000), "embedding": np.ones((2000, 8), kinds[0])}
+        probes = {"identity": np.arange(600), "embedding": random.normal(size=(600, 8)).astype(kinds[1])}
+        fm.evaluate_identification(gallery, probes, threads=1, progress=False)
+
+
+EXERCISES = {"identification": _identification}

@@ -1,0 +1,62 @@
+"""A task's command, derived from its options."""
+
+import typing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fastmetrics.core.options import Declared, Source, declared
+from fastmetrics.tasks import Task
+
+if TYPE_CHECKING:
+    from fastmetrics.report.report import Report
+
+
+def task_command(name: str, task: Task) -> click.Command:
+    def run(as_json: bool, out: Path | None, **given: Any) -> None:
+        inputs = [given.pop(input_name) for input_name in task.inputs]
+        options = {option: value for option, value in given.items() if value not in (None, ())}
+        deliver(task.run(*inputs, **options), as_json, out)
+
+    parameters = [*(click.Argument([n]) for n in task.inputs), *map(_flag, declared(task.options)), *output_flags()]
+    text = f"{task.summary}\n\nAn input is a file, a folder, or a glob in quotes."
+    return click.Command(name, callback=run, params=parameters, help=text, short_help=task.summary)
+
+
+def output_flags() -> list[click.Parameter]:
+    folder = click.Path(file_okay=False, path_type=Path)
+    return [
+        click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object in place of tables."),
+        click.Option(["--out"], type=folder, help="Write report.json and every table (Parquet) to this folder."),
+    ]
+
+
+def deliver(report: "Report", as_json: bool = False, out: Path | None = None) -> None:
+    """Print before writing, so that a full disk does not cost the result."""
+    if as_json:
+        click.echo(report.to_json())
+    else:
+        from rich.console import Console
+
+        console = Console()
+        console.print(report) if console.is_terminal else click.echo(report)
+    if out:
+        report.write(out)
+
+
+def _flag(option: Declared) -> click.Option:
+    """Flags default to None, which leaves the default to the options themselves."""
+    flag = "--" + option.name.replace("_", "-")
+    if option.item is bool:
+        return click.Option(
+            [f"{flag}/--no-{flag[2:]}" if option.default else flag], is_flag=True, default=None, help=option.help
+        )
+    plain = typing.get_args(option.item)[0] if typing.get_origin(option.item) is typing.Annotated else option.item
+    kind = click.Choice(option.choices) if option.choices else plain if plain in (int, float) else str
+    default = ", ".join(map(str, option.default)) if option.many and option.default else option.default
+    text = option.help + " Repeatable." * option.many + (f" Default: {default}." if default not in (None, ()) else "")
+    source = option.item is Source
+    return click.Option(
+        [flag], type=kind, multiple=option.many or source, metavar="PATH" if source else None, help=text
+    )

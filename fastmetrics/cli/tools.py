@@ -1,0 +1,61 @@
+"""Commands that are not tasks."""
+
+import platform
+import time
+
+import click
+
+from fastmetrics import __version__
+from fastmetrics.cli.task_command import deliver
+
+
+@click.command()
+@click.option("--gallery", type=click.IntRange(1), default=1_000_000, show_default=True, help="Gallery rows.")
+@click.option("--probes", type=click.IntRange(1), default=3530, show_default=True, help="Probes.")
+@click.option("--width", type=click.IntRange(1), default=512, show_default=True, help="Embedding width.")
+def demo(gallery: int, probes: int, width: int) -> None:
+    """Run identification on generated embeddings."""
+    from fastmetrics.face.identification import evaluate_identification
+    from fastmetrics.face.synthetic import SyntheticFaces
+
+    click.echo(f"Searching {gallery:,} generated faces of width {width} for {probes:,} probes.", err=True)
+    faces = SyntheticFaces(gallery, probes, width, non_mated=0.3)
+    started = time.perf_counter()
+    deliver(evaluate_identification(faces.gallery(), faces.probes))
+    click.echo(f"\n{gallery * probes:,} comparisons in {time.perf_counter() - started:.1f} s, generating included.")
+
+
+@click.command()
+def info() -> None:
+    """Show versions, limits and the CPU path in use."""
+    from importlib.metadata import version
+
+    from threadpoolctl import threadpool_info
+
+    from fastmetrics.core.machine import usable_cores, usable_memory
+    from fastmetrics.search.screens import available_screens, chosen_screen
+
+    blas = (pool for pool in threadpool_info() if pool["user_api"] == "blas")
+    facts = {
+        "fastmetrics": __version__,
+        "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
+        **{package: version(package) for package in ("numba", "numpy", "pyarrow")},
+        "cores": usable_cores(),
+        "memory": f"{usable_memory() / 1e9:.1f} GB",
+        "screen": f"{chosen_screen()} (available: {', '.join(available_screens())})",
+        "blas": ", ".join(f"{p['internal_api']} {p['version']} {p.get('architecture', '')}" for p in blas)
+        or "built in",
+    }
+    for name, fact in facts.items():
+        click.echo(f"{name:<12}{fact}")
+
+
+@click.command()
+def warmup() -> None:
+    """Compile the usual kernels now, so that later runs do not."""
+    from fastmetrics.cli.exercises import EXERCISES
+
+    for name, exercise in EXERCISES.items():
+        started = time.perf_counter()
+        exercise()
+        click.echo(f"{name:<16}ready in {time.perf_counter() - started:.1f} s")

@@ -1,0 +1,137 @@
+"""Reading a gallery or probes: identities, ids and embeddings, checked."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastmetrics.core.arrays import Bools, Ints
+from fastmetrics.core.options import Source
+from fastmetrics.face.options import IdentificationOptions
+from fastmetrics.io import columns
+from fastmetrics.io.arrow import TEXT, take, text_array, to_numpy
+from fastmetrics.io.batch import Batch, Column, Request
+from fastmetrics.io.codebook import Codebook
+from fastmetrics.io.sources import batches, side_by_side
+from fastmetrics.report.slices import slice_columns
+from fastmetrics.search.embeddings import read_embeddings
+from fastmetrics.search.exact import Vectors
+
+GALLERY, PROBES = 0, 1  # the order of the inputs, and so of a column option's names
+
+_WORDS = ["unknown", "unlabelled", "unlabeled", "distractor", "none", "null", "n/a"]
+PLACEHOLDERS = [
+    "-1",
+    "",
+    "nan",
+    "NaN",
+    "NA",
+    "<NA>",
+    *(f(word) for word in _WORDS for f in (str, str.upper, str.title)),
+]
+
+
+class Faces(NamedTuple):
+    """Usable rows of a gallery or of the probes."""
+
+    vectors: Vectors
+    row: Ints  # each one's number in its source, counting dropped rows too
+    keys: dict[str, pa.Array]  # text columns by role: identity, id and the slices
+
+    def take(self, rows: Ints) -> Self:
+        keys = {role: take(column, rows) for role, column in self.keys.items()}
+        return type(self)(Vectors(self.vectors.values[rows], self.vectors.norms[rows]), self.row[rows], keys)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """A copy of all `parts`, end to end."""
+        vectors = Vectors(*map(np.concatenate, zip(*(part.vectors for part in parts), strict=True)))
+        keys = {role: pa.concat_arrays([part.keys[role] for part in parts]) for role in parts[0].keys}
+        return cls(vectors, np.concatenate([part.row for part in parts]), keys)
+
+
+class Input(NamedTuple):
+    """A source of faces, and the part that it plays."""
+
+    source: Source
+    name: str
+    side: int = GALLERY
+    labels: Source = None
+    distractors: bool = False
+
+
+class FaceBatch(NamedTuple):
+    faces: Faces
+    usable: Bools
+    labels: Batch  # where the identities come from, for errors
+    done: float | None
+
+
+class FaceReader:
+    def __init__(self, options: IdentificationOptions, *, embeddings: bool, width: int | None = None) -> None:
+        self._options, self._embeddings, self.width = options, embeddings, width
+        explained = options.unlabelled or ()
+        self._explained = len(set(explained))
+        # An empty `unlabelled` says that every identity is a real one.
+        self._placeholders = Codebook(text_array([*map(str, explained), *PLACEHOLDERS * (options.unlabelled != ())]))
+
+    def read(self, given: Input, start: int = 0) -> Iterator[FaceBatch]:
+        """Batches of faces, numbered from `start`. Without embeddings, their vectors have no width."""
+        options = self._options
+        for stored, labels in self._batches(given):
+            count = len(stored)
+            if self._embeddings:
+                vectors, usable = read_embeddings(stored, options.similarity, self.width, options.missing)
+                self.width = self.width or vectors.values.shape[1] or None
+            else:
+                vectors, usable = Vectors(np.empty((count, 0)), np.zeros(count)), np.ones(count, bool)
+            keys = {role: columns.keys(labels, role) for role in labels.request.columns if role != "embedding"}
+            keys["identity"] = self._without_placeholders(keys["identity"], labels)
+            yield FaceBatch(Faces(vectors, np.arange(start, start + count), keys), usable, labels, stored.done)
+            start += count
+
+    def _batches(self, given: Input) -> Iterator[tuple[Batch, Batch]]:
+        options, side = self._options, given.side
+        labels = {
+            "identity": Column(options.column("identity", side), required=not given.distractors),
+            "id": Column(name := options.column("id", side), required=name not in ("id", "") and not given.distractors),
+            **slice_columns(options.by if side == PROBES else ()),
+        }
+        vector = {"embedding": Column(options.column("embedding", side), vector=True)} if self._embeddings else {}
+        if given.labels is None or not vector:
+            request = Request(vector | labels, "embedding" if vector else "identity", options.encoding)
+            source = given.source if given.labels is None else given.labels
+            return ((batch, batch) for batch in batches(source, request, given.name))
+        names = given.name, f"the labels of {given.name}"
+        return side_by_side(
+            batches(given.source, Request(vector, "embedding", options.encoding), names[0]),
+            batches(given.labels, Request(labels, "identity", options.encoding), names[1]),
+            names,
+        )
+
+    def _without_placeholders(self, identities: pa.Array, batch: Batch) -> pa.Array:
+        codes = self._placeholders.find(identities)
+        if codes.max() < 0:
+            return identities
+        for row in np.flatnonzero(codes >= self._explained)[:1]:
+            value = identities[row].as_py()
+            raise batch.error(
+                "identity",
+                row,
+                f"{value!r} looks like a placeholder. Taken as one person, it would distort every rank. "
+                f"If such rows are of nobody in particular, set unlabelled={value!r}.",
+            )
+        return take(identities, np.where(codes < 0, np.arange(len(codes)), -1))
+
+
+def no_keys(count: int) -> pa.Array:
+    return pa.nulls(count, TEXT)
+
+
+def unpadded(identities: pa.Array) -> pa.Array | None:
+    """The identities without leading zeros, if any has them."""
+    if not to_numpy(pc.starts_with(identities.drop_null(), "0")).any():
+        return None
+    return pc.replace_substring_regex(identities, r"^0+(\d+)$", r"\1")

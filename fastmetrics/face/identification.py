@@ -1,0 +1,187 @@
+"""Identification: where does each probe's true identity rank in a gallery?"""
+
+import dataclasses
+import functools
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fastmetrics.core.errors import InputError, OptionError
+from fastmetrics.core.options import Source, takes
+from fastmetrics.core.progress import Progress
+from fastmetrics.evaluator import Evaluator
+from fastmetrics.face import ready_scores
+from fastmetrics.face.faces import FaceBatch, FaceReader, Faces, Input
+from fastmetrics.face.identification_report import identification_report
+from fastmetrics.face.options import IdentificationJob, IdentificationOptions
+from fastmetrics.face.probes import Links, Probes, read_probes
+from fastmetrics.face.rival_kernels import Best
+from fastmetrics.face.search import MOST_PAIRS, Block, Findings, Rivals, Search
+from fastmetrics.io.sources import files_of
+from fastmetrics.io.state import Record
+from fastmetrics.report.report import Report
+from fastmetrics.search.embeddings import measured
+from fastmetrics.search.scan import Scan
+
+_WORTH_A_SCAN = 4 << 20  # bytes; smaller batches wait for company
+
+
+class _Running(NamedTuple):
+    search: Search
+    waiting: tuple[Faces, ...]
+    waiting_bytes: int
+    counts: Counter[str]
+
+
+class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findings]):
+    """Holds the probes, while the gallery streams through `update`."""
+
+    task = "identification"
+    options_type = IdentificationOptions
+    fixed_side = "probes"
+
+    @takes(IdentificationOptions)
+    def __init__(self, probes: Source, options: IdentificationOptions) -> None:
+        if options.score_matrix is None and options.lower_is_better and options.similarity != "euclidean":
+            raise OptionError("lower_is_better describes a score_matrix. For distances, set similarity='euclidean'.")
+        if options.score_matrix is not None and options.similarity != "cosine":
+            raise OptionError("similarity does not apply to a score_matrix. For distances, set lower_is_better.")
+        self._begin(options, read_probes(probes, options))
+
+    def _begin(self, options: IdentificationOptions, fixed: dict[str, Any]) -> None:
+        super()._begin(options, fixed)
+        self._probes = Probes.restore(fixed, measured(fixed["values"]))
+        self._width = fixed["values"].shape[1]  # none, with ready scores
+        self._reader = FaceReader(options, embeddings=bool(self._width), width=self._width)
+        self._scores = None if options.score_matrix is None else ready_scores.open_scores(options, self._probes)
+        if options.exclude_self and (self._probes.links.image < 0).all():
+            raise InputError("probes: exclude_self needs an id column, in the gallery too. Name it with `id`.")
+
+    @functools.cached_property
+    def _scan(self) -> Scan | ready_scores.ScoreScan:
+        return Scan(self._probes.faces.vectors, self.options.similarity) if self._width else ready_scores.ScoreScan()
+
+    def add_distractors(self, source: Source, *, shard: int | None = None) -> Self:
+        """As `update`, for rows that are of nobody among the probes. They need no identity column."""
+        if not self._width:
+            raise OptionError("distractors need embeddings. With a score_matrix, list them in the gallery.")
+        return self.update(Input(source, "distractors", distractors=True), shard=shard)
+
+    def _extend(self, part: _Running | Findings | None, source: Source, progress: Progress) -> _Running:
+        if not isinstance(part, _Running):
+            part = _Running(Search(self._probes, self._scan, self.options), (), 0, Counter())
+        waiting, size, counts = list(part.waiting), part.waiting_bytes, part.counts.copy()
+
+        def worth_scanning() -> Iterator[Block]:
+            nonlocal size
+            for block in self._blocks(
+                source if isinstance(source, Input) else Input(source, "gallery"), counts, progress
+            ):
+                size += (own := block.faces.vectors.values.nbytes + 100 * len(block.faces.row))
+                if own < _WORTH_A_SCAN:
+                    waiting.append(Faces.join([block.faces]))  # a copy: the caller may reuse its arrays
+                if size >= _WORTH_A_SCAN:
+                    yield from self._joined(waiting)
+                    yield from [block] * (own >= _WORTH_A_SCAN)
+                    waiting.clear()
+                    size = 0
+
+        blocks = worth_scanning()
+        first = next(blocks, None)
+        search = part.search if first is None else part.search.continued(itertools.chain([first], blocks))
+        return _Running(search, tuple(waiting), size, counts)
+
+    def _joined(self, waiting: Any) -> list[Block]:
+        return [Block(faces := Faces.join(waiting), self._probes.link(faces))] if waiting else []
+
+    def _blocks(self, given: Input, counts: Counter[str], progress: Progress) -> Iterator[Block]:
+        """The checked, usable rows of a gallery."""
+        if not self._width and self._scores is None:
+            raise InputError("A loaded state does not hold its score_matrix. Update a new evaluator, and merge.")
+        for batch in self._reader.read(given, counts["read"]):
+            faces, links = batch.faces, self._probes.link(batch.faces)
+            self._probes.check(batch, links, distractors=given.distractors, exclude_self=self.options.exclude_self)
+            counts["read"] += len(faces.row)
+            if self._scores:
+                yield from self._scored(batch, links, counts)
+            elif batch.usable.all():
+                yield Block(faces, links)
+            elif len(rows := np.flatnonzero(batch.usable)):
+                yield Block(faces.take(rows), Links(links.person[rows], links.image[rows]))
+            progress.advance(len(faces.row), batch.done)
+
+    def _scored(self, batch: FaceBatch, links: Links, counts: Counter[str]) -> Iterator[Block]:
+        assert self._scores
+        step = max(MOST_PAIRS // 4 // len(self._probes), 1)
+        for start in range(0, len(batch.usable), step):
+            rows = slice(start, min(start + step, len(batch.usable)))
+            numbers = batch.faces.row[rows]
+            vectors, absent = ready_scores.as_vectors(self._scores.scores(batch, rows), numbers[0], self.options)
+            counts["missing_scores"] += absent
+            keys = {role: column[rows] for role, column in batch.faces.keys.items()}
+            yield Block(Faces(vectors, numbers, keys), Links(links.person[rows], links.image[rows]))
+
+    def _findings(self, part: _Running | Findings) -> Findings:
+        if isinstance(part, Findings):
+            return part
+        return part.search.continued(self._joined(part.waiting)).findings(dict(part.counts))
+
+    def _report(self, parts: list[_Running | Findings]) -> Report:
+        shards = [self._findings(part) for part in parts]
+        own_scores = None
+        if self._width:
+            every = np.arange(len(self._probes))
+            own_scores = self._scan.score(self._probes.faces.vectors, every, every).score
+        return identification_report(shards, self._probes, own_scores, self.options)
+
+    def _dump(self, part: _Running | Findings) -> Iterator[Record]:
+        found = self._findings(part)
+        yield from {name: getattr(found, name) for name in ("counts", "example", "mates", "identities")}.items()
+        yield from found.best._asdict().items()
+        yield from ((f"wrong_{role}", keys) for role, keys in found.wrong_keys.items())
+        yield from ((f"rival_{name}", column) for name, column in found.rivals._asdict().items())
+
+    def _load(self, records: Iterator[Record]) -> Findings:
+        stored = dict(records)
+        return Findings(
+            best=Best(*(stored.pop(name) for name in Best._fields)),
+            wrong_keys={role: stored.pop(f"wrong_{role}") for role in ("identity", "id")},
+            rivals=Rivals(*(stored.pop(f"rival_{name}") for name in Rivals._fields)),
+            **stored,
+        )
+
+
+@takes(IdentificationJob)
+def evaluate_identification(gallery: Source, probes: Source, options: IdentificationJob) -> Report:
+    """Search `gallery` for every probe: rank-K, the CMC curve and, with non-mated probes, open-set rates.
+
+    Both inputs have the columns `identity` and `embedding`, and optionally `id`. Scores are exact float64,
+    and ties count against the probe. docs/identification.md defines every figure.
+
+    >>> gallery = {"identity": ["ann", "bob"], "embedding": [[1.0, 0.0], [0.0, 1.0]]}
+    >>> probes = {"identity": ["ann", "bob"], "embedding": [[0.9, 0.1], [0.8, 0.2]]}
+    >>> evaluate_identification(gallery, probes, rank=[1, 2]).metrics
+    {'rank@1': 0.5, 'rank@2': 1.0}
+    """
+    own = {field.name: getattr(options, field.name) for field in dataclasses.fields(IdentificationOptions)}
+    evaluator = IdentificationEvaluator(probes, **own)
+    same = gallery is probes or files_of(gallery) == (files_of(probes) or False)
+    if same and not options.exclude_self and options.score_matrix is None and _same_columns(options):
+        raise InputError(
+            "The gallery and the probes are the same input, so each probe would match itself. "
+            "Give it an id column, and set `exclude_self`."
+        )
+    evaluator.update(Input(gallery, "gallery", labels=options.gallery_labels))
+    if options.distractors is not None:
+        evaluator.add_distractors(options.distractors)
+    report = evaluator.compute()
+    if evaluator._scores:
+        evaluator._scores.check_used(report.counts["gallery"])
+    return report
+
+
+def _same_columns(options: IdentificationOptions) -> bool:
+    return len(set(options.embedding)) == 1

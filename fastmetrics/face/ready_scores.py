@@ -1,0 +1,148 @@
+"""Scores that were computed elsewhere, in place of embeddings.
+
+A gallery row's "vector" is then its score for every probe, higher being better and −inf meaning none.
+"""
+
+import numpy as np
+import pyarrow as pa
+
+from fastmetrics.core.arrays import Array, Floats, Ints
+from fastmetrics.core.errors import InputError
+from fastmetrics.face.faces import FaceBatch
+from fastmetrics.face.options import IdentificationOptions
+from fastmetrics.face.probes import Probes
+from fastmetrics.io import columns
+from fastmetrics.io.batch import Batch, Column, Request
+from fastmetrics.io.codebook import ABSENT, Codebook
+from fastmetrics.io.sources import batches, whole_array
+from fastmetrics.search.exact import Pairs, Vectors
+
+_REQUEST = {
+    "score": Column("score", vector=True),
+    "probe": Column("probe", required=False),
+    "gallery": Column("gallery", required=False),
+}
+
+
+class ScoreScan:
+    """The interface of `search.scan.Scan`, over ready scores."""
+
+    def reaching(self, gallery: Vectors, rows: Ints, cuts: Floats) -> Pairs:
+        first, span = rows[0], rows[-1] + 1 - rows[0]
+        dense = span < 2 * len(rows)  # then looking at a few other rows is cheaper than gathering these
+        looked_at = np.arange(first, first + span) if dense else rows
+        scores = gallery.values.T[:, first : first + span] if dense else gallery.values.T[:, rows]
+        lowest = np.maximum(cuts, np.finfo(scores.dtype).min).astype(scores.dtype)  # cuts are scores: no rounding
+        probe, place = np.divmod(np.flatnonzero(scores >= lowest[:, None]), len(looked_at))
+        wanted = np.isin(looked_at, rows)[place]
+        return self.score(gallery, probe[wanted], looked_at[place[wanted]])
+
+    def score(self, gallery: Vectors, probe: Ints, row: Ints) -> Pairs:
+        return Pairs(probe.astype(np.int32), row.astype(np.int32), gallery.values[row, probe].astype(np.float64))
+
+
+class ScoreMatrix:
+    """A row for each probe and a column for each gallery row, in their order."""
+
+    def __init__(self, matrix: Array, probes: Probes) -> None:
+        if matrix.ndim != 2 or len(matrix) != probes.rows or matrix.dtype.kind not in "biuf":
+            raise InputError(
+                f"score_matrix has shape {matrix.shape} and type {matrix.dtype}, but there are {probes.rows:,} "
+                "probes. It needs a row of numbers for each probe, and a column for each gallery row."
+            )
+        self._matrix = matrix
+
+    def scores(self, batch: FaceBatch, rows: slice) -> Floats:
+        """(probes, rows) scores; NaN where there is none."""
+        numbers = batch.faces.row[rows]
+        if numbers[-1] >= self._matrix.shape[1]:
+            raise InputError(f"score_matrix has {self._matrix.shape[1]:,} columns, but the gallery has more rows.")
+        block = self._matrix[:, numbers[0] : numbers[-1] + 1]
+        return block.astype(np.result_type(block, np.float32), copy=False)
+
+    def check_used(self, rows: int) -> None:
+        if rows != self._matrix.shape[1]:
+            raise InputError(f"score_matrix has {self._matrix.shape[1]:,} columns, but the gallery has {rows:,} rows.")
+
+
+class ScoreList:
+    """One comparison per row, naming the probe and the gallery row by id (by identity, if they have no id)."""
+
+    def __init__(self, listed: list[Batch], probes: Probes) -> None:
+        self._probes, self._gallery = len(probes), Codebook()
+        names = _names(probes.faces.keys)
+        known = Codebook(names)
+        if len(known) < len(probes):
+            raise InputError("probes: a score list needs a distinct id for each probe. Add an id column.")
+        probe, gallery, score = [], [], []
+        for batch in listed:
+            probe.append(known.find(keys := columns.keys(batch, "probe")))
+            for row in np.flatnonzero(probe[-1] == ABSENT)[:1]:
+                raise batch.error("probe", row, f"{keys[row].as_py()!r} is not among the probes. Check the ids.")
+            gallery.append(self._gallery.add(columns.keys(batch, "gallery")))
+            for row in np.flatnonzero(gallery[-1] == ABSENT)[:1]:
+                raise batch.error("gallery", row, "is null. Name a gallery row.")
+            score.append(columns.numbers(batch, "score").astype(np.float64))
+        pairs = np.concatenate(gallery).astype(np.int64) * len(probes) + np.concatenate(probe)
+        order = np.argsort(pairs)
+        self._pairs, self._scores = pairs[order], np.concatenate(score)[order]
+        for twice in self._pairs[1:][np.diff(self._pairs) == 0][:1]:
+            row, column = divmod(int(twice), len(probes))
+            raise InputError(
+                f"score_matrix compares probe {names[column].as_py()!r} with {self._gallery.keys[row].as_py()!r} "
+                "more than once. Keep one score for each pair."
+            )
+        self._starts = np.searchsorted(self._pairs, np.arange(len(self._gallery) + 1) * len(probes))
+        self._met = np.zeros(len(self._gallery), bool)
+
+    def scores(self, batch: FaceBatch, rows: slice) -> Floats:
+        block = np.full((rows.stop - rows.start, self._probes), np.nan)
+        codes = self._gallery.find(_names(batch.faces.keys)[rows])
+        for row in np.flatnonzero(codes != ABSENT):
+            listed = slice(*self._starts[codes[row] : codes[row] + 2])
+            block[row, self._pairs[listed] % self._probes] = self._scores[listed]
+        self._met[codes[codes != ABSENT]] = True
+        return block.T
+
+    def check_used(self, _: int) -> None:
+        for code in np.flatnonzero(~self._met)[:1]:
+            name = self._gallery.keys[code].as_py()
+            raise InputError(f"score_matrix names {name!r}, which is not in the gallery. Check the ids.")
+
+
+def _names(keys: dict[str, pa.Array]) -> pa.Array:
+    return keys["identity"] if keys["id"].null_count == len(keys["id"]) else keys["id"]
+
+
+def open_scores(options: IdentificationOptions, probes: Probes) -> ScoreMatrix | ScoreList:
+    if (matrix := whole_array(options.score_matrix)) is not None:
+        return ScoreMatrix(matrix, probes)
+    stored = list(batches(options.score_matrix, Request(_REQUEST, "score", options.encoding), "score_matrix"))
+    if not stored:
+        raise InputError("score_matrix is empty. Check the input.")
+    if all("probe" in batch and "gallery" in batch for batch in stored):
+        return ScoreList(stored, probes)
+    blocks = [columns.vectors(batch, "score") for batch in stored]
+    if len({block.shape[1] for block in blocks}) > 1 or (
+        blocks[0].shape[1] == 1 and sum(map(len, blocks)) > len(probes)
+    ):
+        raise InputError(
+            "score_matrix must be a matrix with equal rows, or a list with the columns probe, gallery and score."
+        )
+    return ScoreMatrix(np.concatenate(blocks), probes)
+
+
+def as_vectors(scores: Floats, first: int, options: IdentificationOptions) -> tuple[Vectors, int]:
+    """Checked scores of the gallery rows from `first` on, and the number that are missing."""
+    scores = scores if options.sign > 0 else -scores
+    finite = np.isfinite(scores)
+    absent = finite.size - np.count_nonzero(finite)
+    if absent and options.missing == "error":
+        probe, row = np.argwhere(~finite)[0]
+        raise InputError(
+            f"score_matrix, probe row {probe}, gallery row {first + row}: the score is "
+            f"{'missing or NaN' if np.isnan(scores[probe, row]) else 'infinite'}. "
+            "Give every comparison a finite score, or set missing='drop' to treat such ones as no match."
+        )
+    values = np.where(finite, scores, -np.inf) if absent else scores
+    return Vectors(values.T, np.zeros(scores.shape[1])), int(absent)

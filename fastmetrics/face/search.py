@@ -1,0 +1,210 @@
+"""One pass over a gallery, keeping only what can still change a rank.
+
+A rival is a wrong row that scores at least its probe's best mate so far, and that is among the best K
+distinct identities of the rows up to it. The rivals give the exact rank in every prefix of the gallery.
+Enrolled rows (of some probe's identity) belong to every prefix, so they compete only with each other.
+"""
+
+import copy
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from fastmetrics.core.arrays import Floats, Ints
+from fastmetrics.core.errors import InputError
+from fastmetrics.core.threads import ordered_map
+from fastmetrics.face.faces import Faces, no_keys
+from fastmetrics.face.options import IdentificationOptions
+from fastmetrics.face.probes import Links, Probes
+from fastmetrics.face.ready_scores import ScoreScan
+from fastmetrics.face.rival_kernels import Best, Heaps, admit
+from fastmetrics.io.arrow import take
+from fastmetrics.io.codebook import ABSENT, Codebook
+from fastmetrics.search.exact import PANEL, Pairs
+from fastmetrics.search.scan import Scan
+
+ENROLLED, OTHER = 0, 1
+MOST_PAIRS = 1 << 24  # in one piece of work: tens of milliseconds
+
+
+class Rivals(NamedTuple):
+    probe: Ints
+    identity: Ints  # a code in the findings' identities; ABSENT for a row that is an identity of its own
+    order: Ints  # how many other rows come before it; −1 for an enrolled row
+    score: Floats
+
+    @classmethod
+    def reaching(cls, parts: Iterable[Self], mate_score: Floats) -> Self:
+        """Those of `parts` that score at least their probe's mate."""
+        kept = [(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0))]
+        for part in parts:
+            rows = np.flatnonzero(part.score >= mate_score[part.probe])
+            kept.append((part.probe[rows], part.identity[rows], part.order[rows], part.score[rows]))
+        return cls(*map(np.concatenate, zip(*kept, strict=True)))
+
+
+@dataclass(frozen=True)
+class Findings:
+    """All that a report needs from one shard of the gallery."""
+
+    counts: dict[str, int]
+    mates: Ints  # how many each probe has
+    best: Best
+    wrong_keys: dict[str, pa.Array]  # the identity and id of each probe's best wrong row
+    rivals: Rivals
+    identities: pa.Array
+    example: str | None  # one identity of the gallery, for messages
+
+
+class Block(NamedTuple):
+    faces: Faces
+    links: Links
+
+
+class _Piece(NamedTuple):
+    """Rows of one kind from one block, and the cuts as they stood before them."""
+
+    block: Block
+    kind: int
+    rows: Ints
+    first: int  # rows of this kind before it
+    cuts: Floats
+    seeking: Ints  # probes whose best mate so far is under their cut, so that the screen could hide a better one
+
+
+class Search:
+    """The running state of one shard."""
+
+    def __init__(self, probes: Probes, scan: Scan | ScoreScan, options: IdentificationOptions) -> None:
+        self._probes, self._scan, self._options = probes, scan, options
+        count, depth = len(probes), max(options.rank)
+        self._check_budget(24 * count * depth)
+        self._best = Best(np.full(count, -np.inf), np.full(count, -np.inf), np.full(count, -1, np.int64))
+        self._heaps = [
+            Heaps(np.full((count, depth), -np.inf), np.full((count, depth), ABSENT, np.int32)) for _ in range(2)
+        ]
+        self._wrong_keys = {"identity": no_keys(count), "id": no_keys(count)}
+        self._mates = np.zeros(count, np.int64)
+        self._seen = [0, 0]
+        self._excluded = 0
+        self._rivals: list[Rivals] = []
+        self._logged = self._pruned_to = 0
+        self._identities = Codebook()  # only ever grows, so copies share it
+        self._example: str | None = None
+
+    def continued(self, blocks: Iterable[Block]) -> Self:
+        """A copy that has also searched `blocks`."""
+        twin = copy.copy(self)
+        twin._best, twin._heaps, twin._seen = copy.deepcopy((self._best, self._heaps, self._seen))
+        twin._rivals = list(self._rivals)
+        for piece, pairs in ordered_map(twin._compare, twin._pieces(blocks), self._options.thread_count):
+            twin._absorb(piece, pairs)
+        return twin
+
+    def findings(self, counts: dict[str, int]) -> Findings:
+        counts = counts | {"enrolled": self._seen[ENROLLED], "others": self._seen[OTHER], "excluded": self._excluded}
+        rivals = Rivals.reaching(self._rivals, self._best.mate_score)
+        used, codes = np.unique(np.append(rivals.identity, ABSENT), return_inverse=True)
+        rivals = rivals._replace(identity=codes[:-1].astype(np.int32) - 1)
+        identities = take(self._identities.keys, used[1:])
+        return Findings(counts, self._mates, self._best, self._wrong_keys, rivals, identities, self._example)
+
+    def _pieces(self, blocks: Iterable[Block]) -> Iterator[_Piece]:
+        threads, count = self._options.thread_count, len(self._probes)
+        # Every pair of a piece may pass its screen, and then takes about 50 bytes.
+        most = min(MOST_PAIRS, self._options.memory_bytes // (50 * 3 * threads)) // count
+        for block, following in itertools.pairwise(itertools.chain(blocks, [None])):
+            assert block is not None
+            enrolled = block.links.person != ABSENT
+            self._note(block, np.flatnonzero(enrolled))
+            for kind, rows in ((ENROLLED, np.flatnonzero(enrolled)), (OTHER, np.flatnonzero(~enrolled))):
+                share = len(rows) if following else -(-len(rows) // threads)  # the last block must fill all threads
+                while len(rows):
+                    # Cuts lag by the pieces in flight, so pieces stay small beside what has been seen.
+                    size = min(most, max(min(share, self._seen[kind] // (2 * threads)), (1 << 16) // count))
+                    size = max(-(-size // PANEL), 1) * PANEL
+                    yield self._piece(block, kind, rows[:size])
+                    rows = rows[size:]
+
+    def _piece(self, block: Block, kind: int, rows: Ints) -> _Piece:
+        mate, wrong, _ = self._best
+        cuts = np.minimum(wrong, np.maximum(self._heaps[kind].score[:, 0], mate))
+        seeking = np.flatnonzero(mate < cuts) if kind == ENROLLED else rows[:0]
+        self._seen[kind] += len(rows)
+        return _Piece(block, kind, rows, self._seen[kind] - len(rows), cuts, seeking)
+
+    def _note(self, block: Block, enrolled: Ints) -> None:
+        """Count each probe's mates in `block`."""
+        if self._example is None and (named := block.faces.keys["identity"].drop_null()):
+            self._example = named[0].as_py()
+        if len(enrolled):
+            links = self._probes.links
+            same_person = np.bincount(block.links.person[enrolled], minlength=len(links.person) + 1)[links.person]
+            self._mates = self._mates + same_person
+            if self._options.exclude_self:
+                images = np.sort(block.links.image[block.links.image != ABSENT])
+                same_image = np.searchsorted(images, links.image, "right") - np.searchsorted(images, links.image)
+                self._mates -= same_image
+                self._excluded += int(same_image.sum())
+
+    def _compare(self, piece: _Piece) -> tuple[_Piece, Pairs]:
+        """The pairs of `piece` that matter. This is the part that runs on the pool."""
+        vectors, person = piece.block.faces.vectors, piece.block.links.person
+        pairs = self._scan.reaching(vectors, piece.rows, piece.cuts)
+        if len(piece.seeking):
+            probe, row = equal_pairs(self._probes.links.person[piece.seeking], person[piece.rows])
+            mates = self._scan.score(vectors, piece.seeking[probe], piece.rows[row])
+            pairs = Pairs(*map(np.concatenate, zip(mates, pairs, strict=True)))
+        return piece, pairs
+
+    def _absorb(self, piece: _Piece, pairs: Pairs) -> None:
+        faces, links = piece.block
+        identities = np.full(len(faces.row), ABSENT, np.int32)
+        if self._options.rank_by == "identity":  # only rows that came through need a code
+            rows = np.flatnonzero(np.bincount(pairs.row[pairs.score >= self._best.mate_score[pairs.probe]]))
+            identities[rows] = self._identities.add(take(faces.keys["identity"], rows))
+        before, rival = self._best.wrong_row.copy(), np.empty(len(pairs.row), bool)
+        admit(pairs, self._probes.links, links, faces.row, identities, self._best, self._heaps[piece.kind], rival)
+
+        if len(changed := np.flatnonzero(before != self._best.wrong_row)):
+            picks = np.arange(len(before))
+            picks[changed] = len(before) + np.arange(len(changed))
+            rows = np.searchsorted(faces.row, self._best.wrong_row[changed])
+            self._wrong_keys = {
+                role: take(pa.concat_arrays([keys, take(faces.keys[role], rows)]), picks)
+                for role, keys in self._wrong_keys.items()
+            }
+
+        probe, row, score = (column[rival] for column in pairs)
+        order = np.full(len(faces.row), -1)
+        if piece.kind == OTHER:
+            order[piece.rows] = np.arange(piece.first, piece.first + len(piece.rows))
+        self._log(Rivals(probe, identities[row], order[row], score))
+
+    def _log(self, rivals: Rivals) -> None:
+        self._rivals.append(rivals)
+        self._logged += len(rivals.probe) + 100  # so that many empty parts are also swept up
+        if self._logged > 2 * self._pruned_to + 100_000:
+            self._rivals = [Rivals.reaching(self._rivals, self._best.mate_score)]
+            self._logged = self._pruned_to = len(self._rivals[0].probe)
+            self._check_budget(24 * (self._heaps[0].score.size + self._logged))
+
+    def _check_budget(self, size: int) -> None:
+        if size > self._options.memory_bytes:
+            raise InputError(
+                f"Rank {max(self._options.rank):,} for {len(self._probes):,} probes needs over {size / 1e6:,.1f} MB, "
+                f"past the budget of {self._options.memory_bytes / 1e6:,.1f} MB. Raise `memory`, or lower `rank`."
+            )
+
+
+def equal_pairs(left: Ints, right: Ints) -> tuple[Ints, Ints]:
+    """The indices i and j of every `left[i] == right[j]`."""
+    order = np.argsort(right, kind="stable")
+    starts, stops = (np.searchsorted(right[order], left, side) for side in ("left", "right"))
+    counts = stops - starts
+    within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    return np.repeat(np.arange(len(left)), counts), order[np.repeat(starts, counts) + within]

@@ -1,0 +1,50 @@
+"""The list of tasks. It imports only their options, so that it costs nothing to look at."""
+
+import os
+import pkgutil
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fastmetrics.core.errors import InputError
+from fastmetrics.core.options import Options
+from fastmetrics.face.options import IdentificationJob
+
+if TYPE_CHECKING:
+    from fastmetrics.evaluator import Evaluator
+    from fastmetrics.report.report import Report
+
+
+class Task(NamedTuple):
+    summary: str
+    inputs: tuple[str, ...]
+    options: type[Options]
+    function: str  # public names
+    evaluator: str
+
+    def run(self, *inputs: Any, **options: Any) -> "Report":
+        report: Report = pkgutil.resolve_name(f"fastmetrics:{self.function}")(*inputs, **options)
+        return report
+
+
+TASKS = {
+    "identification": Task(
+        "Rank-K, CMC and open-set rates of probes searched in a gallery.",
+        ("gallery", "probes"),
+        IdentificationJob,
+        "evaluate_identification",
+        "IdentificationEvaluator",
+    )
+}
+
+
+def load_state(
+    path: str | os.PathLike[str], *, threads: int | None = None, memory: int | str | None = None, progress: bool = True
+) -> "Evaluator[Any, Any]":
+    """The evaluator that `save` wrote to `path`, ready to update, merge or compute."""
+    from fastmetrics.io.state import read_records
+
+    records = read_records(path, str(path))
+    _, name = next(records)
+    if name not in TASKS:
+        raise InputError(f"{path} is a state of the unknown task {name!r}. Upgrade fastmetrics.")
+    kind: type[Evaluator[Any, Any]] = pkgutil.resolve_name(f"fastmetrics:{TASKS[name].evaluator}")
+    return kind.from_records(records, threads=threads, memory=memory, progress=progress)

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+
+from fastmetrics.search import exact, screens
+from fastmetrics.search.embeddings import measured
+from fastmetrics.search.scan import Scan
+from tests.face import oracle, samples
+
+SIMILARITIES = list(exact.SIMILARITIES)
+
+
+def marked(name, probes, gallery, cuts, similarity):
+    """What the screen alone lets through, as a (probes, gallery) mask."""
+    centred = screens.CentredProbes(measured(probes), exact.SIMILARITIES[similarity])
+    screen = screens.Float32Screen(centred) if name == screens.PORTABLE else screens.Int8Screen(centred, name)
+    marks = screen.mark(measured(gallery), np.arange(len(gallery)), cuts)
+    bits = np.unpackbits(np.ascontiguousarray(marks.T).view(np.uint8), axis=1, bitorder="little")
+    assert not bits[len(probes) :].any()
+    assert not bits[:, len(gallery) :].any()
+    return bits[: len(probes), : len(gallery)].astype(bool)
+
+
+def assert_bound_holds(name, probes, gallery, similarity):
+    """With each cut at exactly some pair's score, that pair and all better ones must pass."""
+    scores = oracle.scores(probes, gallery, similarity)
+    every = np.arange(len(probes))
+    for cuts in (scores[every, every % len(gallery)], scores.max(axis=1), scores.min(axis=1)):
+        assert marked(name, probes, gallery, cuts, similarity)[scores >= cuts[:, None]].all()
+
+
+@pytest.mark.parametrize("similarity", SIMILARITIES)
+@pytest.mark.parametrize("kind", samples.KINDS)
+def test_bound_on_hard_inputs(screen, kind, similarity):
+    random = np.random.default_rng(1)
+    for width in (1, 2, 3, 17, 130):
+        vectors = samples.embeddings(kind, random, 180, width)
+        assert_bound_holds(screen, vectors[:49], vectors[49:], similarity)
+
+
+@pytest.mark.parametrize("similarity", SIMILARITIES)
+@pytest.mark.parametrize("seed", range(8))
+def test_bound_where_cauchy_schwarz_is_tight(screen, seed, similarity):
+    """Each vector's rounding error points exactly along its partner, so that no slack is left."""
+    random = np.random.default_rng(seed)
+    width = int(random.choice([4, 33, 512, 2049]))
+    levels = 63 if screen == "avx2" else 127
+    signs = random.choice([-1.0, 1.0], (20, width))
+    shortfall = random.choice([0.5 - 1e-5, 0.49, 1e-6, 0], (20, 1))
+    probes, gallery = signs * (levels - 1 + shortfall), signs * (126 + shortfall[::-1])
+    probes[:, 0], gallery[:, 0] = levels, 127
+    scale = 2.0 ** random.integers(-20, 20) * random.choice([1, 1.37])
+    assert_bound_holds(screen, np.vstack([probes, -probes]) * scale, np.vstack([gallery, -gallery]) * scale, similarity)
+
+
+@pytest.mark.parametrize("similarity", SIMILARITIES)
+@pytest.mark.parametrize("seed", range(12))
+def test_bound_at_extreme_scales_and_offsets(screen, seed, similarity):
+    random = np.random.default_rng(seed)
+    shared = random.normal(size=9) * 10.0 ** random.choice([-30, 0, 7, 14])
+    probes, gallery = (
+        (random.normal(size=(count, 9)) + shared) * 10.0 ** (random.choice([-60, -20, 0, 0, 20, 60]) + spread)
+        for count in (13, 70)
+        for spread in [random.uniform(-20, 20, (count, 1)) * (seed % 2)]
+    )
+    assert_bound_holds(screen, probes, gallery, similarity)
+
+
+@pytest.mark.parametrize("similarity", SIMILARITIES)
+@pytest.mark.parametrize("kind", ["normal", "shared dimensions"])
+def test_screen_rules_out_nearly_everything(screen, kind, similarity):
+    vectors = samples.embeddings(kind, np.random.default_rng(0), 2100, 128).astype(np.float32)
+    cuts = oracle.scores(vectors[:100], vectors[100:], similarity).max(axis=1)
+    assert marked(screen, vectors[:100], vectors[100:], cuts, similarity).mean() < 0.003
+
+
+@pytest.mark.parametrize("similarity", SIMILARITIES)
+def test_scan_gives_exactly_the_pairs_that_reach_their_cut(screen, similarity):
+    vectors = samples.embeddings("lattice", np.random.default_rng(0), 5000, 301)
+    probes, gallery, rows = vectors[:7], vectors[7:], np.arange(0, 4990, 2)
+    scores = oracle.scores(probes, gallery, similarity)
+    cuts = np.append(np.sort(scores)[:5, -30], [np.inf, -np.inf])
+    pairs = Scan(measured(probes), similarity).reaching(measured(gallery), rows, cuts)
+    expected = [(p, r, scores[p, r]) for p in range(7) for r in rows if scores[p, r] >= cuts[p]]
+    assert sorted(zip(*pairs, strict=True)) == expected
+
+
+def test_past_the_int8_width_limit():
+    vectors = np.random.default_rng(0).choice([-1.0, 1.0], (3, 140_000)).astype(np.float32)
+    pairs = Scan(measured(vectors), "dot").reaching(measured(vectors), np.arange(3), np.full(3, 140_000.0))
+    assert pairs.probe.tolist() == pairs.row.tolist() == [0, 1, 2]
+
+
+def test_every_float16_widens_exactly():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)[:, None]
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(measured(halves).values, halves.astype(np.float32))
+
+
+def test_unknown_screen(monkeypatch):
+    monkeypatch.setenv("FASTMETRICS_SCREEN", "abacus")
+    with pytest.raises(ValueError, match="'abacus'.*float32"):
+        screens.chosen_screen()

@@ -1,0 +1,169 @@
+"""What must hold for every task's evaluator."""
+
+import itertools
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import fastmetrics as fm
+from fastmetrics.tasks import TASKS
+from tests.face import samples
+
+
+class Case(NamedTuple):
+    task: str
+    fixed: tuple  # what the constructor takes
+    rows: dict  # what streams
+    options: dict
+    other_options: dict  # ones that change the result
+    spoilt: str  # a column that must not be NaN
+
+    def new(self, **options):
+        return getattr(fm, TASKS[self.task].evaluator)(*self.fixed, **self.options | options)
+
+    def split(self, *cuts):
+        edges = [0, *cuts, None]
+        return [{name: column[a:b] for name, column in self.rows.items()} for a, b in itertools.pairwise(edges)]
+
+    def whole(self, **options):
+        return self.new(**options).update(self.rows).compute()
+
+    @property
+    def size(self):
+        return len(self.rows[self.spoilt])
+
+
+def identification(kind, width):
+    gallery, probes = samples.faces(kind=kind, gallery=3000, probes=150, width=width)
+    return Case("identification", (probes,), gallery, {"by": "site"}, {"rank": 3}, "embedding")
+
+
+CASES = {"identification-ties": identification("lattice", 12), "identification-wide": identification("normal", 900)}
+
+
+@pytest.fixture(params=CASES)
+def case(request):
+    return CASES[request.param]
+
+
+def assert_same(a, b):
+    assert (a.task, a.options, a.counts, a.notes) == (b.task, b.options, b.counts, b.notes)
+    assert a.metrics == pytest.approx(b.metrics, rel=1e-12, abs=0, nan_ok=True)
+    assert a.tables.keys() == b.tables.keys()
+    for name, table in a.tables.items():
+        assert table.schema == b.tables[name].schema
+        for left, right in zip(table.columns, b.tables[name].columns, strict=True):
+            if pa.types.is_floating(left.type):
+                np.testing.assert_allclose(left.to_numpy(), right.to_numpy(), rtol=1e-12, err_msg=name)
+            else:
+                assert left == right, name
+
+
+def test_every_task_has_a_case():
+    assert {case.task for case in CASES.values()} == set(TASKS)
+
+
+@pytest.mark.parametrize("size", [7, 32, 1300])
+def test_batch_size(case, size):
+    evaluator = case.new()
+    for batch in case.split(0, *range(1, case.size, size)):
+        evaluator.update(batch)
+    assert_same(evaluator.compute(), case.whole())
+
+
+@pytest.mark.parametrize("options", [{"threads": 1}, {"threads": 5}, {"memory": "1MB"}])
+def test_resources(case, options):
+    assert_same(case.whole(**options), case.whole())
+
+
+def test_shards_merge_in_any_order(case):
+    parts = case.split(1, case.size // 3, case.size // 3, case.size - 50)
+    shards = [case.new(shard=i).update(part) for i, part in enumerate(parts)]
+    before = shards[1].compute()
+    merged = shards[4].merge(shards[1]).merge(case.new().merge(shards[3]).merge(shards[0].merge(shards[2])))
+    assert_same(merged.compute(), case.whole())
+    assert_same(shards[1].compute(), before)
+
+
+def test_one_evaluator_takes_shards_out_of_order(case):
+    first, second = case.split(case.size // 2)
+    assert_same(case.new().update(second, shard=1).update(first, shard=0).compute(), case.whole())
+
+
+def test_unplaced_shards_count_in_the_order_of_merging(case):
+    a, b, c = case.split(case.size // 4, case.size // 2)
+    other = case.new().update(b)
+    merged = case.new().update(a).merge(other).update(c)
+    other.update(a)
+    assert_same(merged.compute(), case.whole())
+
+
+def test_merge_refuses_what_does_not_belong(case):
+    one, other = (case.new(shard=0).update(case.rows) for _ in range(2))
+    with pytest.raises(fm.InputError, match="shard 0 twice"):
+        one.merge(other)
+    unplaced = case.new().update(case.rows)
+    with pytest.raises(fm.InputError, match="same shard twice"):
+        one.merge(unplaced).merge(unplaced)
+    with pytest.raises(fm.InputError, match=f"different options: {next(iter(case.other_options))}"):
+        one.merge(case.new(**case.other_options))
+    if case.fixed:
+        shorter = {name: column[:-1] for name, column in case.fixed[0].items()}
+        with pytest.raises(fm.InputError, match="states of different"):
+            one.merge(case._replace(fixed=(shorter,)).new())
+
+
+@pytest.mark.parametrize("memory", [None, "1MB"])
+def test_compute_save_and_load_midway(case, tmp_path, memory):
+    first, second = case.split(case.size // 2)
+    evaluator = case.new(memory=memory).update(first)
+    midway = evaluator.compute()
+    evaluator.save(tmp_path / "state")
+    loaded = fm.load_state(tmp_path / "state", memory=memory)
+    assert_same(loaded.compute(), midway)
+    assert_same(loaded.update(second).compute(), case.whole())
+    assert_same(fm.load_state(tmp_path / "state").merge(case.new().update(second)).compute(), case.whole())
+    assert_same(evaluator.update(second).compute(), case.whole())
+
+
+def test_a_failed_update_has_no_effect(case):
+    first, second = case.split(100)
+    spoilt = np.array(second[case.spoilt], float)
+    spoilt[-1] = np.nan
+    evaluator = case.new(memory="1MB").update(first)
+    with pytest.raises(fm.InputError, match="row"):
+        evaluator.update([case.rows, case.rows, second | {case.spoilt: spoilt}])
+    assert_same(evaluator.update(second).compute(), case.whole())
+
+
+def test_callers_may_reuse_their_arrays(case):
+    def refilled():
+        for batch in case.split(*range(1400, case.size, 1400)):
+            array = np.array(batch[case.spoilt])
+            yield batch | {case.spoilt: array}
+            array[:] = 1
+
+    assert_same(case.new().update(refilled()).compute(), case.whole())
+    evaluator = case.new()
+    for batch in refilled():
+        evaluator.update(batch)
+    assert_same(evaluator.compute(), case.whole())
+
+
+def test_two_python_threads(case):
+    with ThreadPoolExecutor(2) as pool:
+        for report in pool.map(lambda _: case.whole(), range(4)):
+            assert_same(report, case.whole())
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_after_a_fork(case):
+    expected = case.whole()
+    child = multiprocessing.get_context("fork").Process(target=lambda: assert_same(case.whole(), expected), daemon=True)
+    child.start()
+    child.join(120)
+    assert child.exitcode == 0
