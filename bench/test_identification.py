@@ -42,8 +42,9 @@ def figures(scores, found, probes, size):
 
 
 def flat_search(gallery, probes, depth=10):
-    found = faiss.knn(probes["embedding"], gallery["embedding"], depth, faiss.METRIC_INNER_PRODUCT)
-    return figures(*found, probes, len(gallery["identity"]))
+    groups = np.array_split(probes["embedding"], -(-len(probes["embedding"]) // 4096))  # faster than all at once
+    found = [faiss.knn(group, gallery["embedding"], depth, faiss.METRIC_INNER_PRODUCT) for group in groups]
+    return figures(*map(np.concatenate, zip(*found, strict=True)), probes, len(gallery["identity"]))
 
 
 def streamed_search(path, probes):

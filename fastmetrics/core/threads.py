@@ -3,6 +3,7 @@
 A pool lives only as long as one call, so nothing is left for a fork to break or for two callers to share.
 """
 
+import contextlib
 import functools
 import itertools
 import os
@@ -38,35 +39,42 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T], threads: int) ->
 
 
 class _SerialBlas:
-    """Holds BLAS to one thread while any of ours is inside it. The setting is global, so users are counted."""
+    """Holds BLAS to one thread while any of ours is inside it.
+
+    Some libraries keep that limit per thread. Others keep it per process, and threadpoolctl then lets only
+    the thread that set it lift it: so a thread of its own holds it from the first user to the last.
+    """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-        self._limit: Any = None
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock, self._users, self._hold = threading.Lock(), 0, contextlib.ExitStack()
 
     @functools.cached_property
-    def _controller(self) -> Any:
+    def _libraries(self) -> Any:
         from threadpoolctl import ThreadpoolController
 
-        return ThreadpoolController()
+        return ThreadpoolController().select(user_api="blas")
 
-    def __enter__(self) -> None:
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
         with self._lock:
             if not self._users:
-                self._limit = self._controller.limit(limits=1, user_api="blas")
+                holder = self._hold.enter_context(ThreadPoolExecutor(1))
+                limit = holder.submit(lambda: self._libraries.limit(limits=1).__enter__()).result()
+                self._hold.callback(holder.submit, limit.__exit__, None, None, None)
             self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._limit.restore_original_limits()
-
-    def forget_users(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
+        try:
+            with self._libraries.limit(limits=1):
+                yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._hold.close()
 
 
 serial_blas = _SerialBlas()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=serial_blas.forget_users)
+    os.register_at_fork(after_in_child=serial_blas.reset)

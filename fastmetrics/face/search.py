@@ -66,14 +66,12 @@ class Block(NamedTuple):
 
 
 class _Piece(NamedTuple):
-    """Rows of one kind from one block, and the cuts as they stood before them."""
+    """Rows of one kind from one block."""
 
     block: Block
     kind: int
     rows: Ints
     first: int  # rows of this kind before it
-    cuts: Floats
-    seeking: Ints  # probes whose best mate so far is under their cut, so that the screen could hide a better one
 
 
 class Search:
@@ -121,21 +119,27 @@ class Search:
             assert block is not None
             enrolled = block.links.person != ABSENT
             self._note(block, np.flatnonzero(enrolled))
+            self._seed(block, np.flatnonzero(enrolled))
             for kind, rows in ((ENROLLED, np.flatnonzero(enrolled)), (OTHER, np.flatnonzero(~enrolled))):
                 share = len(rows) if following else -(-len(rows) // threads)  # the last block must fill all threads
                 while len(rows):
                     # Cuts lag by the pieces in flight, so pieces stay small beside what has been seen.
-                    size = min(most, max(min(share, self._seen[kind] // (2 * threads)), (1 << 16) // count))
+                    size = min(most, max(min(share, self._seen[kind] // threads), (1 << 14) // count))
                     size = max(-(-size // PANEL), 1) * PANEL
-                    yield self._piece(block, kind, rows[:size])
-                    rows = rows[size:]
+                    piece, rows = _Piece(block, kind, rows[:size], self._seen[kind]), rows[size:]
+                    self._seen[kind] += len(piece.rows)
+                    yield piece
 
-    def _piece(self, block: Block, kind: int, rows: Ints) -> _Piece:
-        mate, wrong, _ = self._best
-        cuts = np.minimum(wrong, np.maximum(self._heaps[kind].score[:, 0], mate))
-        seeking = np.flatnonzero(mate < cuts) if kind == ENROLLED else rows[:0]
-        self._seen[kind] += len(rows)
-        return _Piece(block, kind, rows, self._seen[kind] - len(rows), cuts, seeking)
+    def _seed(self, block: Block, enrolled: Ints) -> None:
+        """Score one mate of each probe that has none yet, which lifts its cut before the block is screened."""
+        if len(enrolled):
+            mate_row = np.full(len(self._probes) + 1, -1)
+            mate_row[block.links.person[enrolled]] = enrolled
+            row = mate_row[self._probes.links.person]
+            probe = np.flatnonzero((row >= 0) & (self._best.mate_score == -np.inf))
+            image = self._probes.links.image[probe]
+            probe = probe[(image == ABSENT) | (image != block.links.image[row[probe]])]
+            self._best.mate_score[probe] = self._scan.score(block.faces.vectors, probe, row[probe]).score
 
     def _note(self, block: Block, enrolled: Ints) -> None:
         """Count each probe's mates in `block`."""
@@ -154,10 +158,13 @@ class Search:
     def _compare(self, piece: _Piece) -> tuple[_Piece, Pairs]:
         """The pairs of `piece` that matter. This is the part that runs on the pool."""
         vectors, person = piece.block.faces.vectors, piece.block.links.person
-        pairs = self._scan.reaching(vectors, piece.rows, piece.cuts)
-        if len(piece.seeking):
-            probe, row = equal_pairs(self._probes.links.person[piece.seeking], person[piece.rows])
-            mates = self._scan.score(vectors, piece.seeking[probe], piece.rows[row])
+        # These only rise, so any mix of old and new values gives cuts that are safe.
+        mate, wrong, kth = self._best.mate_score.copy(), self._best.wrong_score, self._heaps[piece.kind].score[:, 0]
+        cuts = np.minimum(wrong, np.maximum(kth, mate))
+        pairs = self._scan.reaching(vectors, piece.rows, cuts)
+        if piece.kind == ENROLLED and len(seeking := np.flatnonzero(mate < cuts)):  # a better mate may be under the cut
+            probe, row = equal_pairs(self._probes.links.person[seeking], person[piece.rows])
+            mates = self._scan.score(vectors, seeking[probe], piece.rows[row])
             pairs = Pairs(*map(np.concatenate, zip(mates, pairs, strict=True)))
         return piece, pairs
 

@@ -93,7 +93,7 @@ def read_stream(table: Any, request: Request, origin: str) -> Pieces:
 
 def _split(columns: dict[str, Values], size: int) -> Pieces:
     rows = length(next(iter(columns.values())))
-    step = rows_per_batch(size, rows)
+    step = rows_per_batch(size // 4, rows)  # slices cost no memory, so they can be larger
     for start in range(0, rows, step):
         stop = min(start + step, rows)
         yield Piece({role: sliced(values, start, stop) for role, values in columns.items()}, stop / rows)

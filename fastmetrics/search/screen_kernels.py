@@ -7,7 +7,7 @@ import numpy as np
 from fastmetrics.core.arrays import Array, Floats, Ints
 from fastmetrics.core.kernel import helper, kernel, reordering_helper
 from fastmetrics.search.exact import COSINE, EUCLIDEAN, PANEL, Vectors
-from fastmetrics.search.tiles import screen_tile
+from fastmetrics.search.tiles import prefetch, screen_tile
 
 SCALE, ERROR, NORM, OFFSET = range(4)  # the terms of a vector; a probe has its cut in place of an offset
 ROUNDING = 2.0**-20  # covers every float32 rounding in one evaluation of the bound
@@ -25,6 +25,22 @@ class Frame(NamedTuple):
     slack: float  # covers every float64 rounding, relative to a squared norm
 
 
+class Packed(NamedTuple):
+    """Quantised vectors, grouped and ordered as `screen_tile` reads them."""
+
+    codes: Ints
+    terms: Floats
+
+
+class Workspace(NamedTuple):
+    """Room for one gallery row on its way into a tile."""
+
+    centred: Floats
+    codes: Ints  # int8, padded to whole words
+    words: Ints  # the same memory, four codes at a time
+    tile: Packed
+
+
 @reordering_helper
 def _shift(vector: Floats, factor: float, centre: Floats, out: Floats) -> tuple[float, float]:
     square = along = 0.0
@@ -36,22 +52,24 @@ def _shift(vector: Floats, factor: float, centre: Floats, out: Floats) -> tuple[
     return square, along
 
 
+@helper
+def _enter(frame: Frame, vector: Floats, length: float, centred: Floats) -> tuple[float, float]:
+    """Write `vector` in the frame. Returns its norm there, and its own share of each score."""
+    square, along = _shift(vector, 1 / (length if frame.similarity == COSINE else frame.unit), frame.centre, centred)
+    norm = np.sqrt(square)
+    if not norm < HUGE:
+        for j in range(len(centred)):
+            centred[j] = 0
+        return 0.0, np.inf
+    share = -square / 2 if frame.similarity == EUCLIDEAN else along
+    reach = norm if frame.similarity == EUCLIDEAN else norm + frame.centre_norm
+    return norm + TINY, share + frame.slack * reach * reach + TINY * TINY
+
+
 @kernel
 def enter_frame(frame: Frame, vectors: Vectors, rows: Ints, centred: Floats, norms: Floats, offsets: Floats) -> None:
-    """Write `rows` of `vectors` as centred float32, with their norms and their own share of each score."""
     for i in range(len(rows)):
-        unit = vectors.norms[rows[i]] if frame.similarity == COSINE else frame.unit
-        square, along = _shift(vectors.values[rows[i]], 1 / unit, frame.centre, centred[i])
-        norm = np.sqrt(square)
-        if norm < HUGE:
-            norms[i] = norm + TINY
-            share = -square / 2 if frame.similarity == EUCLIDEAN else along
-            reach = norm if frame.similarity == EUCLIDEAN else norm + frame.centre_norm
-            offsets[i] = share + frame.slack * reach**2 + TINY**2
-        else:
-            for j in range(centred.shape[1]):
-                centred[i, j] = 0
-            norms[i], offsets[i] = 0, np.inf
+        norms[i], offsets[i] = _enter(frame, vectors.values[rows[i]], vectors.norms[rows[i]], centred[i])
 
 
 @helper
@@ -76,37 +94,20 @@ def _round(vector: Floats, scale: np.float32, codes: Ints) -> tuple[np.float32, 
     return square, total
 
 
+@helper
+def _quantise(centred: Floats, norm: float, levels: int, codes: Ints) -> tuple[float, float, float, int]:
+    """Round to int8 `codes` within ±`levels`. Returns the scale, error and norm terms, and the codes' sum."""
+    scale = np.float32(max(_peak(centred), TINY) / levels)
+    square, total = _round(centred, scale, codes)
+    margin = 1 + len(centred) * 2.0**-23 + ROUNDING  # the residual is summed in float32
+    return float(scale), scale * np.sqrt(square) * margin + norm * ROUNDING, norm * (1 + ROUNDING), int(total)
+
+
 @kernel
-def quantise(centred: Floats, norms: Floats, levels: int, codes: Ints, sums: Ints, terms: Floats) -> None:
-    """Round each row to int8 `codes` within ±`levels`, and fill in its (rows, 4) `terms` but the offset."""
-    margin = 1 + centred.shape[1] * 2.0**-23 + ROUNDING  # the residual is summed in float32
+def quantise_probes(centred: Floats, norms: Floats, levels: int, codes: Ints, terms: Floats) -> None:
     for i in range(len(norms)):
-        scale = np.float32(max(_peak(centred[i]), TINY) / levels)
-        square, sums[i] = _round(centred[i], scale, codes[i])
-        terms[i, SCALE] = scale
-        terms[i, ERROR] = scale * np.sqrt(square) * margin + norms[i] * ROUNDING
-        terms[i, NORM] = norms[i] * (1 + ROUNDING)
-
-
-class Packed(NamedTuple):
-    """Quantised vectors, grouped and ordered as `screen_tile` reads them."""
-
-    codes: Ints
-    terms: Floats
-
-
-@kernel
-def pack_rows(words: Ints, unbias: Ints, terms: Floats, packed: Packed) -> None:
-    """Transpose each tile's worth of rows. `words` holds four codes each."""
-    tiles, lines, rows = packed.codes.shape
-    for t in range(tiles):
-        for r in range(min(rows, len(unbias) - t * rows)):
-            i = t * rows + r
-            for step in range(lines - 1):
-                packed.codes[t, step, r] = words[i, step]
-            packed.codes[t, lines - 1, r] = unbias[i]
-            for term in range(4):
-                packed.terms[t, term, r] = terms[i, term]
+        scale, error, norm, _ = _quantise(centred[i], norms[i], levels, codes[i])
+        terms[i, SCALE], terms[i, ERROR], terms[i, NORM] = scale, error, norm + error  # the rounded probe's norm
 
 
 @helper
@@ -115,16 +116,32 @@ def _address(array: Array, index: int) -> int:
 
 
 @kernel
-def screen_int8(tile: str, probes: Packed, gallery: Packed, marks: Array) -> None:
-    """Set the bits of `marks` (panels, probes) for the pairs that may reach their cut."""
+def screen_int8(
+    name: str, frame: Frame, probes: Packed, bias: int, gallery: Vectors, rows: Ints, room: Workspace, marks: Array
+) -> None:
+    """Set the bits of `marks` (panels, probes) for the pairs that may reach their cut.
+
+    One tile's worth of rows is quantised at a time, and stays in the first-level cache while the probes stream.
+    """
     probe_tiles, steps, probes_per_tile = probes.codes.shape
-    rows = gallery.codes.shape[2]
-    for g in range(len(gallery.codes)):  # the rows stay in the first-level cache while the probes stream
-        bits = _address(marks, g * rows // PANEL) + g * rows % PANEL // 8
-        row_codes, row_terms = _address(gallery.codes, g), _address(gallery.terms, g)
+    codes, terms = room.tile
+    for first in range(0, len(rows), codes.shape[1]):
+        for r in range(min(codes.shape[1], len(rows) - first)):
+            row, later = rows[first + r], _address(gallery.values, rows[min(first + r + 2, len(rows) - 1)])
+            for line in range(0, gallery.values.strides[0], 64):
+                prefetch(later + line)
+            norm, offset = _enter(frame, gallery.values[row], gallery.norms[row], room.centred)
+            terms[SCALE, r], terms[ERROR, r], terms[NORM, r], total = _quantise(room.centred, norm, 127, room.codes)
+            terms[OFFSET, r] = offset + ROUNDING * abs(offset)
+            for step in range(steps):
+                codes[step, r] = room.words[step]
+            codes[steps, r] = -bias * total
+        bits = _address(marks, first // PANEL) + first % PANEL // 8
         for p in range(probe_tiles):
-            codes, terms = _address(probes.codes, p), _address(probes.terms, p * probes_per_tile)
-            screen_tile(tile, (steps, codes, terms, row_codes, row_terms, bits + 8 * p * probes_per_tile))
+            tile = _address(probes.codes, p), _address(probes.terms, p * probes_per_tile)
+            screen_tile(
+                name, (steps, tile[0], tile[1], _address(codes, 0), _address(terms, 0), bits + 8 * p * probes_per_tile)
+            )
 
 
 @kernel

@@ -118,3 +118,14 @@ def screen_tile(_: Any, name: Any, operands: Any) -> Any:
             builder.store(bits, builder.inttoptr(builder.add(marks, I64(8 * p)), mask.as_pointer()), align=1)
 
     return types.void(name, types.UniTuple(types.int64, 6)), generate
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Start loading the cache line at `address` into the second-level cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = builder.inttoptr(args[0], I8.as_pointer())
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1))
+
+    return types.void(types.int64), generate
