@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Array, Bools, Floats
-from fastmetrics.io.arrow import TEXT, text_array, to_arrow, to_numpy, validity
+from fastmetrics.io.arrow import TEXT, text_array, text_buffers, to_arrow, to_numpy, validity
 from fastmetrics.io.batch import Batch, Values, shorten
 
 DROP_HINT = "Fix the row, or set missing='drop' to leave such rows out."
@@ -34,7 +34,13 @@ def keys(batch: Batch, role: str) -> pa.Array:
         raise batch.error(role, None, f"expected text or integers, found {array.type}.") from None
     if (batch.separator or pa.types.is_decimal(array.type)) and _any(pc.match_substring_regex(text, r"[.,]0+$")):
         text = pc.replace_substring_regex(text, r"^(-?\d+)(?:\.0+|,00?)$", r"\1")
-    return text
+    return text if pa.types.is_integer(array.type) else _composed(text)
+
+
+def _composed(text: pa.Array) -> pa.Array:
+    """One spelling (NFC) for accented letters, which macOS file names store as a letter and a mark."""
+    offsets, data = text_buffers(text)
+    return pc.utf8_normalize(text, "NFC") if data[offsets[0] : offsets[-1]].max(initial=0) > 127 else text
 
 
 def is_numeric(values: Values) -> bool:

@@ -139,6 +139,12 @@ def test_identities_match_across_types(probes):
     assert from_scores(np.eye(2), [7, 12], probes)["rank@1"] == 1
 
 
+def test_accents_match_however_they_are_composed():
+    report = from_scores(np.eye(2), ["Jose\u0301", "한"], ["Jos\u00e9", "한"])
+    assert report["mated"] == 2
+    assert report.tables["probes"]["identity"].to_pylist() == ["Jos\u00e9", "한"]
+
+
 @pytest.mark.parametrize("sides", [([7, 120], ["007", "120"]), (["007", "120"], [7, 120])])
 def test_leading_zeros_against_numbers(sides):
     with pytest.raises(fm.InputError, match="row 0.*leading zeros"):
