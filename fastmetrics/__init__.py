@@ -11,12 +11,21 @@ __version__ = "0.1.0"
 # Names load on first use, so that importing the package loads neither Numba nor Arrow.
 _PUBLIC = {
     "face.identification": ["IdentificationEvaluator", "evaluate_identification"],
+    "classification.evaluator": ["ClassificationEvaluator", "evaluate_classification"],
+    "classification.arrays": ["average_precision", "confusion_matrix", "pr_curve", "roc_auc", "roc_curve"],
     "report.report": ["Report"],
     "tasks": ["load_state"],
 }
 _MODULES = {name: module for module, names in _PUBLIC.items() for name in names}
 
 if TYPE_CHECKING:
+    from fastmetrics.classification.arrays import average_precision as average_precision
+    from fastmetrics.classification.arrays import confusion_matrix as confusion_matrix
+    from fastmetrics.classification.arrays import pr_curve as pr_curve
+    from fastmetrics.classification.arrays import roc_auc as roc_auc
+    from fastmetrics.classification.arrays import roc_curve as roc_curve
+    from fastmetrics.classification.evaluator import ClassificationEvaluator as ClassificationEvaluator
+    from fastmetrics.classification.evaluator import evaluate_classification as evaluate_classification
     from fastmetrics.face.identification import IdentificationEvaluator as IdentificationEvaluator
     from fastmetrics.face.identification import evaluate_identification as evaluate_identification
     from fastmetrics.report.report import Report as Report

@@ -12,10 +12,10 @@ import itertools
 import os
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
-from fastmetrics.core.errors import InputError
+from fastmetrics.core.errors import InputError, OptionError
 from fastmetrics.core.options import Options, Source
 from fastmetrics.core.progress import Progress
 from fastmetrics.io.files import writing
@@ -61,13 +61,10 @@ class Evaluator(ABC, Generic[OptionsT, PartT]):
 
     def update(self, batch: Source, *, shard: int | None = None) -> Self:
         """Take in more rows: one batch, or any whole source. `shard` overrides the option of that name."""
-        return self._update(lambda part, progress: self._extend(part, batch, progress), shard)
-
-    def _update(self, extend: Callable[[PartT | None, Progress], PartT], shard: int | None) -> Self:
         place = self.options.shard if shard is None else int(shard)
         index = self._open.get(place)
         with Progress(self.task, enabled=self.options.progress) as progress:
-            part = extend(None if index is None else self._shards[index].part, progress)
+            part = self._extend(None if index is None else self._shards[index].part, batch, progress)
         if index is None:
             self._open[place] = len(self._shards)
             self._shards.append(Shard(place, uuid.uuid4().hex, part))
@@ -120,6 +117,8 @@ class Evaluator(ABC, Generic[OptionsT, PartT]):
     def from_records(cls, records: Iterator[Record], **settings: Any) -> Self:
         """Rebuild a state from the records that follow its task's name."""
         options: Any = cls.options_type(**next(records)[1] | settings)
+        if fixed_by_state := settings.keys() & options.defining().keys():
+            raise OptionError(f"{', '.join(fixed_by_state)}: a saved state keeps the value that it was made with.")
         fixed = {}
         while (record := next(records, None)) and record[0] != "shard":
             fixed[record[0]] = record[1]

@@ -4,6 +4,7 @@ import os
 import pkgutil
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from fastmetrics.classification.options import ClassificationJob
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Options
 from fastmetrics.face.options import IdentificationJob
@@ -32,14 +33,22 @@ TASKS = {
         IdentificationJob,
         "evaluate_identification",
         "IdentificationEvaluator",
-    )
+    ),
+    "classification": Task(
+        "AUC, AP and threshold figures of binary, multi-class or multi-label outputs.",
+        ("data",),
+        ClassificationJob,
+        "evaluate_classification",
+        "ClassificationEvaluator",
+    ),
 }
 
 
-def load_state(
-    path: str | os.PathLike[str], *, threads: int | None = None, memory: int | str | None = None, progress: bool = True
-) -> "Evaluator[Any, Any]":
-    """The evaluator that `save` wrote to `path`, ready to update, merge or compute."""
+def load_state(path: str | os.PathLike[str], **settings: Any) -> "Evaluator[Any, Any]":
+    """The evaluator that `save` wrote to `path`, ready to update, merge or compute.
+
+    `settings` are options that do not shape the result, such as `threads` and `memory`.
+    """
     from fastmetrics.io.state import read_records
 
     records = read_records(path, str(path))
@@ -47,4 +56,4 @@ def load_state(
     if name not in TASKS:
         raise InputError(f"{path} is a state of the unknown task {name!r}. Upgrade fastmetrics.")
     kind: type[Evaluator[Any, Any]] = pkgutil.resolve_name(f"fastmetrics:{TASKS[name].evaluator}")
-    return kind.from_records(records, threads=threads, memory=memory, progress=progress)
+    return kind.from_records(records, **settings)

@@ -42,7 +42,27 @@ def identification(kind, width):
     return Case("identification", (probes,), gallery, {"by": "site"}, {"rank": 3}, "embedding")
 
 
-CASES = {"identification-ties": identification("lattice", 12), "identification-wide": identification("normal", 900)}
+def classification(kind, size, **options):
+    random = np.random.default_rng(0)
+    rows = {
+        "binary": {"label": random.integers(2, size=size), "score": random.random(size).round(3)},
+        "scores": {"label": random.integers(30, size=size), "score": random.random((size, 30)).round(2)},
+        "labels": {name: random.geometric(0.05, size) for name in ("label", "prediction")},
+        "several": {"label": random.random((size, 20)) < 0.2, "score": random.random((size, 20), np.float32)},
+    }[kind]
+    rows |= {"user": random.geometric(0.01, size), "site": random.choice(["eu", "us"], size), "w": random.random(size)}
+    return Case("classification", (), rows, options | {"curve_points": 600}, {"beta": 2}, list(rows)[1])
+
+
+CASES = {
+    "identification-ties": identification("lattice", 12),
+    "identification-wide": identification("normal", 900),
+    "binary": classification("binary", 30_000, versus="w", at_fpr=0.1),
+    "binary-weighted": classification("binary", 30_000, weight="w", by="site", group="user", max_fpr=0.3),
+    "multi-class": classification("scores", 3000, top_k=3, by="site"),
+    "predicted-labels": classification("labels", 3000, by="user", weight="w"),
+    "multi-label": classification("several", 3000, by="site"),
+}
 
 
 @pytest.fixture(params=CASES)

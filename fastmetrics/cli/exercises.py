@@ -16,4 +16,14 @@ def _identification() -> None:
         fm.evaluate_identification(gallery, probes, threads=1, progress=False)
 
 
-EXERCISES = {"identification": _identification}
+def _classification() -> None:
+    labels = np.arange(600) % 2
+    for kind in (np.float32, np.float64):
+        scores = np.random.default_rng(0).random((600, 2)).astype(kind)
+        rows = {"label": labels, "score": scores[:, 0], "weight": labels + 1, "site": labels, "other": scores[:, 1]}
+        for options in ({"versus": "other"}, {"weight": "weight", "by": "site"}):
+            fm.evaluate_classification(rows, progress=False, **options)  # type: ignore[arg-type]
+        fm.evaluate_classification({"label": labels, "score": scores}, progress=False)
+
+
+EXERCISES = {"identification": _identification, "classification": _classification}

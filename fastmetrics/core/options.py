@@ -5,6 +5,7 @@ import functools
 import inspect
 import os
 import typing
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from types import NoneType, UnionType
 from typing import Annotated, Any, Concatenate, Literal, NamedTuple, ParamSpec, Protocol, TypeVar, overload
@@ -54,6 +55,8 @@ class Declared(NamedTuple):
         return tuple(self._convert(_plain(item)) for item in items)
 
     def _convert(self, value: Any) -> Any:
+        if self.item == Key and isinstance(value, int | float | str):
+            return key_text(value)
         try:
             if value != value:
                 raise msgspec.ValidationError("Expected a number")
@@ -63,7 +66,17 @@ class Declared(NamedTuple):
             raise OptionError(f"{self.name}: {value!r} is not valid. {fix}.") from None
 
 
+def key_text(value: object) -> str:
+    """A label or id as it reads once a column has become text."""
+    value = _plain(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return unicodedata.normalize("NFC", str(int(value) if isinstance(value, float) and value.is_integer() else value))
+
+
 def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -97,6 +110,7 @@ class Options:
     memory: int | str | None = option(
         None, "A budget such as 2GB. Default: a quarter of usable memory.", defining=False
     )
+    temp_dir: str | None = option(None, "Where to spill past the budget. Default: the system's.", defining=False)
     progress: bool = option(True, "Show a progress bar when standard error is a terminal.", defining=False)
     shard: int | None = option(None, "This part's place in a split input, for merging.", defining=False)
 
@@ -126,6 +140,10 @@ class Options:
         if len(names) not in (1, 2):
             raise OptionError(f"{name}: give one column name, or one for each input, not {list(names)}.")
         return names[min(side, len(names) - 1)]
+
+    def shared_with(self, narrower: type["Options"]) -> dict[str, Any]:
+        """The options that a class which this one extends has too."""
+        return {entry.name: getattr(self, entry.name) for entry in declared(narrower)}
 
     def defining(self) -> dict[str, Any]:
         """The options that shape the result, as JSON values."""

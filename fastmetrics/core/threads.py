@@ -19,10 +19,13 @@ R = TypeVar("R")
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
     """Yield `function(item)` in order, drawing only a few items ahead, on the calling thread."""
-    items = iter(items)
-    head = list(itertools.islice(items, 2 if threads > 1 else 0))
+    return map(function, items) if threads == 1 else _pooled(function, iter(items), threads)
+
+
+def _pooled(function: Callable[[T], R], items: Iterator[T], threads: int) -> Iterator[R]:
+    head = list(itertools.islice(items, 2))
     if len(head) < 2:
-        yield from map(function, itertools.chain(head, items))
+        yield from map(function, head)
         return
     pool = ThreadPoolExecutor(threads, thread_name_prefix="fastmetrics")
     try:
@@ -36,6 +39,11 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T], threads: int) ->
             yield running.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def run_all(function: Callable[[T], object], items: Iterable[T], threads: int) -> None:
+    for _ in ordered_map(function, items, threads):
+        pass
 
 
 class _SerialBlas:

@@ -1,14 +1,13 @@
 """Identification: where does each probe's true identity rank in a gallery?"""
 
-import dataclasses
 import functools
-import itertools
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fastmetrics.core.backlog import Backlog
 from fastmetrics.core.errors import InputError, OptionError
 from fastmetrics.core.options import Source, takes
 from fastmetrics.core.progress import Progress
@@ -26,13 +25,10 @@ from fastmetrics.report.report import Report
 from fastmetrics.search.embeddings import measured
 from fastmetrics.search.scan import Scan
 
-_WORTH_A_SCAN = 4 << 20  # bytes; smaller batches wait for company
-
 
 class _Running(NamedTuple):
     search: Search
-    waiting: tuple[Faces, ...]
-    waiting_bytes: int
+    backlog: Backlog[Block]
     counts: Counter[str]
 
 
@@ -72,30 +68,11 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findin
 
     def _extend(self, part: _Running | Findings | None, source: Source, progress: Progress) -> _Running:
         if not isinstance(part, _Running):
-            part = _Running(Search(self._probes, self._scan, self.options), (), 0, Counter())
-        waiting, size, counts = list(part.waiting), part.waiting_bytes, part.counts.copy()
-
-        def worth_scanning() -> Iterator[Block]:
-            nonlocal size
-            for block in self._blocks(
-                source if isinstance(source, Input) else Input(source, "gallery"), counts, progress
-            ):
-                size += (own := block.faces.vectors.values.nbytes + 100 * len(block.faces.row))
-                if own < _WORTH_A_SCAN:
-                    waiting.append(Faces.join([block.faces]))  # a copy: the caller may reuse its arrays
-                if size >= _WORTH_A_SCAN:
-                    yield from self._joined(waiting)
-                    yield from [block] * (own >= _WORTH_A_SCAN)
-                    waiting.clear()
-                    size = 0
-
-        blocks = worth_scanning()
-        first = next(blocks, None)
-        search = part.search if first is None else part.search.continued(itertools.chain([first], blocks))
-        return _Running(search, tuple(waiting), size, counts)
-
-    def _joined(self, waiting: Any) -> list[Block]:
-        return [Block(faces := Faces.join(waiting), self._probes.link(faces))] if waiting else []
+            backlog = Backlog(lambda block: block.nbytes, Block.join, 4 << 20)
+            part = _Running(Search(self._probes, self._scan, self.options), backlog, Counter())
+        backlog, counts = part.backlog.copy(), part.counts.copy()
+        given = source if isinstance(source, Input) else Input(source, "gallery")
+        return _Running(part.search.continued(backlog.feed(self._blocks(given, counts, progress))), backlog, counts)
 
     def _blocks(self, given: Input, counts: Counter[str], progress: Progress) -> Iterator[Block]:
         """The checked, usable rows of a gallery."""
@@ -127,7 +104,7 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findin
     def _findings(self, part: _Running | Findings) -> Findings:
         if isinstance(part, Findings):
             return part
-        return part.search.continued(self._joined(part.waiting)).findings(dict(part.counts))
+        return part.search.continued(part.backlog.rest()).findings(dict(part.counts))
 
     def _report(self, parts: list[_Running | Findings]) -> Report:
         shards = [self._findings(part) for part in parts]
@@ -166,8 +143,7 @@ def evaluate_identification(gallery: Source, probes: Source, options: Identifica
     >>> evaluate_identification(gallery, probes, rank=[1, 2]).metrics
     {'rank@1': 0.5, 'rank@2': 1.0}
     """
-    own = {field.name: getattr(options, field.name) for field in dataclasses.fields(IdentificationOptions)}
-    evaluator = IdentificationEvaluator(probes, **own)
+    evaluator = IdentificationEvaluator(probes, **options.shared_with(IdentificationOptions))
     same = gallery is probes or files_of(gallery) == (files_of(probes) or False)
     if same and not options.exclude_self and options.score_matrix is None and _same_columns(options):
         raise InputError(

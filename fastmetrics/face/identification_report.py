@@ -15,7 +15,7 @@ from fastmetrics.face.search import Findings, Rivals
 from fastmetrics.io.arrow import make_table, take, to_arrow
 from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.report.report import Report
-from fastmetrics.report.slices import Slices, ratio
+from fastmetrics.report.slices import ratio, slice_table, unite
 
 
 class Outcomes(NamedTuple):
@@ -68,8 +68,8 @@ def identification_report(
         **_probe_tables(outcomes, probes, wrong_score, wrong, options),
     }
     for column in options.by:
-        slices = Slices.of(probes.faces.keys[f"by:{column}"])
-        tables[f"by_{column}"] = slices.table(column, _figures(outcomes, slices.codes, points, options))
+        values, [groups] = unite([probes.faces.keys[f"by:{column}"]], [None])
+        tables[f"by_{column}"] = slice_table(column, values, _figures(outcomes, groups, points, options))
     copies = 0 if own_scores is None else int(np.count_nonzero(mate_score == own_scores))
     notes = _notes(counts, metrics, points, probes, copies, own_scores is None, options) + notes
     return Report("identification", options.defining(), metrics, counts, tables, notes)

@@ -33,8 +33,6 @@ class IdentificationOptions(Options):
         if not self.rank:
             raise OptionError("rank: give at least one K.")
         object.__setattr__(self, "rank", tuple(sorted(set(self.rank))))
-        if self.unlabelled is not None:
-            object.__setattr__(self, "unlabelled", tuple(map(str, self.unlabelled)))
 
     @property
     def sign(self) -> int:

@@ -7,7 +7,7 @@ Enrolled rows (of some probe's identity) belong to every prefix, so they compete
 
 import copy
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -64,6 +64,15 @@ class Block(NamedTuple):
     faces: Faces
     links: Links
 
+    @property
+    def nbytes(self) -> int:
+        return self.faces.vectors.values.nbytes + 100 * len(self.faces.row) + 4096
+
+    @classmethod
+    def join(cls, blocks: Sequence[Self]) -> Self:
+        links = zip(*(block.links for block in blocks), strict=True)
+        return cls(Faces.join([block.faces for block in blocks]), Links(*map(np.concatenate, links)))
+
 
 class _Piece(NamedTuple):
     """Rows of one kind from one block."""
@@ -96,10 +105,15 @@ class Search:
 
     def continued(self, blocks: Iterable[Block]) -> Self:
         """A copy that has also searched `blocks`."""
+        blocks = iter(blocks)
+        if (first := next(blocks, None)) is None:
+            return self
         twin = copy.copy(self)
         twin._best, twin._heaps, twin._seen = copy.deepcopy((self._best, self._heaps, self._seen))
         twin._rivals = list(self._rivals)
-        for piece, pairs in ordered_map(twin._compare, twin._pieces(blocks), self._options.thread_count):
+        for piece, pairs in ordered_map(
+            twin._compare, twin._pieces(itertools.chain([first], blocks)), self._options.thread_count
+        ):
             twin._absorb(piece, pairs)
         return twin
 

@@ -58,6 +58,11 @@ def take(array: pa.Array, rows: Ints) -> pa.Array:
     return array.take(to_arrow(rows, rows >= 0))
 
 
+def without_views(array: pa.Array) -> pa.Array:
+    """Plain text in place of string views, which polars sends and few Arrow functions take."""
+    return array.cast(TEXT) if pa.types.is_string_view(array.type) else array
+
+
 def make_table(columns: Mapping[str, Any]) -> pa.Table:
     arrays = [to_arrow(column) if isinstance(column, np.ndarray) else column for column in columns.values()]
     return pa.Table.from_arrays(arrays, names=list(columns))

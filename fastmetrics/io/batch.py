@@ -3,12 +3,14 @@
 import fnmatch
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from fastmetrics.core.arrays import Bools, Ints
 from fastmetrics.core.errors import InputError
+from fastmetrics.io.arrow import to_arrow, without_views
 
 Values: TypeAlias = Any
 """One column: a NumPy array, an Arrow array, or a list of these that together make a vector."""
@@ -29,6 +31,7 @@ class Request:
     columns: Mapping[str, Column]
     bare: str | None = None  # the role of an array that has no name
     encoding: str = "utf-8"
+    one_of: tuple[str, ...] = ()  # optional roles of which at least one must be filled
 
     def find(self, present: Sequence[str]) -> dict[str, list[str]]:
         """The columns in `present` that fill each role. Letter case and outer spaces are forgiven."""
@@ -36,7 +39,8 @@ class Request:
         return {role: names for role, names in found.items() if names}
 
     def lacking(self, found: Mapping[str, object]) -> list[str]:
-        return [role for role, column in self.columns.items() if column.required and role not in found]
+        absent = [role for role, column in self.columns.items() if column.required and role not in found]
+        return absent or ([] if any(role in found for role in self.one_of) else list(self.one_of[:1]))
 
     def require(self, present: Sequence[str], origin: str) -> dict[str, list[str]]:
         """As `find`, but a required column must be there, and no choice may be ambiguous."""
@@ -62,6 +66,8 @@ def _matches(column: Column, present: Sequence[str]) -> list[str]:
         names = [name for name in present if fnmatch.fnmatchcase(_folded(name), wanted)]
     else:
         names = [name for name in present if re.fullmatch(re.escape(wanted) + r"[_. ]?\d+", _folded(name))]
+        if not any(re.search(r"\D0+$", name.strip()) for name in names):  # score1 and score2 may be two models
+            return []
     # Files that list e0, e1, e10, e2 and e0, e1, e2, e10 must give the same vectors.
     numbers = [re.search(r"\d+$", name.strip()) for name in names]
     if all(numbers):
@@ -118,7 +124,7 @@ def sliced(values: Values, start: int, stop: int) -> Values:
     return [part[start:stop] for part in values] if isinstance(values, list) else values[start:stop]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Batch:
     """Rows as they were stored, and where they come from."""
 
@@ -128,6 +134,7 @@ class Batch:
     start: int  # the first row's number within its origin
     done: float | None = None  # the share of the whole source read so far
     separator: str | None = None
+    rows: Ints | None = None  # each row's place from `start`, where they are not consecutive
 
     def __len__(self) -> int:
         return length(next(iter(self.columns.values()))) if self.columns else 0
@@ -135,7 +142,30 @@ class Batch:
     def __contains__(self, role: str) -> bool:
         return role in self.columns
 
+    def with_column(self, role: str, values: Values) -> Self:
+        """A batch of one column of any length, read as if it came from the same place."""
+        return replace(self, columns={role: values})
+
+    def renumbered(self, rows: Ints) -> Self:
+        return replace(self, rows=rows if self.rows is None else self.rows[rows])
+
+    def filtered(self, kept: Bools) -> Self:
+        def keep(values: Values) -> Values:
+            if isinstance(values, list):
+                return [keep(part) for part in values]
+            return values[kept] if isinstance(values, np.ndarray) else without_views(values).filter(to_arrow(kept))
+
+        columns = {role: keep(values) for role, values in self.columns.items()}
+        return replace(self.renumbered(np.flatnonzero(kept)), columns=columns)
+
+    def beside(self, other: Self) -> Self:
+        """With the columns of `other`, which has the same rows."""
+        request = replace(self.request, columns={**self.request.columns, **other.request.columns})
+        origin = f"{self.origin} (labels from {other.origin})"
+        separator = self.separator or other.separator
+        return replace(self, columns=self.columns | other.columns, request=request, origin=origin, separator=separator)
+
     def error(self, role: str, row: Any, problem: str) -> InputError:
         """An error about one cell, or about the whole column if `row` is None."""
-        place = "" if row is None else f", row {self.start + int(row)}"
+        place = "" if row is None else f", row {self.start + int(row if self.rows is None else self.rows[row])}"
         return InputError(f"{self.origin}{place}, column {self.request.columns[role].name!r}: {problem}")

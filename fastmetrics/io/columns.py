@@ -1,5 +1,7 @@
 """From stored columns to the checked arrays that kernels take."""
 
+import contextlib
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Array, Bools, Floats
-from fastmetrics.io.arrow import TEXT, text_array, text_buffers, to_arrow, to_numpy, validity
+from fastmetrics.io.arrow import TEXT, text_array, text_buffers, to_arrow, to_numpy, validity, without_views
 from fastmetrics.io.batch import Batch, Values, shorten
 
 DROP_HINT = "Fix the row, or set missing='drop' to leave such rows out."
@@ -53,7 +55,10 @@ def is_numeric(values: Values) -> bool:
 
 def numbers(batch: Batch, role: str) -> Array:
     """A column of numbers in its own type. Nulls become NaN."""
-    values = _numbers(batch, role, batch.columns[role], lambda index: index)
+    values = batch.columns[role]
+    if isinstance(values, list):
+        raise batch.error(role, None, f"expected one number per row, found {len(values)} columns.")
+    values = _numbers(batch, role, values, lambda index: index)
     if values.ndim != 1:
         raise batch.error(role, None, f"expected one number per row, found shape {values.shape}.")
     return values
@@ -74,6 +79,23 @@ def vectors(batch: Batch, role: str) -> Floats:
     return np.require(
         matrix, f"f{min(size, 8)}" if matrix.dtype.kind == "f" else "f4" if size <= 2 else "f8", ["C", "A"]
     )
+
+
+def is_vector(batch: Batch, role: str) -> bool:
+    """Whether a column holds several numbers per row."""
+    values = batch.columns[role]
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+        return values.ndim > 1 and values.shape[1:] != (1,)
+    if isinstance(values, list) or getattr(values, "ndim", 1) > 1:
+        return True
+    array = as_arrow(batch, role, values)
+    if _is_text(array.type) and array.null_count < len(array):
+        return bool(re.match(r"\s*(\[|[-+.\deE]+,?\s+[-+.\d])", array[int(validity(array).argmax())].as_py()))
+    return is_list(array.type)
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return hasattr(kind, "value_field")
 
 
 def is_null(batch: Batch, role: str, row: int) -> bool:
@@ -99,7 +121,7 @@ def as_arrow(batch: Batch, role: str, values: Values) -> pa.Array:
         values = values.storage
     if pa.types.is_dictionary(values.type):
         return as_arrow(batch, role, values.dictionary).take(values.indices)
-    return values.cast(TEXT) if pa.types.is_string_view(values.type) else values
+    return without_views(values)
 
 
 def _from_objects(batch: Batch, role: str, values: Array) -> pa.Array:
@@ -113,7 +135,8 @@ def _from_objects(batch: Batch, role: str, values: Array) -> pa.Array:
 def _numbers(batch: Batch, role: str, values: Values, row_of: Callable[[int], Any]) -> Array:
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         flat = values[:, 0] if values.shape[1:] == (1,) else values
-        return np.require(flat, flat.dtype.newbyteorder("="), ["C", "A"])
+        usable = flat.dtype.isnative and flat.flags.c_contiguous and flat.flags.aligned
+        return flat if usable else np.array(flat, flat.dtype.newbyteorder("="), order="C")
     array = as_arrow(batch, role, values)
     kind = array.type
     if pa.types.is_decimal(kind) or _is_text(kind):  # Arrow rounds decimals correctly only by way of text
@@ -128,6 +151,9 @@ def _numbers(batch: Batch, role: str, values: Values, row_of: Callable[[int], An
 
 def _parse(batch: Batch, role: str, text: pa.Array, row_of: Callable[[int], Any]) -> pa.Array:
     if (parsed := _floats(text)) is not None:
+        if (np.abs(to_numpy(parsed)) >= 2**53).any():  # integers this large would lose digits
+            with contextlib.suppress(pa.ArrowInvalid):
+                return text.cast(pa.int64())
         return parsed
     cleaned = pc.replace_substring_regex(pc.utf8_trim_whitespace(text), r"(?i)^(|na|#?n/a|null|none)$", "nan")
     cleaned = pc.replace_substring(cleaned, "−", "-")
@@ -161,7 +187,7 @@ def _lists(batch: Batch, role: str, array: pa.Array) -> Array:
     if _is_text(array.type):  # such as "[0.1, 0.2]" or "0.1 0.2"
         bare = pc.utf8_trim(array, "[](){} \t\r\n")
         array = pc.split_pattern_regex(bare, r"\s*[,;]\s*|\s+")
-    if not hasattr(array.type, "value_type"):
+    if not is_list(array.type):
         column = _numbers(batch, role, array, lambda index: index)
         return column[:, None] if array.null_count < len(array) else np.empty((len(array), 0))
     valid: Bools = validity(array)

@@ -1,5 +1,6 @@
 """Readers of data that is already in memory."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -7,11 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from fastmetrics.core.errors import InputError
-from fastmetrics.io.batch import BATCH_BYTES, Piece, Pieces, Request, Values, length, pick, sliced
+from fastmetrics.io.batch import BATCH_BYTES, Batch, Column, Piece, Pieces, Request, Values, length, pick, sliced
 
 
 def as_values(column: Any) -> Values:
     """A list, tensor, Series or array as NumPy or Arrow, without a copy where that is possible."""
+    if type(column) is np.ndarray:
+        return column
     if isinstance(column, np.ma.MaskedArray):
         return np.where(column.mask, np.nan if column.ndim > 1 else None, column.data)  # type: ignore[arg-type]
     if isinstance(column, pa.Array):
@@ -61,6 +64,11 @@ def read_bare(values: Values, request: Request, origin: str) -> Pieces:
 
 
 def read_arrays(arrays: Mapping[str, Values], found: Mapping[str, list[str]], origin: str) -> Pieces:
+    _common_length(arrays, origin)
+    return _split(pick(found, arrays), sum(array.nbytes for array in arrays.values()))
+
+
+def _common_length(arrays: Mapping[str, Values], origin: str) -> int:
     for name, array in arrays.items():
         if getattr(array, "ndim", 1) == 0:
             raise InputError(f"{origin}: {name!r} is a single value. Give an array with one item per row.")
@@ -68,7 +76,7 @@ def read_arrays(arrays: Mapping[str, Values], found: Mapping[str, list[str]], or
     if len(set(lengths.values())) > 1:
         described = ", ".join(f"{name!r} has {rows:,}" for name, rows in lengths.items())
         raise InputError(f"{origin}: columns must have equal lengths, but {described} rows.")
-    return _split(pick(found, arrays), sum(array.nbytes for array in arrays.values()))
+    return next(iter(lengths.values()))
 
 
 def read_batches(batches: Iterable[pa.RecordBatch], found: Mapping[str, list[str]], rows: int | None) -> Pieces:
@@ -89,6 +97,26 @@ def read_stream(table: Any, request: Request, origin: str) -> Pieces:
     reader = pa.RecordBatchReader.from_stream(table)
     rows = table.num_rows if isinstance(table, pa.Table) else getattr(table, "height", None)
     return read_batches(reader, request.require(reader.schema.names, origin), rows)
+
+
+def array_batches(**given: Any) -> list[Batch]:
+    """The arguments of an array function, by role, cut to a size that stays in the cache. None is left out."""
+    arrays = {role: as_values(array) for role, array in given.items() if array is not None}
+    request, rows = _plain_request(tuple(arrays)), _common_length(arrays, "arrays")
+    if not rows:
+        raise InputError("The arrays are empty. Check the input.")
+    if rows <= 4096:
+        return [Batch(arrays, request, "arrays", 0)]
+    step = min(rows_per_batch(sum(array.nbytes for array in arrays.values()), rows), 1 << 18)
+    parts = (
+        (start, {role: array[start : start + step] for role, array in arrays.items()}) for start in range(0, rows, step)
+    )
+    return [Batch(part, request, "arrays", start) for start, part in parts]
+
+
+@functools.cache
+def _plain_request(roles: tuple[str, ...]) -> Request:
+    return Request({role: Column(role) for role in roles})
 
 
 def _split(columns: dict[str, Values], size: int) -> Pieces:

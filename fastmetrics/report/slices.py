@@ -1,15 +1,15 @@
 """Rows grouped by the values of a `by` column."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastmetrics.core.arrays import Array, Floats, Ints
-from fastmetrics.io.arrow import to_arrow, to_numpy
+from fastmetrics.core.arrays import Array, Bools, Floats, Ints
+from fastmetrics.io.arrow import TEXT, take, to_arrow, to_numpy
 from fastmetrics.io.batch import Column
+from fastmetrics.io.codebook import Codebook
 
 
 def slice_columns(by: Sequence[str]) -> dict[str, Column]:
@@ -26,18 +26,39 @@ def natural_order(values: pa.Array) -> Ints:
     return to_numpy(pc.sort_indices(table, [(name, "ascending") for name in table.column_names])).astype(np.int64)
 
 
-class Slices(NamedTuple):
-    codes: Ints  # each row's slice
-    values: pa.Array  # each slice's value, in order; nulls make a slice of their own
+class SliceBook:
+    """Codes for the values of a column, null among them, that hold from batch to batch."""
 
-    @classmethod
-    def of(cls, keys: pa.Array) -> Self:
-        encoded = pc.dictionary_encode(keys, null_encoding="encode")
-        order = natural_order(encoded.dictionary)
-        return cls(np.argsort(order)[to_numpy(encoded.indices)], encoded.dictionary.take(to_arrow(order)))
+    def __init__(self) -> None:
+        self._book = Codebook()
 
-    def table(self, column: str, figures: Mapping[str, Array]) -> pa.Table:
-        return pa.table([self.values, *map(to_arrow, figures.values())], names=[column, *figures])
+    @property
+    def keys(self) -> pa.Array:
+        return pa.concat_arrays([pa.nulls(1, TEXT), self._book.keys])
+
+    def add(self, keys: pa.Array) -> Ints:
+        return self._book.add(keys) + np.int32(1)
+
+
+def unite(
+    keys: Sequence[pa.Array], used: Sequence[Bools | None], *, ordered: bool = True
+) -> tuple[pa.Array, list[Ints]]:
+    """The distinct values among the `used` ones of each of `keys`, and for each a table of where its own went."""
+    book = SliceBook()
+    codes = [book.add(own) for own in keys]
+    kept = np.zeros(len(book.keys), bool)
+    for own, flags in zip(codes, used, strict=True):
+        kept[own if flags is None else own[: len(flags)][flags]] = True
+    order = np.flatnonzero(kept)
+    if ordered:
+        order = order[natural_order(take(book.keys, order))]
+    places = np.zeros(len(kept), np.int32)
+    places[order] = np.arange(len(order))
+    return take(book.keys, order), [places[own] for own in codes]
+
+
+def slice_table(column: str, values: pa.Array, figures: Mapping[str, Array]) -> pa.Table:
+    return pa.table([values, *map(to_arrow, figures.values())], names=[column, *figures])
 
 
 def ratio(part: Array | float, whole: Array | float) -> Floats:

@@ -1,0 +1,220 @@
+"""Arrays in, a number or a curve out. Truth comes first, and an undefined result is NaN."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastmetrics.classification import labels as label_columns
+from fastmetrics.classification.confusion import mean_over_classes
+from fastmetrics.classification.options import ClassificationOptions
+from fastmetrics.classification.reader import RowReader
+from fastmetrics.classification.report import pr_points, roc_points
+from fastmetrics.classification.sums import Cells, by_class, one_vs_rest
+from fastmetrics.core.arrays import Array, Floats
+from fastmetrics.core.errors import OptionError
+from fastmetrics.core.machine import usable_cores
+from fastmetrics.core.options import Key, key_text
+from fastmetrics.core.threads import ordered_map
+from fastmetrics.io import columns
+from fastmetrics.io.arrow import text_array
+from fastmetrics.io.batch import Batch
+from fastmetrics.io.memory import array_batches
+from fastmetrics.ranking.curve import Curve, Tracer
+from fastmetrics.ranking.runs import Ranking, Rows, Stripe, rank, stripes
+from fastmetrics.ranking.scores import checked_scores, checked_weights
+from fastmetrics.ranking.sweep import AREAS_ONLY, Sweep
+from fastmetrics.report.slices import SliceBook, unite
+
+Average = Literal["macro", "weighted", "micro"] | None
+T = TypeVar("T")
+
+
+class RocCurve(NamedTuple):
+    fpr: Floats
+    tpr: Floats
+    thresholds: Floats
+
+
+class PrCurve(NamedTuple):
+    precision: Floats
+    recall: Floats
+    thresholds: Floats
+
+
+def roc_auc(
+    labels: ArrayLike,
+    scores: ArrayLike,
+    *,
+    positive: Key | None = None,
+    weight: ArrayLike | None = None,
+    group: ArrayLike | None = None,
+    max_fpr: float | None = None,
+    classes: Sequence[Key] | None = None,
+    average: Average = "macro",
+) -> Any:
+    """The area under the ROC curve, ties counting half.
+
+    With `group`, the mean of each group's AUC, weighted by rows. With `max_fpr`, McClish's partial AUC.
+    With a column of scores per class, the `average` of one-vs-rest AUCs, or with None each class's.
+
+    >>> roc_auc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    0.75
+    """
+    batches = array_batches(label=labels, score=scores, weight=weight, group=group)
+    if columns.is_vector(batches[0], "score"):
+        if group is not None or max_fpr is not None:
+            raise OptionError("group and max_fpr need one score per row. Pass the positive class's column.")
+        return _over_classes(batches, classes, positive, average, lambda sweep: sweep.auc)
+    ranking, groups, ordered = _binary(batches, positive)
+    if group is not None:
+        if max_fpr is not None:
+            raise OptionError("max_fpr does not combine with group. Leave one out.")
+        return Sweep(groups, "group").finish(ordered).mean_auc()
+    if max_fpr is None:
+        return Sweep().finish(ordered).auc.item()
+    aims = AREAS_ONLY._replace(thorough=True, max_fpr=ClassificationOptions(max_fpr=max_fpr).max_fpr or 1.0)
+    totals = ranking.sizes() if weight is None else [runs[0]["weight"][:].sum() for runs in ranking]
+    return Sweep(aims=aims).expect(*np.array(totals)).finish(ordered).thorough()["pauc"].item()
+
+
+def average_precision(
+    labels: ArrayLike,
+    scores: ArrayLike,
+    *,
+    positive: Key | None = None,
+    weight: ArrayLike | None = None,
+    classes: Sequence[Key] | None = None,
+    average: Average = "macro",
+) -> Any:
+    """The mean precision at the positives' scores: a step sum, never a trapezoid. Options are as in `roc_auc`.
+
+    >>> average_precision([0, 1, 0, 1], [0.1, 0.2, 0.3, 0.0])
+    0.5
+    """
+    batches = array_batches(label=labels, score=scores, weight=weight)
+    if columns.is_vector(batches[0], "score"):
+        return _over_classes(batches, classes, positive, average, lambda sweep: sweep.ap)
+    return Sweep().finish(_binary(batches, positive)[2]).ap.item()
+
+
+def roc_curve(
+    labels: ArrayLike, scores: ArrayLike, *, positive: Key | None = None, weight: ArrayLike | None = None
+) -> RocCurve:
+    """The point (0, 0) at threshold ∞, then one for each distinct score, descending."""
+    points = roc_points(_curve(labels, scores, positive, weight))
+    return RocCurve(points["fpr"], points["tpr"], points["threshold"])
+
+
+def pr_curve(
+    labels: ArrayLike, scores: ArrayLike, *, positive: Key | None = None, weight: ArrayLike | None = None
+) -> PrCurve:
+    """As in scikit-learn: a point for each distinct score, ascending, then precision 1 at recall 0."""
+    points = pr_points(_curve(labels, scores, positive, weight))
+    return PrCurve(
+        np.append(points["precision"][::-1], 1), np.append(points["recall"][::-1], 0), points["threshold"][::-1]
+    )
+
+
+def confusion_matrix(
+    labels: ArrayLike, predictions: ArrayLike, *, classes: Sequence[Key] | None = None, weight: ArrayLike | None = None
+) -> Array:
+    """Rows are truth and columns prediction, in the order of `classes` or else of the sorted labels.
+
+    >>> confusion_matrix(["cat", "dog", "dog"], ["cat", "cat", "dog"]).tolist()
+    [[1, 0], [1, 1]]
+    """
+    batches = array_batches(label=labels, prediction=predictions, weight=weight)
+    declared = None if classes is None else RowReader(ClassificationOptions(classes=classes)).classes
+
+    def count(batch: Batch) -> tuple[list[str], list[str], Cells]:
+        truth, said = (label_columns.read_labels(batch, role) for role in ("label", "prediction"))
+        if declared:
+            for role in ("label", "prediction"):
+                label_columns.class_codes(batch, role, declared, closed=True)
+        cells = Cells.tally(None, truth.codes, said.codes, None if weight is None else checked_weights(batch))
+        return truth.keys.to_pylist(), said.keys.to_pylist(), cells
+
+    parts = list(_each(count, batches))
+    met = {name for truth, said, _ in parts for name in truth + said}.union(
+        declared.keys.to_pylist() if declared else ()
+    )
+    spelt = label_columns.as_number if len(set(map(label_columns.as_number, met))) <= 2 else label_columns.canonical
+    order = declared.keys if declared else unite([text_array(list(set(map(spelt, met))))], [None])[0]
+    place = {spelt(name): i for i, name in enumerate(order.to_pylist())}
+    matrix = np.zeros((len(place), len(place)), np.int64 if weight is None else np.float64)
+    for truth, said, cells in parts:
+        rows, cols = (np.array([place[spelt(name)] for name in names]) for names in (truth, said))
+        np.add.at(matrix, (rows[cells.truth], cols[cells.prediction]), cells.weight.astype(matrix.dtype))
+    return matrix
+
+
+def _threads(batches: list[Batch]) -> int:
+    return usable_cores() if len(batches) > 1 else 1
+
+
+def _each(function: Callable[[Batch], T], batches: list[Batch]) -> Iterator[T]:
+    return ordered_map(function, batches, _threads(batches))
+
+
+def _binary(batches: list[Batch], positive: Key | None) -> tuple[Ranking, int, Iterator[Stripe]]:
+    """The ranking of one score per row, the number of groups, and the ranking's stripes."""
+
+    def check(batch: Batch) -> Any:
+        rows = {"score": checked_scores(batch, "score")}
+        if "weight" in batch:
+            rows["weight"] = checked_weights(batch)
+        groups = label_columns.read_labels(batch, "group") if "group" in batch else None
+        return batch, label_columns.read_labels(batch, "label"), rows, groups
+
+    name = None if positive is None else label_columns.as_number(key_text(positive))
+    book, chunks = SliceBook() if "group" in batches[0] else None, []
+    seen: set[str] = set()
+    for batch, found, rows, groups in _each(check, batches):
+        if book is not None:
+            rows["group"] = groups.translate(book.add(groups.keys))
+        chunks.append((label_columns.positives(batch, "label", found, name, seen), rows))
+    ranking = rank(chunks, _threads(batches))
+    return ranking, 0 if book is None else len(book.keys), stripes(ranking, 1, list(chunks[0][1])[1:])
+
+
+def _curve(labels: ArrayLike, scores: ArrayLike, positive: Key | None, weight: ArrayLike | None) -> Curve:
+    ranking, _, ordered = _binary(array_batches(label=labels, score=scores, weight=weight), positive)
+    tracer = Tracer(ranking)
+    for stripe in ordered:
+        tracer.add(stripe)
+    return tracer.curve()
+
+
+def _over_classes(
+    batches: list[Batch],
+    classes: Sequence[Key] | None,
+    positive: Key | None,
+    average: Average,
+    pick: Callable[[Sweep], Floats],
+) -> Any:
+    if average not in ("macro", "weighted", "micro", None):
+        raise OptionError(f"average: {average!r} is not valid. Choose from macro, weighted, micro or None.")
+    if positive is not None:
+        raise OptionError("positive needs one score per row. Pass that class's column.")
+    reader, threads = RowReader(ClassificationOptions(classes=classes)), _threads(batches)
+    payload = ["weight"] * ("weight" in batches[0])
+
+    def lay_out(rows: Rows) -> tuple[Array, Array, Rows]:
+        owners = np.repeat(np.arange(len(rows["score"])), rows.get("truth_sizes", 1))
+        flags = one_vs_rest(rows["truth"], owners, rows["score"].shape[::-1])
+        return flags, by_class(rows["score"]), {name: rows[name] for name in payload}
+
+    def ranking(k: int) -> Ranking:
+        return rank([(flags[k], {"score": scores[k], **rest}) for flags, scores, rest in chunks], 1)
+
+    chunks = list(ordered_map(lay_out, filter(None, map(reader.read, batches)), threads))
+    every = range(len(reader.classes))
+    if average == "micro":
+        pooled = Ranking.union(ordered_map(ranking, every, threads))
+        return pick(Sweep().finish(stripes(pooled, threads, payload))).item()
+    sweeps = list(ordered_map(lambda k: Sweep().finish(stripes(ranking(k), 1, payload)), every, threads))
+    values = np.concatenate([pick(sweep) for sweep in sweeps])
+    weights = np.concatenate([sweep.positives for sweep in sweeps]) if average == "weighted" else np.ones(len(values))
+    return values if average is None else mean_over_classes(values[None], weights[None]).item()

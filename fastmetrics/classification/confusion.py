@@ -1,0 +1,71 @@
+"""Figures from confusion counts. Arrays have a row per slice, and where it matters a column per class."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fastmetrics.classification.sums import NONE, Sums
+from fastmetrics.core.arrays import Bools, Floats
+from fastmetrics.report.slices import ratio
+
+
+class Confusion(NamedTuple):
+    """Each class against the rest."""
+
+    tp: Floats
+    fp: Floats
+    fn: Floats
+    tn: Floats
+
+    @classmethod
+    def of(cls, sums: Sums, classes: int, *, single: bool) -> Self:
+        cells, total = sums.cells, sums.totals["weight"]
+
+        def by_class(codes: Floats, chosen: Bools) -> Floats:
+            chosen = chosen & (codes != NONE)
+            places = cells.slice[chosen] * classes + codes[chosen]
+            return np.bincount(places, cells.weight[chosen], len(total) * classes).reshape(len(total), classes) * 1.0
+
+        right = cells.truth == cells.prediction
+        tp, fp, fn = by_class(cells.truth, right), by_class(cells.prediction, ~right), by_class(cells.truth, ~right)
+        return cls(tp, fp, fn, tp[:, ::-1] if single and classes == 2 else np.maximum(total[:, None] - tp - fp - fn, 0))
+
+    @property
+    def support(self) -> Floats:
+        return np.asarray(self.tp + self.fn)
+
+    def of_class(self, code: int) -> Self:
+        return type(self)(*(counts[:, code] for counts in self))
+
+    def pooled(self) -> Self:
+        return type(self)(*(counts.sum(axis=1) for counts in self))
+
+    def retrieval(self, beta: float | None) -> dict[str, Floats]:
+        tp, fp, fn, _ = self
+        figures = {"precision": ratio(tp, tp + fp), "recall": ratio(tp, tp + fn), "f1": ratio(2 * tp, 2 * tp + fn + fp)}
+        if beta is not None:
+            figures["fbeta"] = ratio((1 + beta**2) * tp, (1 + beta**2) * tp + beta**2 * fn + fp)
+        return figures
+
+    def error_rates(self) -> dict[str, Floats]:
+        tp, fp, fn, tn = self
+        return {"specificity": ratio(tn, tn + fp), "fpr": ratio(fp, tn + fp), "fnr": ratio(fn, tp + fn)}
+
+    def agreement(self) -> dict[str, Floats]:
+        """Figures over all classes, for one label per row. Sums run over classes, with nothing large cancelling."""
+        tp, fp, fn, tn = self
+        total = self.support.sum(axis=1)
+        covariance = (tp * tn - fp * fn).sum(axis=1)
+        spreads = ((tp + fp) * (fn + tn)).sum(axis=1), ((tp + fn) * (fp + tn)).sum(axis=1)
+        recalls = ratio(tp, tp + fn)
+        return {
+            "accuracy": ratio(tp.sum(axis=1), total),
+            "balanced_accuracy": mean_over_classes(recalls, np.ones_like(recalls)),
+            "mcc": ratio(covariance, np.sqrt(spreads[0]) * np.sqrt(spreads[1])).clip(-1, 1),
+            "kappa": ratio(covariance, ((tp + fn) * (fn + tn)).sum(axis=1)),
+        }
+
+
+def mean_over_classes(values: Floats, weights: Floats) -> Floats:
+    """A weighted mean of the values that are defined."""
+    return ratio(np.nansum(values * weights, axis=1), np.where(np.isnan(values), 0, weights).sum(axis=1))

@@ -1,0 +1,145 @@
+"""Reading labels: one per row, or several."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastmetrics.core.arrays import Bools, Ints
+from fastmetrics.io import columns
+from fastmetrics.io.arrow import text_array, to_numpy, validity
+from fastmetrics.io.batch import Batch, listed
+from fastmetrics.io.categories import Categories, categories
+from fastmetrics.io.codebook import ABSENT, Codebook
+
+_AS_NUMBER = {"true": "1", "false": "0"}
+_SEVERAL = r"^\[.*\]$|^\d+([ ,;|]+\d+)+$"
+
+
+def canonical(label: str) -> str:
+    """True, TRUE and true are one label."""
+    return label.lower() if label.lower() in _AS_NUMBER else label
+
+
+def as_number(label: str) -> str:
+    """Among two labels, true is also 1 and false 0."""
+    return _AS_NUMBER.get(label.lower(), label)
+
+
+def read_labels(batch: Batch, role: str) -> Categories:
+    found = categories(batch, role)
+    if found.keys.null_count:
+        raise batch.error(
+            role, np.argmax(found.translate(~validity(found.keys))), f"is null or NaN. {columns.DROP_HINT}"
+        )
+    return found
+
+
+def is_binary(labels: set[str], positive: str | None) -> bool:
+    """Whether `labels`, given `as_number`, are the positive class and at most one other."""
+    others = labels - {positive or "1"}
+    return len(others) < 2 and (positive is not None or others <= {"0", "-1"})
+
+
+def positives(batch: Batch, role: str, found: Categories, positive: str | None, seen: set[str]) -> Bools:
+    """Which rows are of the `positive` class. The labels met are added to `seen`."""
+    names = [as_number(name) for name in found.keys.to_pylist()]
+    if not is_binary(seen.union(names), positive):
+        met = sorted(seen)
+        for row, name in sorted((found.first_row(code), name) for code, name in enumerate(names)):
+            met += [name] * (name not in met)
+            if not is_binary(set(met), positive):
+                raise batch.error(role, row, not_binary(met, names, positive))
+    seen.update(names)
+    return found.translate(np.array([name == (positive or "1") for name in names]))
+
+
+def not_binary(met: list[str], others: list[str], positive: str | None) -> str:
+    """Why the last label in `met` does not fit a binary task."""
+    if len(met) > 2:
+        return f"{met[-1]!r} is a third label, after {listed(met[:-1])}. Many classes need a vector of scores per row."
+    labels = listed(list(dict.fromkeys(met + others)))
+    if positive is None:
+        return f"cannot tell which of the labels {labels} is positive. Name it with the `positive` option."
+    return f"the labels are {labels}, but the positive class is {positive!r}. Check the `positive` option."
+
+
+def class_codes(batch: Batch, role: str, classes: Codebook, *, closed: bool, rows: Ints | None = None) -> Ints:
+    """Each label's code in `classes`, which grows unless it is `closed`. `rows` locates the items of lists."""
+    found = read_labels(batch if rows is None else batch.renumbered(rows), role)
+    keys = found.keys
+    if pc.match_substring_regex(keys, "(?i)^(true|false)$").true_count:
+        keys = text_array([canonical(name) for name in keys.to_pylist()])
+    codes = classes.find(keys)
+    if closed and len(classes) == 2 and (codes == ABSENT).any():
+        numbers = (text_array([as_number(name) for name in side.to_pylist()]) for side in (classes.keys, keys))
+        codes = Codebook(next(numbers)).find(next(numbers))
+    if (codes == ABSENT).any():
+        suspect = codes == ABSENT if closed else to_numpy(pc.match_substring_regex(keys, _SEVERAL))
+        for row in np.flatnonzero(found.translate(suspect))[:1] if suspect.any() else ():
+            name = keys[int(found.codes[row])].as_py()
+            problem = (
+                f"{name!r} looks like several labels. If it is, set `multilabel`; if not, list the `classes`."
+                if re.search(_SEVERAL, name)
+                else f"{name!r} is not among the classes {listed(classes.keys.to_pylist())}. Name them with `classes`."
+            )
+            raise batch.error(role, row if rows is None else rows[row], problem)
+        codes = classes.add(keys)
+    return found.translate(codes)
+
+
+class LabelSets(NamedTuple):
+    sizes: Ints  # labels in each row
+    codes: Ints  # all rows' classes, end to end
+
+
+def how_several(batch: Batch, role: str) -> str | None:
+    """How a column holds several labels per row: "indicator", "sets" or "either"; None if it holds one."""
+    values = batch.columns[role]
+    if isinstance(values, list) or (isinstance(values, np.ndarray) and values.ndim == 2 and values.shape[1] > 1):
+        return "indicator" if isinstance(values, list) or values.dtype.kind in "biuf" else "sets"
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return None
+    array = values if isinstance(values, pa.DictionaryArray) else columns.as_arrow(batch, role, values)
+    if not columns.is_list(array.type):
+        return None
+    items, sizes = array.flatten(), to_numpy(pc.list_value_length(array).drop_null())
+    if pa.types.is_boolean(items.type):
+        return "indicator"
+    if not columns.is_numeric(items) or len(set(sizes.tolist())) > 1 or not np.isin(to_numpy(items), (0, 1)).all():
+        return "sets"
+    return "indicator" if sizes.max(initial=0) > 2 else "either"  # a set has no 0 or 1 twice
+
+
+def indicator(batch: Batch, role: str) -> Bools:
+    matrix = columns.vectors(batch, role)
+    for row, place in np.argwhere((matrix != 0) & (matrix != 1))[:1]:
+        problem = f"holds {matrix[row, place]:g}, but an indicator vector is all 0 or 1."
+        raise batch.error(role, row, f"{problem} For lists of labels, set multilabel='sets'.")
+    return np.asarray(matrix == 1)
+
+
+def label_sets(batch: Batch, role: str, classes: Codebook, *, closed: bool) -> LabelSets:
+    """Lists of labels, or text such as "3 17" or "cat, dog". A null or empty cell is the empty set."""
+    values = batch.columns[role]
+    if isinstance(values, np.ndarray) and values.ndim == 2:
+        sizes, items = np.full(len(values), values.shape[1]), values.reshape(-1)
+        rows = np.repeat(np.arange(len(values)), sizes)
+    else:
+        lists = columns.as_arrow(batch, role, values)
+        if text := not columns.is_list(lists.type):
+            cells = columns.keys(batch, role)
+            numeric = pc.match_substring_regex(cells, r"^[\[\]\d\s,;|]*$")
+            lists = pc.split_pattern_regex(pc.if_else(numeric, pc.replace_substring(cells, " ", ","), cells), "[,;|]")
+        sizes = np.where(validity(lists), to_numpy(pc.list_value_length(lists)), 0)
+        items, rows = lists.flatten(), np.repeat(np.arange(len(lists)), sizes)
+        if text:
+            items = pc.utf8_trim(items, "[]'\" \t")
+            kept = pc.invert(pc.match_like(items, ""))
+            items, rows = items.filter(kept), rows[to_numpy(kept)]
+    sizes = np.bincount(rows, minlength=len(batch))
+    if not len(rows):
+        return LabelSets(sizes, np.empty(0, np.int32))
+    return LabelSets(sizes, class_codes(batch.with_column(role, items), role, classes, closed=closed, rows=rows))

@@ -1,0 +1,92 @@
+"""Figures that need the scores in order."""
+
+import math
+from collections.abc import Mapping
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmetrics.classification.confusion import Confusion
+from fastmetrics.classification.options import ClassificationOptions
+from fastmetrics.classification.sums import OVERALL
+from fastmetrics.core.arrays import Floats
+from fastmetrics.ranking.curve import Curve, Tracer
+from fastmetrics.ranking.paired import compare
+from fastmetrics.ranking.runs import Ranking, stripes
+from fastmetrics.ranking.sweep import AREAS_ONLY, Sweep
+from fastmetrics.ranking.sweep_kernels import Aims
+from fastmetrics.report.report import spell
+
+
+class Ranked(NamedTuple):
+    figures: dict[str, dict[str, Floats]]  # by view and name, with a value for each slice
+    curve: Curve | None
+    groups: Sweep | None
+
+
+def measure(
+    ranking: Ranking,
+    views: Mapping[str, Confusion],
+    options: ClassificationOptions,
+    *,
+    threads: int,
+    thorough: bool = False,
+    curve_points: int = 0,
+    groups: int = 0,
+) -> Ranked:
+    """One pass over `ranking`. Each view gives its slices' confusion counts for the ranking's class."""
+    aims = AREAS_ONLY
+    if thorough:
+        aims = Aims(
+            True, options.max_fpr or 0.0, np.array(options.at_precision, float), np.array(options.at_fpr, float)
+        )
+    sweeps = {
+        view: Sweep(len(counts.tp), None if view == OVERALL else view, aims).expect(
+            counts.support, counts.fp + counts.tn
+        )
+        for view, counts in views.items()
+    }
+    tracer = Tracer(ranking, curve_points) if curve_points else None
+    by_group = Sweep(groups, "group") if groups else None
+    payload = [view for view in views if view != OVERALL] + ["weight"] * bool(options.weight) + ["group"] * bool(groups)
+    for stripe in stripes(ranking, threads, payload):
+        for consumer in filter(None, (*sweeps.values(), tracer, by_group)):
+            consumer.add(stripe)
+    figures = {view: _figures(sweep.finish(), thorough, options) for view, sweep in sweeps.items()}
+    return Ranked(figures, tracer.curve() if tracer else None, by_group and by_group.finish())
+
+
+def _figures(sweep: Sweep, thorough: bool, options: ClassificationOptions) -> dict[str, Floats]:
+    figures = {"auc": sweep.auc, "ap": sweep.ap}
+    if not thorough:
+        return figures
+    figures |= sweep.thorough()
+    if not options.weight:
+        variance = sweep.auc_variance()
+        margin = _critical(options.confidence) * np.sqrt(variance)
+        figures |= {"auc_low": (sweep.auc - margin).clip(0), "auc_high": (sweep.auc + margin).clip(max=1)}
+        figures |= {"auc_variance": variance}
+    aims = [("recall", f"precision={spell(aim)}") for aim in options.at_precision]
+    aims += [("tpr", f"fpr={spell(aim)}") for aim in options.at_fpr]
+    for index, (name, point) in enumerate(aims):
+        figures[f"{name}@{point}"], figures[f"threshold@{point}"] = sweep.reached(index)
+    return figures
+
+
+def paired_test(ranking: Ranking, auc: float, options: ClassificationOptions) -> dict[str, float]:
+    difference, variance = compare(ranking, "versus", options) if all(ranking.sizes()) else (math.nan, math.nan)
+    margin = _critical(options.confidence) * math.sqrt(variance)
+    z = difference / math.sqrt(variance) if variance else math.nan
+    return {
+        "auc_versus": auc - difference,
+        "auc_difference": difference,
+        "auc_difference_low": difference - margin,
+        "auc_difference_high": difference + margin,
+        "delong_z": z,
+        "delong_p": math.erfc(abs(z) / math.sqrt(2)),
+    }
+
+
+def _critical(confidence: float) -> float:
+    return NormalDist().inv_cdf((1 + confidence) / 2)

@@ -1,0 +1,42 @@
+"""Kernels over rows of class scores."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmetrics.core.arrays import Array, Floats, Ints
+from fastmetrics.core.kernel import kernel, reordering_helper
+
+
+class RowFacts(NamedTuple):
+    ahead: Ints  # classes that come before the true one: higher scores, and equal ones further left
+    total: Floats
+    error: Floats  # the squared distance from the true class's unit vector
+
+
+@reordering_helper
+def _facts(row: Array, truth: int) -> tuple[int, float, float]:
+    own = row[truth]
+    ahead, total, error = 0, 0.0, 0.0
+    for k in range(len(row)):
+        ahead += (row[k] > own) | ((row[k] == own) & (k < truth))
+        total += np.float64(row[k])
+        error += (np.float64(row[k]) - (k == truth)) ** 2
+    return ahead, total, error
+
+
+@kernel
+def describe_rows(scores: Array, truth: Ints, facts: RowFacts) -> None:
+    for i in range(len(scores)):
+        facts.ahead[i], facts.total[i], facts.error[i] = _facts(scores[i], truth[i])
+
+
+@kernel
+def transpose(matrix: Array, out: Array) -> None:
+    """In bands of rows that stay in the cache, which NumPy does not do."""
+    for start in range(0, len(matrix), 64):
+        band = matrix[start : start + 64]
+        for k in range(matrix.shape[1]):
+            column = out[k, start : start + 64]
+            for i in range(len(band)):
+                column[i] = band[i, k]

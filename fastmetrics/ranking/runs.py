@@ -1,0 +1,119 @@
+"""Sorted runs of positive and negative rows, and one pass over them from the highest score down."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from fastmetrics.core.arrays import Array, Bools
+from fastmetrics.core.threads import ordered_map, run_all
+from fastmetrics.io.spill import Sliceable
+from fastmetrics.ranking.order import sort_in_place, split, stable_order
+
+Rows: TypeAlias = dict[str, Array]
+"""A "score" column (float32, float64 or int64), and any payload such as "weight"."""
+
+Run: TypeAlias = Mapping[str, Sliceable]
+"""Rows by ascending score."""
+
+STRIPE_ROWS = 1 << 20
+
+
+class Ranking(NamedTuple):
+    positives: list[Run]
+    negatives: list[Run]
+
+    @classmethod
+    def union(cls, rankings: Iterable[Self]) -> Self:
+        united = cls([], [])
+        for ranking in rankings:
+            united.positives.extend(ranking.positives)
+            united.negatives.extend(ranking.negatives)
+        return united
+
+    def sizes(self) -> list[int]:
+        return [sum([len(run["score"]) for run in runs]) for runs in self]
+
+
+class Stripe(NamedTuple):
+    """The rows in one range of scores, each side ascending. A tie may continue in the next stripe."""
+
+    positives: Rows
+    negatives: Rows
+
+
+def rank(chunks: Sequence[tuple[Bools, Rows]], threads: int) -> Ranking:
+    """Sort chunks of rows, each with its flags of the positives, into one run per side."""
+    counts = [int(np.count_nonzero(flags)) for flags, _ in chunks]
+    boundary, total = sum(counts), sum([len(flags) for flags, _ in chunks])
+    out = {name: np.empty(total, np.result_type(*[rows[name] for _, rows in chunks])) for name in chunks[0][1]}
+    jobs, positive, negative = [], 0, boundary
+    for (flags, rows), count in zip(chunks, counts, strict=True):
+        jobs += [(flags, rows[name], out[name], positive, negative) for name in out]
+        positive, negative = positive + count, negative + len(flags) - count
+    run_all(lambda job: split(*job), jobs, threads if total > STRIPE_ROWS // 8 else 1)
+    sides = [{name: column[part] for name, column in out.items()} for part in (slice(boundary), slice(boundary, None))]
+    if len(out) == 1:
+        sort_in_place([side["score"] for side in sides], threads)
+    else:
+        shares = [(side, max(round(threads * len(side["score"]) / max(total, 1)), 1)) for side in sides]
+        sides = list(ordered_map(lambda job: _sorted(*job), shares, threads if total > STRIPE_ROWS // 8 else 1))
+    return Ranking([sides[0]], [sides[1]])
+
+
+def _sorted(rows: Rows, threads: int = 1) -> Rows:
+    if len(rows) == 1:
+        rows["score"].sort()
+        return rows
+    order = stable_order(rows["score"], threads)
+    return dict(zip(rows, ordered_map(lambda column: column.take(order), rows.values(), threads), strict=True))
+
+
+def stripes(ranking: Ranking, threads: int = 1, payload: Sequence[str] = ()) -> Iterator[Stripe]:
+    """All rows, from the highest scores down, with the `payload` columns."""
+    runs = ranking.positives + ranking.negatives
+    kinds = {name: np.result_type(*[run[name].dtype for run in runs]) for name in ("score", *payload)}
+    if len(ranking.positives) == 1 == len(ranking.negatives):
+        threads = 1  # nothing needs sorting again
+
+    def gathered(pieces: list[Rows]) -> Rows:
+        if len(pieces) == 1:
+            return {name: pieces[0][name].astype(kind, copy=False) for name, kind in kinds.items()}
+        # Sorting a stripe anew in vector registers beats a many-way merge.
+        return _sorted(
+            {
+                name: np.concatenate([p[name] for p in pieces] or [np.empty(0, kind)], dtype=kind)
+                for name, kind in kinds.items()
+            }
+        )
+
+    return ordered_map(lambda sides: Stripe(gathered(sides[0]), gathered(sides[1])), _pieces(ranking, kinds), threads)
+
+
+def _pieces(ranking: Ranking, kinds: Mapping[str, np.dtype]) -> Iterator[tuple[list[Rows], list[Rows]]]:
+    """Each stripe's share of each run."""
+    runs = ranking.positives + ranking.negatives
+    stops = [len(run["score"]) for run in runs]
+    step = max(STRIPE_ROWS // len(runs), 1024)
+    while any(stops):
+        # Every row above the highest of the rows that lie one step ahead is within a step.
+        ahead = [
+            run["score"][stop - step : stop - step + 1][0] for run, stop in zip(runs, stops, strict=True) if stop > step
+        ]
+        bound = np.array(ahead, kinds["score"]).max() if ahead else None
+        sides: tuple[list[Rows], list[Rows]] = [], []
+        for i in itertools.compress(range(len(runs)), stops):
+            start = max(stops[i] - step, 0)
+            if bound is not None:
+                start += int(runs[i]["score"][start : stops[i]].astype(bound.dtype, copy=False).searchsorted(bound))
+            if start < stops[i]:
+                piece = {name: _held(runs[i][name], start, stops[i]) for name in kinds}
+                sides[i >= len(ranking.positives)].append(piece)
+                stops[i] = start
+        yield sides
+
+
+def _held(column: Sliceable, start: int, stop: int) -> Array:
+    """A range of a column. One from disk is copied, as each open map holds a file descriptor."""
+    return column[start:stop] if isinstance(column, np.ndarray) else np.array(column[start:stop])
