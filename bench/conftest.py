@@ -11,9 +11,9 @@ ROWS = []
 
 
 def best_time(function):
-    """The result and the best time of as many calls as fit in five seconds."""
+    """The result and the best time of as many calls as fit in a second or two."""
     times, result = [], None
-    while sum(times) < 5 and len(times) < 200:
+    while sum(times) < 1.5 and len(times) < 2000:
         started = time.perf_counter()
         result = function()
         times.append(time.perf_counter() - started)
@@ -29,7 +29,7 @@ def race(benchmark, request):
         started = time.perf_counter()
         ours()
         once = time.perf_counter() - started
-        expected = benchmark.pedantic(ours, rounds=min(max(int(3 / once), 2), 200))
+        expected = benchmark.pedantic(ours, rounds=min(max(int(1 / once), 2), 2000))
         seconds = {}
         for name, peer in peers.items():
             result, seconds[name] = best_time(peer)

@@ -92,10 +92,13 @@ def test_auc_over_100000_groups(race):
     frame = frame.with_columns(user=users)
 
     def peer():
-        each = frame.group_by("user").agg(auc=pds.query_roc_auc("label", "score"), rows=pl.len())
+        """By rank sums, which is many times faster than polars-ds's AUC inside `group_by`."""
+        positives, rank_sum = pl.col("label").sum(), pl.col("score").rank().filter("label").sum()
+        auc = (rank_sum - positives * (positives + 1) / 2) / (positives * (pl.len() - positives))
+        each = frame.group_by("user").agg(auc=auc, rows=pl.len())
         return np.average(each["auc"], weights=each["rows"])
 
-    race(lambda: fm.roc_auc(labels, scores, group=users), **{"polars-ds": peer})
+    race(lambda: fm.roc_auc(labels, scores, group=users), polars=peer)
 
 
 def test_one_vs_rest_auc_of_100_classes(race):

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmetrics.classification import labels as label_columns
-from fastmetrics.classification.confusion import mean_over_classes
+from fastmetrics.classification.confusion import defined_mean
 from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.classification.reader import RowReader
 from fastmetrics.classification.report import pr_points, roc_points
 from fastmetrics.classification.sums import Cells, by_class, one_vs_rest
-from fastmetrics.core.arrays import Array, Floats
+from fastmetrics.core.arrays import Array, Bools, Floats
 from fastmetrics.core.errors import OptionError
 from fastmetrics.core.machine import usable_cores
 from fastmetrics.core.options import Key, key_text
@@ -22,9 +22,11 @@ from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.memory import array_batches
 from fastmetrics.ranking.curve import Curve, Tracer
+from fastmetrics.ranking.groups import group_aucs
 from fastmetrics.ranking.runs import Ranking, Rows, Stripe, rank, stripes
 from fastmetrics.ranking.scores import checked_scores, checked_weights
 from fastmetrics.ranking.sweep import AREAS_ONLY, Sweep
+from fastmetrics.ranking.ties import collapse_ties
 from fastmetrics.report.slices import SliceBook, unite
 
 Average = Literal["macro", "weighted", "micro"] | None
@@ -62,20 +64,21 @@ def roc_auc(
     >>> roc_auc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
     0.75
     """
-    batches = array_batches(label=labels, score=scores, weight=weight, group=group)
+    # Every batch looks up its own groups, so with groups a few long batches do less work.
+    batches = array_batches(1 if group is None else 16, label=labels, score=scores, weight=weight, group=group)
     if columns.is_vector(batches[0], "score"):
         if group is not None or max_fpr is not None:
             raise OptionError("group and max_fpr need one score per row. Pass the positive class's column.")
         return _over_classes(batches, classes, positive, average, lambda sweep: sweep.auc)
-    ranking, groups, ordered = _binary(batches, positive)
     if group is not None:
         if max_fpr is not None:
             raise OptionError("max_fpr does not combine with group. Leave one out.")
-        return Sweep(groups, "group").finish(ordered).mean_auc()
+        return _group_auc(batches, positive)
+    ranking, ordered = _ranked(batches, positive)
     if max_fpr is None:
         return Sweep().finish(ordered).auc.item()
     aims = AREAS_ONLY._replace(thorough=True, max_fpr=ClassificationOptions(max_fpr=max_fpr).max_fpr or 1.0)
-    totals = ranking.sizes() if weight is None else [runs[0]["weight"][:].sum() for runs in ranking]
+    totals = [run["weight"][:].sum() if "weight" in run else len(run["score"]) for [run] in ranking]
     return Sweep(aims=aims).expect(*np.array(totals)).finish(ordered).thorough()["pauc"].item()
 
 
@@ -96,7 +99,7 @@ def average_precision(
     batches = array_batches(label=labels, score=scores, weight=weight)
     if columns.is_vector(batches[0], "score"):
         return _over_classes(batches, classes, positive, average, lambda sweep: sweep.ap)
-    return Sweep().finish(_binary(batches, positive)[2]).ap.item()
+    return Sweep().finish(_ranked(batches, positive)[1]).ap.item()
 
 
 def roc_curve(
@@ -158,29 +161,52 @@ def _each(function: Callable[[Batch], T], batches: list[Batch]) -> Iterator[T]:
     return ordered_map(function, batches, _threads(batches))
 
 
-def _binary(batches: list[Batch], positive: Key | None) -> tuple[Ranking, int, Iterator[Stripe]]:
-    """The ranking of one score per row, the number of groups, and the ranking's stripes."""
+def _ranked(batches: list[Batch], positive: Key | None) -> tuple[Ranking, Iterator[Stripe]]:
+    chunks = _chunks(batches, positive, None)
+    ranking = rank(chunks, _threads(batches))
+    return ranking, stripes(ranking, 1, ["weight"] * ("weight" in chunks[0][1]))
+
+
+def _group_auc(batches: list[Batch], positive: Key | None) -> float:
+    book, threads = SliceBook(), _threads(batches)
+    chunks = _chunks(batches, positive, book)
+    if "weight" not in batches[0]:
+        return float(defined_mean(*group_aucs(chunks, len(book.keys), threads)))
+    sweep = Sweep(len(book.keys), "group").finish(stripes(rank(chunks, threads), 1, ["weight", "group"]))
+    return float(defined_mean(sweep.auc, sweep.positives + sweep.negatives))
+
+
+def _chunks(batches: list[Batch], positive: Key | None, book: SliceBook | None) -> list[tuple[Bools, Rows]]:
+    """Checked rows of one score each, with the flags of the positives. Groups are coded by `book`."""
 
     def check(batch: Batch) -> Any:
         rows = {"score": checked_scores(batch, "score")}
         if "weight" in batch:
             rows["weight"] = checked_weights(batch)
         groups = label_columns.read_labels(batch, "group") if "group" in batch else None
-        return batch, label_columns.read_labels(batch, "label"), rows, groups
+        found = label_columns.read_labels(batch, "label")
+        plain = len(batches) > 1 and len(batch.columns) == 2 and found.codes.dtype == bool
+        return batch, found, rows, groups, collapse_ties(found.codes, rows["score"]) if plain else None
 
     name = None if positive is None else label_columns.as_number(key_text(positive))
-    book, chunks = SliceBook() if "group" in batches[0] else None, []
+    chunks = []
     seen: set[str] = set()
-    for batch, found, rows, groups in _each(check, batches):
+    checked = list(_each(check, batches))
+    # The last batch may be too short to be worth collapsing.
+    collapse = len(checked) > 1 and all(tied for *_, tied in checked[:-1])
+    for batch, found, rows, groups, tied in checked:
         if book is not None:
             rows["group"] = groups.translate(book.add(groups.keys))
-        chunks.append((label_columns.positives(batch, "label", found, name, seen), rows))
-    ranking = rank(chunks, _threads(batches))
-    return ranking, 0 if book is None else len(book.keys), stripes(ranking, 1, list(chunks[0][1])[1:])
+        sides = label_columns.positive_keys(batch, "label", found, name, seen)
+        if collapse:
+            codes, rows = tied or (found.codes, rows | {"weight": np.ones(len(batch))})
+            found = found._replace(codes=codes)
+        chunks.append((found.translate(sides), rows))
+    return chunks
 
 
 def _curve(labels: ArrayLike, scores: ArrayLike, positive: Key | None, weight: ArrayLike | None) -> Curve:
-    ranking, _, ordered = _binary(array_batches(label=labels, score=scores, weight=weight), positive)
+    ranking, ordered = _ranked(array_batches(label=labels, score=scores, weight=weight), positive)
     tracer = Tracer(ranking)
     for stripe in ordered:
         tracer.add(stripe)
@@ -217,4 +243,4 @@ def _over_classes(
     sweeps = list(ordered_map(lambda k: Sweep().finish(stripes(ranking(k), 1, payload)), every, threads))
     values = np.concatenate([pick(sweep) for sweep in sweeps])
     weights = np.concatenate([sweep.positives for sweep in sweeps]) if average == "weighted" else np.ones(len(values))
-    return values if average is None else mean_over_classes(values[None], weights[None]).item()
+    return values if average is None else defined_mean(values, weights).item()

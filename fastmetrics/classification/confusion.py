@@ -60,12 +60,12 @@ class Confusion(NamedTuple):
         recalls = ratio(tp, tp + fn)
         return {
             "accuracy": ratio(tp.sum(axis=1), total),
-            "balanced_accuracy": mean_over_classes(recalls, np.ones_like(recalls)),
+            "balanced_accuracy": defined_mean(recalls, np.ones_like(recalls)),
             "mcc": ratio(covariance, np.sqrt(spreads[0]) * np.sqrt(spreads[1])).clip(-1, 1),
             "kappa": ratio(covariance, ((tp + fn) * (fn + tn)).sum(axis=1)),
         }
 
 
-def mean_over_classes(values: Floats, weights: Floats) -> Floats:
+def defined_mean(values: Floats, weights: Floats) -> Floats:
     """A weighted mean of the values that are defined."""
-    return ratio(np.nansum(values * weights, axis=1), np.where(np.isnan(values), 0, weights).sum(axis=1))
+    return ratio(np.nansum(values * weights, axis=-1), np.where(np.isnan(values), 0, weights).sum(axis=-1))

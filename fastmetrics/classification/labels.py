@@ -43,8 +43,8 @@ def is_binary(labels: set[str], positive: str | None) -> bool:
     return len(others) < 2 and (positive is not None or others <= {"0", "-1"})
 
 
-def positives(batch: Batch, role: str, found: Categories, positive: str | None, seen: set[str]) -> Bools:
-    """Which rows are of the `positive` class. The labels met are added to `seen`."""
+def positive_keys(batch: Batch, role: str, found: Categories, positive: str | None, seen: set[str]) -> Bools:
+    """Which of the keys in `found` are the `positive` class. The labels met are added to `seen`."""
     names = [as_number(name) for name in found.keys.to_pylist()]
     if not is_binary(seen.union(names), positive):
         met = sorted(seen)
@@ -53,7 +53,7 @@ def positives(batch: Batch, role: str, found: Categories, positive: str | None, 
             if not is_binary(set(met), positive):
                 raise batch.error(role, row, not_binary(met, names, positive))
     seen.update(names)
-    return found.translate(np.array([name == (positive or "1") for name in names]))
+    return np.array([name == (positive or "1") for name in names])
 
 
 def not_binary(met: list[str], others: list[str], positive: str | None) -> str:

@@ -92,7 +92,9 @@ class RowReader:
         for role, name in [("label", "truth"), ("prediction", "prediction")][: 1 if layout.width else 2]:
             if layout.kind == "binary":
                 found = labels.read_labels(batch, role)
-                rows[name] = labels.positives(batch, role, found, self.positive, self.binary_labels)
+                rows[name] = found.translate(
+                    labels.positive_keys(batch, role, found, self.positive, self.binary_labels)
+                )
             elif layout.kind == "multi-class":
                 rows[name] = labels.class_codes(batch, role, self.classes, closed=self._closed)
             else:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastmetrics.classification import ranked
-from fastmetrics.classification.confusion import Confusion, mean_over_classes
+from fastmetrics.classification.confusion import Confusion, defined_mean
 from fastmetrics.classification.findings import Combined
 from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.classification.sums import OVERALL
@@ -74,7 +74,7 @@ class Reporter:
         if options.versus:
             metrics |= ranked.paired_test(data.rankings[0], metrics["auc"], options)
         if options.group and (groups := self._ranked[1].groups):
-            metrics["group_auc"] = groups.mean_auc()
+            metrics["group_auc"] = float(defined_mean(groups.auc, groups.positives + groups.negatives))
             present = groups.positives + groups.negatives > 0
             counts |= {"groups": int(present.sum()), "groups_skipped": int(np.isnan(groups.auc[present]).sum())}
         return Report(
@@ -110,9 +110,9 @@ class Reporter:
             for name, values in self._per_class(view).items():
                 if options.zero_division == "zero" and name not in ("auc", "ap") and not self._undecided:
                     values = np.nan_to_num(values)
-                figures[f"{name}_macro"] = mean_over_classes(values, np.ones_like(values))
+                figures[f"{name}_macro"] = defined_mean(values, np.ones_like(values))
                 figures[f"{name}_micro"] = micro[name]
-                figures[f"{name}_weighted"] = mean_over_classes(values, counts.support)
+                figures[f"{name}_weighted"] = defined_mean(values, counts.support)
         if self._single and data.layout.width:
             probable = not self._flags & {"outside_unit", "not_normalised"}
             for name in ("log_loss", "brier"):

@@ -27,6 +27,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they go without reference counts, which cost an atomic operation per slice.
 _POLICY = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_ARRAY = np.ndarray
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
@@ -39,12 +40,11 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def call(*args: Any) -> R:
-        key = _kinds(args)
-        if key not in compiled:
+        key = tuple(_kinds(args, []))
+        if (entry := compiled.get(key)) is None:
             with global_compiler_lock:
-                if key not in compiled:
-                    compiled[key] = _compile(function, tuple(map(_numba_type, args)))
-        return compiled[key](*args)
+                entry = compiled[key] = compiled.get(key) or _compile(function, tuple(map(_numba_type, args)))
+        return entry(*args)
 
     return cast(Callable[P, R], call)
 
@@ -76,19 +76,18 @@ def cpu_features() -> frozenset[str]:
     return frozenset(name[1:] for name in features.split(",") if name.startswith("+"))
 
 
-def _kinds(args: tuple[Any, ...]) -> Hashable:
-    """A cheap stand-in for the signature of `args`."""
-    kinds: list[object] = []
+def _kinds(args: tuple[Any, ...], kinds: list[object]) -> list[object]:
+    """Add to `kinds` a cheap stand-in for the signature of `args`."""
     for value in args:
-        if isinstance(value, np.ndarray):
+        if isinstance(value, _ARRAY):
             if not value.flags.c_contiguous:
                 raise TypeError("kernels take contiguous arrays")
-            kinds.append((value.dtype, value.ndim))
-        elif isinstance(value, tuple):
-            kinds.append((type(value), _kinds(value)))
+            kinds += value.dtype, value.ndim
         else:
-            kinds.append(value if isinstance(value, str) else type(value))
-    return tuple(kinds)
+            kinds.append(value if type(value) is str else type(value))
+            if isinstance(value, tuple):
+                _kinds(value, kinds)
+    return kinds
 
 
 def _numba_type(value: Any) -> Any:

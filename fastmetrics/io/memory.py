@@ -69,10 +69,11 @@ def read_arrays(arrays: Mapping[str, Values], found: Mapping[str, list[str]], or
 
 
 def _common_length(arrays: Mapping[str, Values], origin: str) -> int:
+    lengths = {}
     for name, array in arrays.items():
         if getattr(array, "ndim", 1) == 0:
             raise InputError(f"{origin}: {name!r} is a single value. Give an array with one item per row.")
-    lengths = {name: len(array) for name, array in arrays.items()}
+        lengths[name] = len(array)
     if len(set(lengths.values())) > 1:
         described = ", ".join(f"{name!r} has {rows:,}" for name, rows in lengths.items())
         raise InputError(f"{origin}: columns must have equal lengths, but {described} rows.")
@@ -99,7 +100,7 @@ def read_stream(table: Any, request: Request, origin: str) -> Pieces:
     return read_batches(reader, request.require(reader.schema.names, origin), rows)
 
 
-def array_batches(**given: Any) -> list[Batch]:
+def array_batches(stretch: int = 1, **given: Any) -> list[Batch]:
     """The arguments of an array function, by role, cut to a size that stays in the cache. None is left out."""
     arrays = {role: as_values(array) for role, array in given.items() if array is not None}
     request, rows = _plain_request(tuple(arrays)), _common_length(arrays, "arrays")
@@ -107,7 +108,7 @@ def array_batches(**given: Any) -> list[Batch]:
         raise InputError("The arrays are empty. Check the input.")
     if rows <= 4096:
         return [Batch(arrays, request, "arrays", 0)]
-    step = min(rows_per_batch(sum(array.nbytes for array in arrays.values()), rows), 1 << 18)
+    step = min(rows_per_batch(sum(array.nbytes for array in arrays.values()), rows), 1 << 18) * stretch
     parts = (
         (start, {role: array[start : start + step] for role, array in arrays.items()}) for start in range(0, rows, step)
     )

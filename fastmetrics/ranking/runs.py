@@ -45,6 +45,12 @@ class Stripe(NamedTuple):
 
 def rank(chunks: Sequence[tuple[Bools, Rows]], threads: int) -> Ranking:
     """Sort chunks of rows, each with its flags of the positives, into one run per side."""
+    if len(chunks) == 1 == len(chunks[0][1]) and len(chunks[0][0]) <= 4096:  # here the calls cost more than the work
+        [(flags, rows)] = chunks
+        positives, negatives = rows["score"].compress(flags), rows["score"].compress(~flags)
+        positives.sort()
+        negatives.sort()
+        return Ranking([{"score": positives}], [{"score": negatives}])
     counts = [int(np.count_nonzero(flags)) for flags, _ in chunks]
     boundary, total = sum(counts), sum([len(flags) for flags, _ in chunks])
     out = {name: np.empty(total, np.result_type(*[rows[name] for _, rows in chunks])) for name in chunks[0][1]}
@@ -73,9 +79,12 @@ def _sorted(rows: Rows, threads: int = 1) -> Rows:
 def stripes(ranking: Ranking, threads: int = 1, payload: Sequence[str] = ()) -> Iterator[Stripe]:
     """All rows, from the highest scores down, with the `payload` columns."""
     runs = ranking.positives + ranking.negatives
-    kinds = {name: np.result_type(*[run[name].dtype for run in runs]) for name in ("score", *payload)}
+    names = "score", *payload
     if len(ranking.positives) == 1 == len(ranking.negatives):
+        if 0 < len(runs[0]["score"]) + len(runs[1]["score"]) <= STRIPE_ROWS:
+            return iter([Stripe(*[{name: run[name][:] for name in names} for run in runs])])
         threads = 1  # nothing needs sorting again
+    kinds = {name: np.result_type(*[run[name].dtype for run in runs]) for name in names}
 
     def gathered(pieces: list[Rows]) -> Rows:
         if len(pieces) == 1:

@@ -62,11 +62,6 @@ class Sweep:
     def negatives(self) -> Floats:
         return self._sums["fp_above"]
 
-    def mean_auc(self) -> float:
-        """The groups' AUCs, weighted by their rows. Groups with one class are left out."""
-        weights = np.where(np.isnan(self.auc), 0, self.positives + self.negatives)
-        return float(np.nansum(self.auc * weights) / weights.sum()) if weights.any() else np.nan
-
     @np.errstate(invalid="ignore", divide="ignore")
     def thorough(self) -> dict[str, Floats]:
         sums, p, n, limit = self._sums, self.positives, self.negatives, self._aims.max_fpr

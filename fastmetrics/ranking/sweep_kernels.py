@@ -7,11 +7,10 @@ so a stretch of negatives can be passed in one step.
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, types
 
 from fastmetrics.core.arrays import Array, Floats, Ints
-from fastmetrics.core.kernel import helper, intrinsic, kernel
+from fastmetrics.core.intrinsics import address, fused, prefetch
+from fastmetrics.core.kernel import helper, kernel
 
 # A field and its `_low` twin make one 106-bit sum, which is exact for counts.
 TALLY = np.dtype(
@@ -46,17 +45,6 @@ class Tallies(NamedTuple):
     reached: Floats  # (groups, precisions + fprs, 2): true positives and threshold at each aim
 
 
-@intrinsic
-def _fused(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """a·b + c, rounded once."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 3)
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.fma.f64"), args)
-
-    return types.float64(types.float64, types.float64, types.float64), generate
-
-
 @helper
 def _add(high: float, low: float, value: float) -> tuple[float, float]:
     total = high + value
@@ -74,7 +62,7 @@ def _close(t: Any, score: float, aims: Aims, reached: Floats) -> None:
         return
     outranking, precision = fp_above + fp, tp / (tp + fp)
     pairs = hits * outranking
-    t.misordered, t.misordered_low = _add(t.misordered, t.misordered_low + _fused(hits, outranking, -pairs), pairs)
+    t.misordered, t.misordered_low = _add(t.misordered, t.misordered_low + fused(hits, outranking, -pairs), pairs)
     t.precision, t.precision_low = _add(t.precision, t.precision_low, hits * precision)
     if not aims.thorough:
         return
@@ -156,7 +144,12 @@ class Side(NamedTuple):
 @helper
 def _take_row(side: Side, i: int, aims: Aims, tallies: Tallies) -> tuple[int, float]:
     """Open the block of row `i`. Returns its group and weight."""
-    group = side.group[i] if len(side.group) else 0
+    group = 0
+    if len(side.group):
+        group, later = side.group[i], side.group[max(i - 8, 0)]
+        prefetch(address(tallies.score, later))
+        prefetch(address(tallies.sums, later))
+        prefetch(address(tallies.sums, later) + 72)
     if side.score[i] != tallies.score[group]:
         _close(tallies.sums[group], tallies.score[group], aims, tallies.reached[group])
         tallies.score[group] = side.score[i]
@@ -187,6 +180,6 @@ def finish(aims: Aims, tallies: Tallies, areas: Floats) -> None:
         t = tallies.sums[group]
         _close(t, tallies.score[group], aims, tallies.reached[group])
         pairs = 2 * t.tp_above * t.fp_above
-        ordered, low = _add(pairs, _fused(2 * t.tp_above, t.fp_above, -pairs) - t.misordered_low, -t.misordered)
+        ordered, low = _add(pairs, fused(2 * t.tp_above, t.fp_above, -pairs) - t.misordered_low, -t.misordered)
         areas[0, group] = min(max(ordered + low, 0.0), pairs) / pairs
         areas[1, group] = min(t.precision + t.precision_low, t.tp_above) / t.tp_above

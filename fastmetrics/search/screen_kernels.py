@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmetrics.core.arrays import Array, Floats, Ints
+from fastmetrics.core.intrinsics import address, prefetch
 from fastmetrics.core.kernel import helper, kernel, reordering_helper
 from fastmetrics.search.exact import COSINE, EUCLIDEAN, PANEL, Vectors
-from fastmetrics.search.tiles import prefetch, screen_tile
+from fastmetrics.search.tiles import screen_tile
 
 SCALE, ERROR, NORM, OFFSET = range(4)  # the terms of a vector; a probe has its cut in place of an offset
 ROUNDING = 2.0**-20  # covers every float32 rounding in one evaluation of the bound
@@ -110,11 +111,6 @@ def quantise_probes(centred: Floats, norms: Floats, levels: int, codes: Ints, te
         terms[i, SCALE], terms[i, ERROR], terms[i, NORM] = scale, error, norm + error  # the rounded probe's norm
 
 
-@helper
-def _address(array: Array, index: int) -> int:
-    return int(np.int64(array.ctypes.data) + index * array.strides[0])
-
-
 @kernel
 def screen_int8(
     name: str, frame: Frame, probes: Packed, bias: int, gallery: Vectors, rows: Ints, room: Workspace, marks: Array
@@ -127,7 +123,7 @@ def screen_int8(
     codes, terms = room.tile
     for first in range(0, len(rows), codes.shape[1]):
         for r in range(min(codes.shape[1], len(rows) - first)):
-            row, later = rows[first + r], _address(gallery.values, rows[min(first + r + 2, len(rows) - 1)])
+            row, later = rows[first + r], address(gallery.values, rows[min(first + r + 2, len(rows) - 1)])
             for line in range(0, gallery.values.strides[0], 64):
                 prefetch(later + line)
             norm, offset = _enter(frame, gallery.values[row], gallery.norms[row], room.centred)
@@ -136,11 +132,11 @@ def screen_int8(
             for step in range(steps):
                 codes[step, r] = room.words[step]
             codes[steps, r] = -bias * total
-        bits = _address(marks, first // PANEL) + first % PANEL // 8
+        bits = address(marks, first // PANEL) + first % PANEL // 8
         for p in range(probe_tiles):
-            tile = _address(probes.codes, p), _address(probes.terms, p * probes_per_tile)
+            tile = address(probes.codes, p), address(probes.terms, p * probes_per_tile)
             screen_tile(
-                name, (steps, tile[0], tile[1], _address(codes, 0), _address(terms, 0), bits + 8 * p * probes_per_tile)
+                name, (steps, tile[0], tile[1], address(codes, 0), address(terms, 0), bits + 8 * p * probes_per_tile)
             )
 
 

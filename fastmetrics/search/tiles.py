@@ -6,14 +6,8 @@ from typing import Any, NamedTuple
 from llvmlite import binding, ir
 from numba.core import cgutils, types
 
+from fastmetrics.core.intrinsics import F32, I8, I16, I32, I64, call_llvm
 from fastmetrics.core.kernel import intrinsic
-
-I8, I16, I32, I64, F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
-
-
-def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
-    signature = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
 def _bytes(builder: Any, words: Any) -> Any:
@@ -22,13 +16,13 @@ def _bytes(builder: Any, words: Any) -> Any:
 
 def _vpdpbusd(builder: Any, total: Any, probe: Any, rows: Any) -> Any:
     # LLVM 22 wants byte operands, and upgrades this older spelling to them itself.
-    return _call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * total.type.count}", total.type, total, probe, rows)
+    return call_llvm(builder, f"llvm.x86.avx512.vpdpbusd.{32 * total.type.count}", total.type, total, probe, rows)
 
 
 def _vpmaddubsw(builder: Any, total: Any, probe: Any, rows: Any) -> Any:
     halves = ir.VectorType(I16, 16)
-    pairs = _call(builder, "llvm.x86.avx2.pmadd.ub.sw", halves, _bytes(builder, probe), _bytes(builder, rows))
-    return builder.add(total, _call(builder, "llvm.x86.avx2.pmadd.wd", total.type, pairs, halves([1] * 16)))
+    pairs = call_llvm(builder, "llvm.x86.avx2.pmadd.ub.sw", halves, _bytes(builder, probe), _bytes(builder, rows))
+    return builder.add(total, call_llvm(builder, "llvm.x86.avx2.pmadd.wd", total.type, pairs, halves([1] * 16)))
 
 
 def _sdot(builder: Any, total: Any, probe: Any, rows: Any) -> Any:
@@ -92,7 +86,7 @@ def screen_tile(_: Any, name: Any, operands: Any) -> Any:
             return [load(kind, address, builder.add(start, I64(v * tile.lanes))) for v in range(tile.vectors)]
 
         def add_product(total: Any, a: Any, b: Any) -> Any:
-            return _call(builder, f"llvm.fma.v{tile.lanes}f32", floats, a, b, total)
+            return call_llvm(builder, f"llvm.fma.v{tile.lanes}f32", floats, a, b, total)
 
         unbias = row_vectors(words, row_codes, steps)
         sums = [[cgutils.alloca_once_value(builder, start) for start in unbias] for _ in range(tile.probes)]
@@ -118,14 +112,3 @@ def screen_tile(_: Any, name: Any, operands: Any) -> Any:
             builder.store(bits, builder.inttoptr(builder.add(marks, I64(8 * p)), mask.as_pointer()), align=1)
 
     return types.void(name, types.UniTuple(types.int64, 6)), generate
-
-
-@intrinsic
-def prefetch(_: Any, address: Any) -> Any:
-    """Start loading the cache line at `address` into the second-level cache."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = builder.inttoptr(args[0], I8.as_pointer())
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1))
-
-    return types.void(types.int64), generate

@@ -136,6 +136,25 @@ def test_spilled_runs_and_ties_across_stripes(seed, monkeypatch, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_long_arrays_with_and_without_ties(seed):
+    _, labels, scores = sample(seed, 2**19 + 5)
+    scores[::3] *= -1  # makes −0.0 too
+    report = evaluate(labels, scores, max_fpr=0.2)
+    assert fm.roc_auc(labels, scores) == report["auc"] == pytest.approx(metrics.roc_auc_score(labels, scores))
+    assert fm.roc_auc(labels, scores, max_fpr=0.2) == pytest.approx(report["pauc"])
+    assert fm.average_precision(labels, scores) == pytest.approx(report["ap"])
+    assert len(fm.roc_curve(labels, scores).fpr) == len(set(scores)) + 1
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_groups_large_and_small(weighted):
+    random, labels, scores = sample(4, 40_000)
+    groups, weight = random.zipf(1.3, 40_000) % 9000, random.random(40_000) if weighted else None
+    expected = evaluate(labels, scores, group=groups, weight=weight)["group_auc"]
+    assert fm.roc_auc(labels, scores, group=groups, weight=weight) == pytest.approx(expected, rel=1e-12)
+
+
 def test_a_full_disk_is_a_clear_error(monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: open("/dev/full", "r+b", buffering=0))  # noqa: SIM115
     with pytest.raises(OSError, match="cannot spill.*`temp_dir`") as raised:
