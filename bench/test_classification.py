@@ -44,10 +44,11 @@ class TestTenMillion:
 
     def test_ap(self, race, dtype, share, digits):
         labels, scores, frame = clicks(dtype, share, digits)
+        wide = frame.cast({"score": pl.Float64})  # polars-ds has no AP of float32
         peers = {
             "scors": lambda: scors.average_precision(labels, scores),
             "rapidstats": lambda: rapidstats.metrics.average_precision(frame["label"], frame["score"]),
-            "polars-ds": lambda: frame.select(pds.query_binary_metrics("label", "score")).item()["avg_precision"],
+            "polars-ds": lambda: wide.select(pds.query_binary_metrics("label", "score")).item()["avg_precision"],
         }
         race(lambda: fm.average_precision(labels, scores), tolerance=1e-6, **peers)
 

@@ -13,6 +13,8 @@ _PUBLIC = {
     "face.identification": ["IdentificationEvaluator", "evaluate_identification"],
     "classification.evaluator": ["ClassificationEvaluator", "evaluate_classification"],
     "classification.arrays": ["average_precision", "confusion_matrix", "pr_curve", "roc_auc", "roc_curve"],
+    "detection.evaluator": ["DetectionEvaluator", "evaluate_detection"],
+    "detection.boxes": ["box_iou"],
     "report.report": ["Report"],
     "tasks": ["load_state"],
 }
@@ -26,6 +28,9 @@ if TYPE_CHECKING:
     from fastmetrics.classification.arrays import roc_curve as roc_curve
     from fastmetrics.classification.evaluator import ClassificationEvaluator as ClassificationEvaluator
     from fastmetrics.classification.evaluator import evaluate_classification as evaluate_classification
+    from fastmetrics.detection.boxes import box_iou as box_iou
+    from fastmetrics.detection.evaluator import DetectionEvaluator as DetectionEvaluator
+    from fastmetrics.detection.evaluator import evaluate_detection as evaluate_detection
     from fastmetrics.face.identification import IdentificationEvaluator as IdentificationEvaluator
     from fastmetrics.face.identification import evaluate_identification as evaluate_identification
     from fastmetrics.report.report import Report as Report

@@ -92,8 +92,10 @@ class Evaluator(ABC, Generic[OptionsT, PartT]):
 
     def compute(self) -> Report:
         """The report on all rows so far. More may follow."""
-        shards = sorted(self._shards, key=lambda shard: (shard.place is None, shard.place or 0))
-        return self._report([shard.part for shard in shards])
+        return self._report(self._parts())
+
+    def _parts(self) -> list[PartT]:
+        return [shard.part for shard in sorted(self._shards, key=lambda s: (s.place is None, s.place or 0))]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the state atomically, for `fastmetrics.load_state`."""

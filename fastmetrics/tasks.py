@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from fastmetrics.classification.options import ClassificationJob
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Options
+from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.face.options import IdentificationJob
 
 if TYPE_CHECKING:
@@ -40,6 +41,13 @@ TASKS = {
         ClassificationJob,
         "evaluate_classification",
         "ClassificationEvaluator",
+    ),
+    "detection": Task(
+        "mAP and average recall of boxes, under the COCO, LVIS or VOC protocol.",
+        ("truth", "predictions"),
+        DetectionOptions,
+        "evaluate_detection",
+        "DetectionEvaluator",
     ),
 }
 

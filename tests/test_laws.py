@@ -11,6 +11,7 @@ import pytest
 
 import fastmetrics as fm
 from fastmetrics.tasks import TASKS
+from tests.detection import samples as boxes
 from tests.face import samples
 
 
@@ -54,7 +55,17 @@ def classification(kind, size, **options):
     return Case("classification", (), rows, options | {"curve_points": 600}, {"beta": 2}, list(rows)[1])
 
 
+def detection(protocol):
+    truth, results = boxes.dataset(0, images=60, per_image=100)
+    fixed = boxes.table(truth["annotations"], ["image_id", "category_id", "bbox", "iscrowd"])
+    images = boxes.table([image | {"image_id": image["id"]} for image in truth["images"]], ["image_id", "site"])
+    options = {"protocol": protocol, "box_format": "xywh", "images": images, "by": "site"}
+    return Case("detection", (fixed,), boxes.table(results), options, {"strict": True}, "score")
+
+
 CASES = {
+    "coco": detection("coco"),
+    "voc": detection("voc10"),
     "identification-ties": identification("lattice", 12),
     "identification-wide": identification("normal", 900),
     "binary": classification("binary", 30_000, versus="w", at_fpr=0.1),
@@ -95,8 +106,10 @@ def test_batch_size(case, size):
     assert_same(evaluator.compute(), case.whole())
 
 
-@pytest.mark.parametrize("options", [{"threads": 1}, {"threads": 5}, {"memory": "1MB"}])
+@pytest.mark.parametrize("options", [{"threads": 1}, {"threads": 5}, {"memory": "1MB"}, {"memory": "100kB"}])
 def test_resources(case, options):
+    if case.task == "identification" and options.get("memory") == "100kB":
+        options = {"memory": "600kB"}  # its state does not spill
     assert_same(case.whole(**options), case.whole())
 
 

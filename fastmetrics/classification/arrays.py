@@ -65,7 +65,7 @@ def roc_auc(
     0.75
     """
     # Every batch looks up its own groups, so with groups a few long batches do less work.
-    batches = array_batches(1 if group is None else 16, label=labels, score=scores, weight=weight, group=group)
+    batches = array_batches(1 if group is None else 4, label=labels, score=scores, weight=weight, group=group)
     if columns.is_vector(batches[0], "score"):
         if group is not None or max_fpr is not None:
             raise OptionError("group and max_fpr need one score per row. Pass the positive class's column.")
@@ -180,13 +180,17 @@ def _chunks(batches: list[Batch], positive: Key | None, book: SliceBook | None) 
     """Checked rows of one score each, with the flags of the positives. Groups are coded by `book`."""
 
     def check(batch: Batch) -> Any:
+        found = label_columns.read_labels(batch, "label")
+        if len(batches) > 1 and len(batch.columns) == 2 and found.codes.dtype == bool:
+            scores = columns.numbers(batch, "score")
+            tied = collapse_ties(found.codes, scores) if scores.dtype in (np.float32, np.float64, np.int64) else None
+            if tied and not np.isnan(tied[1]["score"]).any():
+                return batch, found, {"score": scores}, None, tied
         rows = {"score": checked_scores(batch, "score")}
         if "weight" in batch:
             rows["weight"] = checked_weights(batch)
         groups = label_columns.read_labels(batch, "group") if "group" in batch else None
-        found = label_columns.read_labels(batch, "label")
-        plain = len(batches) > 1 and len(batch.columns) == 2 and found.codes.dtype == bool
-        return batch, found, rows, groups, collapse_ties(found.codes, rows["score"]) if plain else None
+        return batch, found, rows, groups, None
 
     name = None if positive is None else label_columns.as_number(key_text(positive))
     chunks = []

@@ -1,9 +1,7 @@
 """Classification: from labels and scores, or labels and predictions."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Self
-
-import numpy as np
 
 from fastmetrics.classification.findings import Findings, combine
 from fastmetrics.classification.options import ClassificationJob, ClassificationOptions
@@ -16,7 +14,7 @@ from fastmetrics.core.progress import Progress
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.evaluator import Evaluator
 from fastmetrics.io.state import Record
-from fastmetrics.ranking.runs import Rows
+from fastmetrics.ranking.runs import Rows, joined, size_of
 from fastmetrics.ranking.store import ScoreStore
 from fastmetrics.report.report import Report
 
@@ -37,14 +35,6 @@ class _Apart(NamedTuple):
     labels: Source
 
 
-def _size(rows: Rows) -> int:
-    return 1024 + sum(column.nbytes for column in rows.values())
-
-
-def _joined(parts: Sequence[Rows]) -> Rows:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
 class ClassificationEvaluator(Evaluator[ClassificationOptions, _Running | Findings]):
     """Takes rows through `update`, and spills their scores to disk when they outgrow `memory`."""
 
@@ -60,7 +50,7 @@ class ClassificationEvaluator(Evaluator[ClassificationOptions, _Running | Findin
         if isinstance(part, _Running):
             running = part.copy()
         else:
-            running = _Running(RowReader(options), Backlog(_size, _joined, 1 << 18), {}, ScoreStore(options))
+            running = _Running(RowReader(options), Backlog(size_of, joined, 1 << 18), {}, ScoreStore(options))
 
         def checked() -> Iterator[Rows]:
             given = source if isinstance(source, _Apart) else _Apart(source, None)

@@ -1,6 +1,9 @@
 """Tiny jobs that between them call the kernels of each task, for every usual type."""
 
 import itertools
+import json
+import tempfile
+from pathlib import Path
 
 import numpy as np
 
@@ -26,4 +29,12 @@ def _classification() -> None:
         fm.evaluate_classification({"label": labels, "score": scores}, progress=False)
 
 
-EXERCISES = {"identification": _identification, "classification": _classification}
+def _detection() -> None:
+    boxes = [{"image_id": str(i), "category_id": 1, "bbox": [0, 0, 9, 9], "score": i / 7} for i in range(300)]
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "boxes.json")).write_text(json.dumps({"annotations": boxes}))
+        fm.evaluate_detection(path, path, progress=False)
+        fm.evaluate_detection(path, path, protocol="voc10", progress=False)
+
+
+EXERCISES = {"identification": _identification, "classification": _classification, "detection": _detection}

@@ -19,7 +19,7 @@ def cli() -> None:
     """Exact, high-throughput model evaluation."""
 
 
-for command in (*(task_command(name, task) for name, task in TASKS.items()), tools.demo, tools.info, tools.warmup):
+for command in (*(task_command(name, task) for name, task in TASKS.items()), *tools.COMMANDS):
     cli.add_command(command)
 
 

@@ -59,3 +59,19 @@ def warmup() -> None:
         started = time.perf_counter()
         exercise()
         click.echo(f"{name:<16}ready in {time.perf_counter() - started:.1f} s")
+
+
+@click.command()
+@click.argument("dump")
+@click.argument("parquet", type=click.Path(dir_okay=False))
+@click.option("--encoding", default="utf-8", show_default=True, help="The encoding of the dump.")
+def convert(dump: str, parquet: str, encoding: str) -> None:
+    """Turn a JSON dump of predicted boxes into Parquet."""
+    from fastmetrics.detection.convert import convert
+
+    if not parquet.lower().endswith((".parquet", ".pq")):
+        raise click.BadParameter("it must end in .parquet", param_hint="PARQUET")
+    click.echo(f"Wrote {convert(dump, parquet, encoding=encoding):,} predictions.")
+
+
+COMMANDS = [convert, demo, info, warmup]

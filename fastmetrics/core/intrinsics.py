@@ -41,3 +41,14 @@ def fused(_: Any, a: Any, b: Any, c: Any) -> Any:
         return call_llvm(builder, "llvm.fma.f64", ir.DoubleType(), *args)
 
     return types.float64(types.float64, types.float64, types.float64), generate
+
+
+@intrinsic
+def high_product(_: Any, a: Any, b: Any) -> Any:
+    """The upper half of the product of two unsigned 64-bit integers."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = ir.IntType(128)
+        return builder.trunc(builder.lshr(builder.mul(*(builder.zext(arg, wide) for arg in args)), wide(64)), I64)
+
+    return types.uint64(types.uint64, types.uint64), generate

@@ -54,6 +54,11 @@ def helper(function: F) -> F:
     return cast(F, numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_POLICY))
 
 
+def shared_helper(function: F) -> F:
+    """A helper that is too large to copy into each caller."""
+    return cast(F, numba.njit(function, no_cpython_wrapper=True, **_POLICY))
+
+
 def reordering_helper(function: F) -> F:
     """A helper whose float sums may be reordered, for code with an error bound that allows for it."""
     flags = {"reassoc", "contract", "nsz"}

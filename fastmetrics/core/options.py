@@ -92,7 +92,7 @@ def _declared(options: type) -> list[Declared]:
         hint: Any = field.type
         if typing.get_origin(hint) in (typing.Union, UnionType) and NoneType in typing.get_args(hint):
             kinds = [kind for kind in typing.get_args(hint) if kind is not NoneType]
-            hint = functools.reduce(lambda a, b: a | b, kinds)
+            hint = kinds[0] if typing.get_origin(kinds[0]) is Sequence else functools.reduce(lambda a, b: a | b, kinds)
         many = typing.get_origin(hint) is Sequence
         item = typing.get_args(hint)[0] if many else hint
         found.append(Declared(field.name, item, many, field.default, **field.metadata))

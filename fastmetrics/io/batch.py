@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -62,6 +62,9 @@ def _matches(column: Column, present: Sequence[str]) -> list[str]:
     names = names or [name for name in present if _folded(name) == wanted]
     if names or not column.vector:
         return names
+    if "," in wanted:
+        parts = [_matches(Column(part), present) for part in wanted.split(",")]
+        return [name for part in parts for name in part] if all(parts) else []
     if "*" in wanted:
         names = [name for name in present if fnmatch.fnmatchcase(_folded(name), wanted)]
     else:
@@ -135,6 +138,7 @@ class Batch:
     done: float | None = None  # the share of the whole source read so far
     separator: str | None = None
     rows: Ints | None = None  # each row's place from `start`, where they are not consecutive
+    place: Callable[[int], str] = "row {}".format  # what a row is called in errors
 
     def __len__(self) -> int:
         return length(next(iter(self.columns.values()))) if self.columns else 0
@@ -167,5 +171,6 @@ class Batch:
 
     def error(self, role: str, row: Any, problem: str) -> InputError:
         """An error about one cell, or about the whole column if `row` is None."""
-        place = "" if row is None else f", row {self.start + int(row if self.rows is None else self.rows[row])}"
-        return InputError(f"{self.origin}{place}, column {self.request.columns[role].name!r}: {problem}")
+        place = "" if row is None else self.place(self.start + int(row if self.rows is None else self.rows[row]))
+        where = ", ".join(filter(None, [self.origin, place, f"column {self.request.columns[role].name!r}"]))
+        return InputError(f"{where}: {problem}")

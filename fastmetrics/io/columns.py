@@ -48,7 +48,7 @@ def _composed(text: pa.Array) -> pa.Array:
 def is_numeric(values: Values) -> bool:
     """Whether a column is stored as numbers, which cannot keep leading zeros."""
     if isinstance(values, np.ndarray):
-        return values.dtype.kind in "iuf"
+        return values.dtype.kind in "iuf" or (values.dtype == object and isinstance(values.flat[0], int | float))
     kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
@@ -64,21 +64,35 @@ def numbers(batch: Batch, role: str) -> Array:
     return values
 
 
-def vectors(batch: Batch, role: str) -> Floats:
-    """A (rows, width) array of float16, 32 or 64. A null row becomes NaN; the width is 0 if all are null."""
+def vectors(batch: Batch, role: str, width: int | None = None) -> Floats:
+    """A (rows, width) array of float16, 32 or 64. A null row becomes NaN; if all are, the width is 0."""
     values = batch.columns[role]
     if isinstance(values, list):
         matrix = np.stack([_numbers(batch, role, part, lambda index: index) for part in values], axis=1)
     elif isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         matrix = values[:, None] if values.ndim == 1 else values
     else:
-        matrix = _lists(batch, role, as_arrow(batch, role, values))
+        matrix = _lists(batch, role, as_arrow(batch, role, values), width)
     if matrix.ndim != 2:
         raise batch.error(role, None, f"expected one vector per row, found shape {matrix.shape[1:]}.")
+    if width and not matrix.shape[1]:
+        matrix = np.full((len(matrix), width), np.nan)
+    if width and matrix.shape[1] != width:
+        raise batch.error(role, 0, f"has {matrix.shape[1]} numbers, but needs {width}.")
     size = matrix.dtype.itemsize
     return np.require(
         matrix, f"f{min(size, 8)}" if matrix.dtype.kind == "f" else "f4" if size <= 2 else "f8", ["C", "A"]
     )
+
+
+def flags(batch: Batch, role: str) -> Bools:
+    """A column of 0 and 1, or of true and false. Null, and a column that is not there, are false."""
+    if role not in batch:
+        return np.zeros(len(batch), bool)
+    array = as_arrow(batch, role, batch.columns[role])
+    if _is_text(array.type):
+        array = pc.replace_substring_regex(pc.replace_substring_regex(array, "(?i)^true$", "1"), "(?i)^false$", "0")
+    return np.asarray(np.nan_to_num(numbers(batch.with_column(role, array), role)) != 0)
 
 
 def is_vector(batch: Batch, role: str) -> bool:
@@ -125,6 +139,8 @@ def as_arrow(batch: Batch, role: str, values: Values) -> pa.Array:
 
 
 def _from_objects(batch: Batch, role: str, values: Array) -> pa.Array:
+    if all(type(item) is str or item is None for item in values):
+        return text_array(values.tolist())
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # mixed types: text keeps each value and its row
@@ -183,7 +199,7 @@ def _has_decimal_commas(text: pa.Array, separator: str | None) -> bool:
     return separator == ";" or _any(pc.match_substring_regex(text, r"^[+-]?(0|\d{4,}),|,(\d{1,2}|\d{4,})($|[eE])"))
 
 
-def _lists(batch: Batch, role: str, array: pa.Array) -> Array:
+def _lists(batch: Batch, role: str, array: pa.Array, wanted: int | None) -> Array:
     if _is_text(array.type):  # such as "[0.1, 0.2]" or "0.1 0.2"
         bare = pc.utf8_trim(array, "[](){} \t\r\n")
         array = pc.split_pattern_regex(bare, r"\s*[,;]\s*|\s+")
@@ -193,10 +209,10 @@ def _lists(batch: Batch, role: str, array: pa.Array) -> Array:
     valid: Bools = validity(array)
     rows = np.flatnonzero(valid)
     widths = to_numpy(pc.list_value_length(array))[rows]
-    width = int(widths[0]) if len(rows) else 0
+    width = wanted or (int(widths[0]) if len(rows) else 0)
     for row in np.flatnonzero(widths != width)[:1]:
-        problem = f"has {widths[row]} numbers, but row {batch.start + rows[0]} has {width}. Widths must be equal."
-        raise batch.error(role, rows[row], problem)
+        other = f"needs {width}" if wanted else f"row {batch.start + rows[0]} has {width}. Widths must be equal"
+        raise batch.error(role, rows[row], f"has {widths[row]} numbers, but {other}.")
     dense = _numbers(batch, role, array.flatten(), lambda index: rows[index // width]).reshape(len(rows), width)
     if len(rows) == len(array):
         return dense

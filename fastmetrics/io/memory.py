@@ -101,18 +101,35 @@ def read_stream(table: Any, request: Request, origin: str) -> Pieces:
 
 
 def array_batches(stretch: int = 1, **given: Any) -> list[Batch]:
-    """The arguments of an array function, by role, cut to a size that stays in the cache. None is left out."""
+    """The arguments of an array function, by role, in batches for the pool. None is left out."""
     arrays = {role: as_values(array) for role, array in given.items() if array is not None}
-    request, rows = _plain_request(tuple(arrays)), _common_length(arrays, "arrays")
+    rows = _common_length(arrays, "arrays")
     if not rows:
         raise InputError("The arrays are empty. Check the input.")
     if rows <= 4096:
-        return [Batch(arrays, request, "arrays", 0)]
-    step = min(rows_per_batch(sum(array.nbytes for array in arrays.values()), rows), 1 << 18) * stretch
+        return [plain_batch(arrays)]
+    step = min(rows_per_batch(sum(array.nbytes for array in arrays.values()), rows), max(rows // 8, 1 << 18)) * stretch
     parts = (
         (start, {role: array[start : start + step] for role, array in arrays.items()}) for start in range(0, rows, step)
     )
-    return [Batch(part, request, "arrays", start) for start, part in parts]
+    return [plain_batch(part, start) for start, part in parts]
+
+
+def plain_batch(arrays: dict[str, Values], start: int = 0) -> Batch:
+    return Batch(arrays, _plain_request(tuple(arrays)), "arrays", start)
+
+
+def null_column(rows: int) -> Values:
+    return pa.nulls(rows, pa.float64())
+
+
+def record_batch(records: Any, request: Request, origin: str, start: int = 0) -> Batch:
+    """A list of dicts, as one batch. A key that a record lacks is null there."""
+    if not isinstance(records, list | tuple) or not all(isinstance(record, dict) for record in records):
+        raise InputError(f"{origin} must be a list of objects.")
+    found = request.require(sorted(map(str, set().union(*records))), origin)
+    cells = {name: as_values([record.get(name) for record in records]) for names in found.values() for name in names}
+    return Batch(pick(found, cells), request, origin, start, place="record {}".format)
 
 
 @functools.cache

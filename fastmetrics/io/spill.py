@@ -51,6 +51,11 @@ class Spilled:
         return np.ndarray(shape, self.dtype, window, skip)
 
 
+def held(column: Sliceable, start: int, stop: int) -> Array:
+    """A range of a column, to keep for a while. One from disk is copied, as each map holds a file descriptor."""
+    return column[start:stop] if isinstance(column, np.ndarray) else np.array(column[start:stop])
+
+
 class SpillArea:
     def __init__(self, folder: str | None) -> None:
         self._folder, self._lock = folder, threading.Lock()

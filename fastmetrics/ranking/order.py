@@ -104,6 +104,29 @@ def split(flags: Bools, values: Array, out: Array, flagged: int, other: int) -> 
         other += not flags[i]
 
 
+def grouped_order(keys: Ints, order: Ints | None = None) -> Ints:
+    """`order` (by default every row), rearranged stably by small integer keys."""
+    order = np.arange(len(keys)) if order is None else order
+    low, high = (int(keys.min()), int(keys.max())) if len(keys) else (0, 0)
+    if high - low > 8 * len(order):
+        return order[stable_order(keys[order])]
+    out = np.empty_like(order)
+    _counting_sort(keys, order, low, np.zeros(high - low + 2, np.int64), out)
+    return out
+
+
+@kernel
+def _counting_sort(keys: Ints, order: Ints, low: int, cursors: Ints, out: Ints) -> None:
+    for row in order:
+        cursors[np.uint64(keys[np.uint64(row)] - low + 1)] += 1
+    for key in range(1, len(cursors)):
+        cursors[key] += cursors[key - 1]
+    for row in order:
+        own = np.uint64(keys[np.uint64(row)] - low)
+        out[np.uint64(cursors[own])] = row
+        cursors[own] += 1
+
+
 def distinct(ordered: Array) -> Array:
     """The different values of a sorted array."""
     return ordered[np.append(ordered[1:] != ordered[:-1], True)] if len(ordered) else ordered

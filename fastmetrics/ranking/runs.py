@@ -8,7 +8,7 @@ import numpy as np
 
 from fastmetrics.core.arrays import Array, Bools
 from fastmetrics.core.threads import ordered_map, run_all
-from fastmetrics.io.spill import Sliceable
+from fastmetrics.io.spill import Sliceable, held
 from fastmetrics.ranking.order import sort_in_place, split, stable_order
 
 Rows: TypeAlias = dict[str, Array]
@@ -41,6 +41,15 @@ class Stripe(NamedTuple):
 
     positives: Rows
     negatives: Rows
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    """A copy of all `parts`, end to end."""
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def size_of(rows: Rows) -> int:
+    return 1024 + sum(column.nbytes for column in rows.values())
 
 
 def rank(chunks: Sequence[tuple[Bools, Rows]], threads: int) -> Ranking:
@@ -117,12 +126,7 @@ def _pieces(ranking: Ranking, kinds: Mapping[str, np.dtype]) -> Iterator[tuple[l
             if bound is not None:
                 start += int(runs[i]["score"][start : stops[i]].astype(bound.dtype, copy=False).searchsorted(bound))
             if start < stops[i]:
-                piece = {name: _held(runs[i][name], start, stops[i]) for name in kinds}
+                piece = {name: held(runs[i][name], start, stops[i]) for name in kinds}
                 sides[i >= len(ranking.positives)].append(piece)
                 stops[i] = start
         yield sides
-
-
-def _held(column: Sliceable, start: int, stop: int) -> Array:
-    """A range of a column. One from disk is copied, as each open map holds a file descriptor."""
-    return column[start:stop] if isinstance(column, np.ndarray) else np.array(column[start:stop])

@@ -1,0 +1,123 @@
+"""The images and classes of the truth, and how the ids in a batch find them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastmetrics.core.arrays import Ints
+from fastmetrics.detection.folders import FILE_ROLE
+from fastmetrics.io import columns
+from fastmetrics.io.arrow import text_array, validity
+from fastmetrics.io.batch import Batch, listed
+from fastmetrics.io.categories import Categories, categories
+from fastmetrics.io.codebook import ABSENT, Codebook
+from fastmetrics.io.files import reading
+from fastmetrics.io.text import read_lines
+
+
+def read_names(path: str, encoding: str) -> list[str]:
+    """Line k names class k."""
+    with reading(path):
+        return "\n".join(line.strip() for line in read_lines(Path(path), encoding)).rstrip().split("\n")
+
+
+def id_kind(batch: Batch, role: str) -> str:
+    """How ids are stored: "integers", "text", or "" in a file that has no types."""
+    return "" if batch.separator else "integers" if columns.is_numeric(batch.columns[role]) else "text"
+
+
+def ids_of(batch: Batch, role: str) -> Categories:
+    found = categories(batch, role)
+    if found.keys.null_count:
+        raise batch.error(role, np.argmax(found.translate(~validity(found.keys))), "is missing or null. Fill it in.")
+    return found
+
+
+class Index:
+    """Finds the places of keys that may repeat; the first counts."""
+
+    def __init__(self, keys: pa.Array) -> None:
+        self._book = Codebook()
+        codes = self._book.add(keys)
+        self._places = np.full(len(self._book) + 1, ABSENT, np.int32)
+        self._places[codes[::-1]] = np.arange(len(keys))[::-1]
+        self._places[-1] = ABSENT
+
+    def find(self, keys: pa.Array) -> Ints:
+        return self._places[self._book.find(keys)]
+
+
+def _first_found(keys: pa.Array, indexes: Sequence[Index]) -> Ints:
+    places = indexes[0].find(keys)
+    for index in indexes[1:]:
+        if (places == ABSENT).any():
+            places = np.where(places == ABSENT, index.find(keys), places)
+    return places
+
+
+class Images:
+    def __init__(self, ids: pa.Array, files: pa.Array, kind: str) -> None:
+        self.ids, self._files, self._kind = ids, files, kind
+        self._by_id = Index(ids)
+        self._by_file: list[Index] = []
+
+    def find(self, batch: Batch, counts: Counter[str]) -> Ints:
+        """By id, or else by file name; a file per image goes by name first."""
+        found, by_name = ids_of(batch, "image_id"), FILE_ROLE in batch.request.columns
+        places = self._by_id.find(found.keys)
+        if by_name or (places == ABSENT).any():
+            stems = pc.replace_substring_regex(self._files, r"^.*[/\\]|\.[^./\\]*$", "") if not self._by_file else None
+            self._by_file = self._by_file or [Index(stems), Index(self._files)]
+            places = _first_found(
+                found.keys, [*self._by_file, self._by_id] if by_name else [self._by_id, *self._by_file]
+            )
+        elif {self._kind, id_kind(batch, "image_id")} == {"integers", "text"}:
+            counts["image ids retyped"] = 1
+        if (places == ABSENT).any():
+            row = np.argmax(found.translate(places == ABSENT))
+            raise batch.error(
+                "image_id",
+                row,
+                f"the image {found.keys[int(found.codes[row])].as_py()!r} is not in the truth, whose images are "
+                f"{listed(self.ids[:3].to_pylist())}{' …' * (len(self.ids) > 3)}. "
+                "Check the ids; an image without objects can be listed through the `images` option.",
+            )
+        return found.translate(places)
+
+
+class Classes:
+    def __init__(self, ids: pa.Array, names: pa.Array, kind: str) -> None:
+        self.ids, self.names, self._kind = ids, names, kind
+        self._by_id, self._by_name = Index(ids), Index(names)
+
+    def find(self, batch: Batch, counts: Counter[str], names: Sequence[str] = (), *, strict: bool = True) -> Ints:
+        """By id or else by name; with `names`, a number stands for that name. An unknown class is one past the last."""
+        found = ids_of(batch, "category_id")
+        keys = found.keys
+        if names:
+            spelt = [names[int(k)] if k.isdecimal() and int(k) < len(names) else k for k in keys.to_pylist()]
+            keys = text_array(spelt)
+        places = _first_found(keys, [self._by_name] if names else [self._by_id, self._by_name])
+        if (
+            not names
+            and {self._kind, id_kind(batch, "category_id")} == {"integers", "text"}
+            and (self._by_id.find(keys) >= 0).any()
+        ):
+            counts["class ids retyped"] = 1
+        if (places == ABSENT).any():
+            unknown = found.translate(places == ABSENT)
+            if strict:
+                row = np.argmax(unknown)
+                raise batch.error(
+                    "category_id",
+                    row,
+                    f"the class {keys[int(found.codes[row])].as_py()!r} is not among the truth's: "
+                    f"{listed((self.names if names else self.ids).to_pylist(), 8)}. The ids may be shifted; "
+                    "to leave such predictions out, set `allow_unknown_classes`.",
+                )
+            counts["unknown_class"] += int(unknown.sum())
+        return found.translate(np.where(places == ABSENT, np.int32(len(self.ids)), places))

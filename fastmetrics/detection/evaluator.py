@@ -1,0 +1,114 @@
+"""Detection: how well do predicted boxes find the objects?"""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmetrics.core.arrays import Floats
+from fastmetrics.core.errors import InputError
+from fastmetrics.core.options import Source, takes
+from fastmetrics.detection.catalogue import Classes, Images
+from fastmetrics.detection.geometry import BoxGeometry
+from fastmetrics.detection.options import DetectionOptions
+from fastmetrics.detection.protocols import rules_of
+from fastmetrics.detection.report import Reporter
+from fastmetrics.detection.requests import PREDICTIONS, format_of_boxes
+from fastmetrics.detection.sources import sections
+from fastmetrics.detection.truth import located_boxes, read_truth
+from fastmetrics.io.batch import Batch
+from fastmetrics.matching.evaluator import Collected, MatchingEvaluator, scored
+from fastmetrics.ranking.runs import Rows
+from fastmetrics.report.report import Report
+from fastmetrics.report.slices import unite
+
+
+class CocoArrays(NamedTuple):
+    """As in pycocotools's `eval`, with −1 where a class has no objects. Classes are in the order of their ids."""
+
+    precision: Floats  # (thresholds, recalls, classes, size ranges, caps)
+    recall: Floats  # (thresholds, classes, size ranges, caps)
+    scores: Floats  # as `precision`
+
+
+class DetectionEvaluator(MatchingEvaluator[DetectionOptions]):
+    """Holds the truth, while predictions stream through `update` in any order."""
+
+    task = "detection"
+    options_type = DetectionOptions
+
+    @takes(DetectionOptions)
+    def __init__(self, truth: Source, options: DetectionOptions) -> None:
+        self._begin(options, read_truth(truth, options))
+
+    def _begin(self, options: DetectionOptions, fixed: dict[str, Any]) -> None:
+        super()._begin(options, fixed)
+        self._about, self._rules = fixed["about"], rules_of(options)
+        self._numbered = self._rules.ties == "input"
+        self._images = Images(fixed["image_id"], fixed["image_file"], self._about["image_kind"])
+        self._classes = Classes(fixed["class_id"], fixed["class_name"], self._about["class_kind"])
+        self._geometry = BoxGeometry(fixed, options)
+
+    def _batches(self, source: Source) -> Iterator[Batch]:
+        return (batch for kind, batch in sections(source, PREDICTIONS, self.options) if kind == "boxes")
+
+    def _checked(self, batch: Batch) -> tuple[Rows, Counter[str]]:
+        options, about, counts = self.options, self._about, Counter[str]()
+        box_format = format_of_boxes(batch, PREDICTIONS, options, option_unused=about["settled"])
+        if about["unit_square"] and box_format != "yolo":
+            raise InputError("truth: its YOLO boxes need the images' sizes to meet these. Give a table of `images`.")
+        strict = about["declared"] and not options.allow_unknown_classes
+        rows = {"item": self._images.find(batch, counts)}
+        rows["label"] = self._classes.find(batch, counts, about["prediction_names"], strict=strict)
+        rows["shape"], usable = located_boxes(batch, box_format, rows["item"], self._fixed["image_size"], options)
+        return scored(batch, rows, usable, options.missing, counts), counts
+
+    def _report(self, parts: list[Collected]) -> Report:
+        options, geometry, classes = self.options, self._geometry, len(self._classes.ids)
+        slices = {column: unite([self._fixed[f"by:{column}"]], [None]) for column in options.by}
+        views = {"class": None} | {column: codes for column, (_, [codes]) in slices.items()}
+        tallies, seen = self._matched(parts, geometry.objects, classes, views, self._rules, geometry)
+        seen.update(self._counts(parts, len(self._images.ids)))
+        if (
+            seen["predictions"]
+            and seen["unknown_class"] == seen["predictions"]
+            and classes
+            and not options.allow_unknown_classes
+        ):
+            raise InputError(
+                f"No prediction has a class of the truth, such as {self._classes.names[0].as_py()!r}. "
+                "If one side has numbers and the other names, give a `names` file."
+            )
+        results = {view: tally.results(options.threshold, options.thread_count) for view, tally in tallies.items()}
+        sliced = {column: (values, codes, results[column]) for column, (values, [codes]) in slices.items()}
+        return Reporter(self._fixed, list(geometry.sizes), self._rules, options).report(results["class"], sliced, seen)
+
+    def arrays(self) -> CocoArrays:
+        """Every precision-recall curve of the predictions so far."""
+        geometry, options = self._geometry, self.options
+        tallies, _ = self._matched(
+            self._parts(), geometry.objects, len(self._classes.ids), {"": None}, self._rules, geometry
+        )
+        results = tallies[""].results(options.threshold, options.thread_count, every_curve=True)
+        for values in (results.precision, results.recall, results.scores):
+            values[results.objects == 0] = -1
+        precision, scores = (
+            np.moveaxis(curves, (3, 4), (0, 1)).copy() for curves in (results.precision, results.scores)
+        )
+        return CocoArrays(precision, np.moveaxis(results.recall, 3, 0).copy(), scores)
+
+
+@takes(DetectionOptions)
+def evaluate_detection(truth: Source, predictions: Source, options: DetectionOptions) -> Report:
+    """mAP and average recall of predicted boxes, under the COCO, LVIS or VOC protocol.
+
+    Each input is a COCO or LVIS file, a folder of VOC XML or per-image text, per-image dicts, or a table with
+    `image_id`, `category_id`, `bbox` and for predictions `score`. docs/detection.md defines every figure.
+
+    >>> truth = {"image_id": [1], "category_id": ["cat"], "bbox": [[0, 0, 10, 10]]}
+    >>> predictions = {"image_id": [1], "category_id": ["cat"], "bbox": [[0, 0, 10, 5]], "score": [0.9]}
+    >>> round(evaluate_detection(truth, predictions, box_format="xywh")["map"], 6)
+    0.1
+    """
+    return DetectionEvaluator(truth, **options.shared_with(DetectionOptions)).update(predictions).compute()

@@ -1,0 +1,73 @@
+"""The options of detection."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from fastmetrics.core.errors import OptionError
+from fastmetrics.core.options import Count, Options, Rate, Source, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class DetectionOptions(Options):
+    protocol: Literal["coco", "lvis", "voc07", "voc10"] = option("coco", "The rules of matching and of AP.")
+    iou: Sequence[Rate] | None = option(None, "An IoU threshold. Default: 0.5 to 0.95 by 0.05; for VOC 0.5.")
+    strict: bool = option(False, "An overlap must exceed the threshold, not just reach it.")
+    max_dets: Sequence[Count] | None = option(
+        None, "A cap per image and class; for LVIS per image. Default: 1, 10, 100; LVIS 300; VOC none."
+    )
+    area_ranges: Sequence[str] | Mapping[str, Sequence[float]] | None = option(
+        None, "A range of object areas, such as tiny=0:256. Default: COCO's small, medium and large."
+    )
+    threshold: float = option(0.5, "The score from which a detection counts for TP, FP, precision and recall.")
+    box_format: Sequence[Literal["xywh", "xyxy", "cxcywh", "yolo"]] | None = option(
+        None, "Where the format or columns do not tell: one for both inputs, or the truth's and the predictions'."
+    )
+    score_place: Literal["second", "last"] | None = option(
+        None, "Where per-image text has its score. Default: second; YOLO text must say."
+    )
+    names: Sequence[str] = option((), "A file of class names, one per line: one, or the truth's and the predictions'.")
+    images: Source = option(None, "A table of all images, with width, height or columns to slice by.", defining=False)
+    allow_unknown_classes: bool = option(False, "Count and leave out classes that the truth does not declare.")
+    keep_difficult: bool = option(False, "Under VOC, treat difficult objects as any other.")
+    image_id: Sequence[str] = option(("image_id",), "The image column: one name, or the truth's and the predictions'.")
+    category_id: Sequence[str] = option(("category_id",), "The class column.")
+    bbox: Sequence[str] = option(("bbox",), "The box column, or four joined by commas: x1,y1,x2,y2.")
+    score: str = option("score", "The score column.")
+
+    def __post_init__(self) -> None:
+        if isinstance(self.area_ranges, Mapping):
+            spelt = [f"{name}={':'.join(map(str, ends))}" for name, ends in self.area_ranges.items()]
+            object.__setattr__(self, "area_ranges", spelt)
+        super().__post_init__()
+        for name in ("iou", "max_dets"):
+            if (values := getattr(self, name)) is not None:
+                if not 0 < len(values) <= 1000:
+                    raise OptionError(f"{name}: give between 1 and 1,000 values.")
+                object.__setattr__(self, name, tuple(sorted(set(values))))
+        if self.protocol == "lvis" and len(self.max_dets or ()) > 1:
+            raise OptionError("max_dets: LVIS has one cap, per image.")
+        if self.is_voc and self.area_ranges:
+            raise OptionError("area_ranges: the VOC protocols have none. Use protocol='coco'.")
+        if len(self.sizes) > 15 or len(self.box_format or ()) > 2 or len(self.names) > 2:
+            raise OptionError("Give at most 15 area_ranges, and at most two of box_format and of names.")
+        if "class" in self.by:
+            raise OptionError("by: 'class' is the name of the per-class table. Rename the column.")
+
+    @property
+    def is_voc(self) -> bool:
+        return self.protocol.startswith("voc")
+
+    @property
+    def sizes(self) -> dict[str, tuple[float, float]]:
+        """The named ranges of area, closed at both ends."""
+        if self.area_ranges is None:
+            return {} if self.is_voc else {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, 1e10)}
+        number = r"(inf|\d+\.?\d*(?:e[-+]?\d+)?)"
+        ranges = {}
+        for text in self.area_ranges:
+            if not (match := re.fullmatch(rf"(\w+)={number}:{number}", text)) or float(match[2]) > float(match[3]):
+                raise OptionError(f"area_ranges: {text!r} is not valid. Write it like tiny=0:256.")
+            ranges[match[1]] = float(match[2]), float(match[3])
+        return ranges

@@ -1,0 +1,114 @@
+"""Every form of truth and predictions, as sections."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from fastmetrics.core.errors import InputError
+from fastmetrics.core.options import Source
+from fastmetrics.detection import coco_json, folders
+from fastmetrics.detection.options import DetectionOptions
+from fastmetrics.detection.requests import Section, coco_request, table_request
+from fastmetrics.io.batch import Batch, Request
+from fastmetrics.io.files import format_of
+from fastmetrics.io.memory import as_values, record_batch
+from fastmetrics.io.sources import batches, files_of
+
+_ALIASES = {"bbox": "boxes", "category_id": "labels", "score": "scores"}  # as torchvision has them
+_ITEMS_PER_BATCH = 4096
+
+
+def sections(source: Source, side: int, options: DetectionOptions) -> Iterator[Section]:
+    name, request = ("truth", "predictions")[side], table_request(options, side)
+    files = files_of(source)
+    if files is None:
+        if isinstance(source, Mapping) and "annotations" in source:
+            yield from coco_json.from_dataset(source, name, side, options)
+        else:
+            yield from _from_objects(source, name, side, request, options)
+        return
+    files = [path for path in files if path.name != "classes.txt"] or files  # labelImg leaves it among YOLO labels
+    for kind, group in itertools.groupby(files, format_of):
+        paths = list(group)
+        if kind == ".json":
+            yield from itertools.chain.from_iterable(coco_json.read_coco(path, side, options) for path in paths)
+        elif kind == ".xml" and not side:
+            yield from folders.read_voc(paths)
+        elif kind == ".txt" and folders.is_per_image_text(paths, options.encoding):
+            yield from folders.read_text(paths, side, options)
+        else:
+            yield from (("boxes", batch) for batch in batches(paths, request, name))
+
+
+def _from_objects(source: Any, name: str, side: int, request: Request, options: DetectionOptions) -> Iterator[Section]:
+    """Tables, COCO records and per-image dicts, alone or in any nesting of iterables."""
+    start = 0
+    for kind, items in itertools.groupby(_items(source, request), lambda item: item[0]):
+        if kind == "table":
+            yield from (("boxes", batch) for batch in batches((item for _, item in items), request, name))
+            continue
+        while group := [item for _, item in itertools.islice(items, _ITEMS_PER_BATCH)]:
+            if kind == "record":
+                yield "boxes", record_batch(group, coco_request(options, side), name, start)
+            else:
+                yield from _per_image(group, request, name)
+            start += len(group)
+
+
+def _items(source: Any, request: Request) -> Iterator[tuple[str, Any]]:
+    key = request.columns["image_id"].name
+    if isinstance(source, Mapping):
+        boxes = source.get(request.columns.get("bbox", request.columns["image_id"]).name, source.get("boxes"))
+        if source and all(isinstance(value, Mapping) for value in source.values()):
+            for image, own in source.items():
+                yield from _items({key: image, **own}, request)
+        elif "boxes" in source and key not in source:
+            raise InputError(f"A dict of one image's boxes needs its {key!r}. Add it.")
+        elif key not in source or not ("boxes" in source or _is_single(source[key])):
+            yield from [("table", source)] * bool(source)
+        elif "boxes" not in source and (boxes is None or _is_single(boxes) or (len(boxes) and _is_single(boxes[0]))):
+            yield "record", source
+        else:  # copied, since a training loop may reuse its arrays
+            names = {column.name: _ALIASES.get(role, "") for role, column in request.columns.items()}
+            given = {name: source.get(name, source.get(alias)) for name, alias in names.items()}
+            yield "image", {name: np.array(as_values(value)) for name, value in given.items() if value is not None}
+    elif isinstance(source, Iterable) and not any(
+        hasattr(source, n) for n in ("__arrow_c_stream__", "__array__", "encode")
+    ):
+        for item in source:
+            yield from _items(item, request)
+    else:
+        yield "table", source
+
+
+def _is_single(value: Any) -> bool:
+    return isinstance(value, str) or getattr(value, "ndim", None) == 0 or not hasattr(value, "__len__")
+
+
+def _per_image(images: list[dict[str, Any]], request: Request, name: str) -> Iterator[Section]:
+    key, box = request.columns["image_id"].name, request.columns["bbox"].name
+    for image in images:
+        image[key] = image[key].reshape(-1)[:1]
+    ids = as_values([image[key].item() for image in images])
+    yield "more images", Batch({"image_id": ids}, request, name, 0)
+    if not (images := [image for image in images if image[box].size]):
+        return
+    found = request.require(list(dict.fromkeys(itertools.chain(*images))), name)
+    sizes = [len(image[box]) for image in images]
+    owners, ends = np.repeat(np.arange(len(images)), sizes), np.cumsum(sizes)
+
+    def column(own: str) -> Any:
+        parts = []
+        for image, size in zip(images, sizes, strict=True):
+            values, shape = image.get(own, np.full(size, np.nan)), (size, 4) if own == box else (size,)
+            if values.shape != shape and not (own == key or values.ndim == 0):
+                raise InputError(f"{name}, image {image[key].item()!r}: {own!r} has shape {values.shape}, not {shape}.")
+            parts.append(np.broadcast_to(values, shape))
+        return np.concatenate(parts)
+
+    def place(row: int) -> str:
+        return f"image {images[owners[row]][key].item()!r}, box {row - ends[owners[row]] + sizes[owners[row]]}"
+
+    yield "boxes", Batch({role: column(names[0]) for role, names in found.items()}, request, name, 0, place=place)

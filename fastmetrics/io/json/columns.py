@@ -1,0 +1,88 @@
+"""One block of a JSON array, scanned into columns."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmetrics.core.arrays import Array, Ints
+from fastmetrics.io.arrow import text_from_bytes, to_arrow
+from fastmetrics.io.batch import Values
+from fastmetrics.io.json import kernels
+from fastmetrics.io.json.kernels import ABSENT, FULL, MAX_DEPTH, TEXT, Fields, Found
+from fastmetrics.io.json.numbers import HARD, INTEGER
+from fastmetrics.io.memory import as_values
+
+
+class Field(NamedTuple):
+    key: str
+    width: int = 1  # of a list of numbers
+
+
+class Scanned(NamedTuple):
+    columns: dict[str, Values]  # by role, for the fields that occur
+    status: int
+    rows: int
+    used: int  # bytes
+    failed_at: int
+    too_deep: bool
+
+
+def new_stack() -> Array:
+    return np.zeros(MAX_DEPTH + 1, np.uint8)
+
+
+def scan(data: Array, wanted: Mapping[str, Field]) -> Scanned:
+    """Scan `data`, which starts at a record and ends in a zero byte."""
+    keys = [field.key.encode() for field in wanted.values()]
+    names = np.array(keys, f"S{max(map(len, keys)) + 1}").view(np.uint8).reshape(len(keys), -1)
+    widths = np.array([field.width for field in wanted.values()])
+    stack, result = new_stack(), np.zeros(4, np.int64)
+    for room in (len(data) // 48 + 1, len(data) // 2 + 1):  # the second holds even records of "{}"
+        fields = Fields(names, widths, (np.cumsum(widths) - widths) * room)
+        found = Found(
+            np.zeros((len(keys), room), np.uint8),
+            np.empty((len(keys), room, 2), np.int32),
+            np.empty(widths.sum() * room),
+        )
+        kernels.scan_records(data, fields, np.full(32, -1), stack, found, result)
+        status, rows, used, failed_at = result.tolist()
+        if status != FULL:
+            break
+    columns = {}
+    for i, (role, field) in enumerate(wanted.items()):
+        if found.kinds[i, :rows].any():
+            numbers = found.numbers[fields.offsets[i] :][: rows * field.width].reshape(rows, field.width)
+            columns[role] = _column(data, found.kinds[i, :rows], found.spans[i, :rows], numbers)
+    return Scanned(columns, status, rows, used, failed_at, bool(stack[-1]))
+
+
+def _column(data: Array, kinds: Array, spans: Ints, numbers: Array) -> Values:
+    present, most = kinds != ABSENT, kinds.max()
+    if most == TEXT and (kinds[present] == TEXT).all():
+        offsets = np.append(0, np.cumsum(np.where(present, spans[:, 1] - spans[:, 0] - 2, 0)))
+        text = np.empty(offsets[-1], np.uint8)
+        kernels.gather(data, spans[:, 0] + 1, offsets, text)
+        return text_from_bytes(offsets, text, present)
+    if most <= HARD:
+        hard = np.flatnonzero(kinds == HARD)
+        exact = _decoded(data, spans[hard])
+        if not any(isinstance(value, int) for value in exact):  # such an integer is too long for a float
+            numbers[hard] = np.array(
+                [[float(str(v)) for v in row] if numbers.shape[1] > 1 else [row] for row in exact]
+            ).reshape(numbers[hard].shape)
+            if numbers.shape[1] > 1:
+                numbers[~present] = np.nan
+                return numbers
+            whole = present.all()
+            values = numbers[:, 0] if whole else np.where(present, numbers[:, 0], 0)
+            values = values.astype(np.int64) if most == INTEGER else values
+            return values if whole else to_arrow(values, present)
+    decoded = iter(_decoded(data, spans[present]))
+    return as_values([next(decoded) if there else None for there in present])
+
+
+def _decoded(data: Array, spans: Ints) -> list[Any]:
+    text = b",".join([data[start:stop].tobytes() for start, stop in spans.tolist()])
+    return list(json.loads(f"[{text.decode(errors='replace')}]"))

@@ -1,0 +1,45 @@
+"""Means over classes, and the tables that every matching task reports."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from fastmetrics.core.arrays import Array, Floats
+from fastmetrics.io.arrow import make_table, to_arrow
+from fastmetrics.matching.accumulate import ClassResults
+from fastmetrics.report.report import spell
+from fastmetrics.report.slices import ratio
+
+
+def precision_figures(results: ClassResults, thresholds: Floats) -> dict[str, Floats]:
+    """Each class's AP: over all thresholds, and at each."""
+    at_each = {f"map@{spell(float(t))}": results.ap[:, 0, i] for i, t in enumerate(thresholds)}
+    return {"map": results.ap[:, 0].mean(axis=1)} | at_each
+
+
+def class_means(figures: Mapping[str, Floats], results: ClassResults, slices: int) -> dict[str, Floats]:
+    """Each slice's mean of each figure, over the classes for which it is defined."""
+    return {
+        name: ratio(*(np.bincount(results.slice, part, slices) for part in (np.nan_to_num(values), ~np.isnan(values))))
+        for name, values in figures.items()
+    }
+
+
+def pr_table(results: ClassResults, names: pa.Array, thresholds: Floats, recalls: Floats) -> pa.Table:
+    """The precision envelope of each class that has objects, at each threshold and recall."""
+    rows = np.flatnonzero(results.objects[:, 0])
+    precision, scores = (curves[rows, 0, -1] for curves in (results.precision, results.scores))
+
+    def spread(values: Array, axis: int) -> Array:
+        return np.broadcast_to(np.expand_dims(values, tuple({0, 1, 2} - {axis})), precision.shape).reshape(-1)
+
+    return make_table(
+        {
+            "class": pa.DictionaryArray.from_arrays(to_arrow(spread(rows.astype(np.int32), 0)), names, safe=False),
+            "iou": spread(thresholds, 1),
+            "recall": spread(recalls, 2),
+            "precision": precision.reshape(-1),
+            "score": to_arrow(scores.reshape(-1), precision.reshape(-1) > 0),
+        }
+    )
