@@ -25,7 +25,7 @@ JOBS = {
 
 
 def write_job(folder, images, classes=80, objects=7, boxes=100, digits=None, shuffled=False):
-    """A third of the boxes lie near an object. Unless rounded, numbers are float32 written in full, as PyTorch's are."""
+    """A third of the boxes lie near an object. Unless rounded, numbers are float32 written in full."""
     random = np.random.default_rng(0)
     image_ids, shares = random.permutation(10 * images)[:images] + 1, 1 / np.arange(1, classes + 1)
 
@@ -107,8 +107,8 @@ def test_parquet_against_their_json(race, job):
 def test_whole_process(peak, job):
     assert peak(f"from fastmetrics.cli.main import cli; cli({['detection', *job[:2]]}, standalone_mode=False)")
     for name in ("hotcoco", "ultrafast_pycocotools"):
-        steps = f"e = COCOeval(c := COCO({job[0]!r}), c.loadRes({job[1]!r}), 'bbox'); e.evaluate(); e.accumulate(); e.summarize()"
-        peak(f"from {name} import COCO, COCOeval; {steps}", name)
+        load = f"e = COCOeval(c := COCO({job[0]!r}), c.loadRes({job[1]!r}), 'bbox')"
+        peak(f"from {name} import COCO, COCOeval; {load}; e.evaluate(); e.accumulate(); e.summarize()", name)
 
 
 def test_100_million_streamed_in_2_gb(peak):

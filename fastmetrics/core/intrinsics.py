@@ -52,3 +52,13 @@ def high_product(_: Any, a: Any, b: Any) -> Any:
         return builder.trunc(builder.lshr(builder.mul(*(builder.zext(arg, wide) for arg in args)), wide(64)), I64)
 
     return types.uint64(types.uint64, types.uint64), generate
+
+
+@intrinsic
+def load_word(_: Any, at: Any) -> Any:
+    """The eight bytes at an address. Numba's platforms are all little-endian."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(builder.inttoptr(args[0], I64.as_pointer()), align=1)
+
+    return types.uint64(types.int64), generate

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from fastmetrics.core.errors import InputError
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.requests import COCO_BOX, Section, coco_request, image_request
@@ -15,46 +13,45 @@ from fastmetrics.io.json.stream import JsonStream, open_json
 from fastmetrics.io.memory import null_column, record_batch
 
 _CATEGORY = Request({"id": Column("id"), **{name: Column(name, required=False) for name in ("name", "frequency")}})
+_NOUNS = {"annotations": "record", "images": "image", "categories": "category"}
+
+
+def _requests(options: DetectionOptions, side: int) -> dict[str, Request]:
+    listings = {} if side else {"images": image_request(options, "id"), "categories": _CATEGORY}
+    return listings | {"annotations": coco_request(options, side)}
 
 
 def read_coco(path: Path, side: int, options: DetectionOptions) -> Iterator[Section]:
-    request = coco_request(options, side)
+    requests = _requests(options, side)
     with open_json(path, options.encoding, options.thread_count) as stream:
         if stream.peek() != "{":
-            yield from _annotations(stream, request, path)
+            yield from _section(stream, "annotations", requests["annotations"], path)
             return
         keys = []
         for key in stream.members():
-            if key in keys and key in ("annotations", "images", "categories"):
+            if key in keys and key in requests:
                 raise InputError(f"{path}, byte {stream.offset}: {key!r} appears twice. Keep one.")
             keys.append(key)
-            if key == "annotations":
-                yield from _annotations(stream, request, path)
-            elif (text := stream.value()) and key in ("images", "categories") and not side:
-                yield from _catalogue(key, msgspec.json.decode(text), f"{path}, {key}", options)
+            if key in requests:
+                yield from _section(stream, key, requests[key], path)
+            else:
+                stream.value()
         if "annotations" not in keys:
             raise InputError(f"{path} has no 'annotations'. Pass a COCO or LVIS file, or a list of results.")
 
 
-def _annotations(stream: JsonStream, request: Request, path: Path) -> Iterator[Section]:
+def _section(stream: JsonStream, key: str, request: Request, path: Path) -> Iterator[Section]:
     wanted = {role: Field(column.name, 4 if role == COCO_BOX else 1) for role, column in request.columns.items()}
     size, start = path.stat().st_size, 0
     for scanned in stream.records(wanted):
         absent = {role: null_column(scanned.rows) for role in request.lacking(scanned.columns)}
         done = stream.offset / size if path.suffix.lower() == ".json" else None
-        yield "boxes", Batch(scanned.columns | absent, request, str(path), start, done, place="record {}".format)
+        yield key, Batch(scanned.columns | absent, request, str(path), start, done, place=f"{_NOUNS[key]} {{}}".format)
         start += scanned.rows
 
 
 def from_dataset(dataset: Mapping[str, Any], name: str, side: int, options: DetectionOptions) -> Iterator[Section]:
     """The same, already parsed."""
-    for key in ("images", "categories"):
-        if key in dataset and not side:
-            yield from _catalogue(key, dataset[key], f"{name}, {key}", options)
-    if dataset["annotations"]:
-        yield "boxes", record_batch(dataset["annotations"], coco_request(options, side), name)
-
-
-def _catalogue(key: str, records: Any, origin: str, options: DetectionOptions) -> Iterator[Section]:
-    if records:
-        yield key, record_batch(records, image_request(options, "id") if key == "images" else _CATEGORY, origin)
+    for key, request in _requests(options, side).items():
+        if dataset.get(key):
+            yield key, record_batch(dataset[key], request, f"{name}, {key}")

@@ -30,7 +30,7 @@ def convert(dump: Source, path: str | os.PathLike[str], *, encoding: str = "utf-
     rows = len(first)
     with (
         writing(path) as file,
-        pq.ParquetWriter(file, first.schema, use_dictionary=["image_id", "category_id"]) as writer,
+        pq.ParquetWriter(file, first.schema, use_dictionary=["image_id", "category_id"], compression="none") as writer,
     ):
         writer.write_table(first)
         for table in tables:
@@ -42,7 +42,7 @@ def convert(dump: Source, path: str | os.PathLike[str], *, encoding: str = "utf-
 
 
 def _tables(dump: Source, options: DetectionOptions) -> Iterator[pa.Table]:
-    for batch in (batch for kind, batch in sections(dump, PREDICTIONS, options) if kind == "boxes"):
+    for batch in (batch for kind, batch in sections(dump, PREDICTIONS, options) if kind == "annotations"):
         table, box_format = {}, format_of_boxes(batch, PREDICTIONS, options)
         for role in ("image_id", "category_id"):
             found = ids_of(batch, role)

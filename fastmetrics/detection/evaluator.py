@@ -51,7 +51,7 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions]):
         self._geometry = BoxGeometry(fixed, options)
 
     def _batches(self, source: Source) -> Iterator[Batch]:
-        return (batch for kind, batch in sections(source, PREDICTIONS, self.options) if kind == "boxes")
+        return (batch for kind, batch in sections(source, PREDICTIONS, self.options) if kind == "annotations")
 
     def _checked(self, batch: Batch) -> tuple[Rows, Counter[str]]:
         options, about, counts = self.options, self._about, Counter[str]()

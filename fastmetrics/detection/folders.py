@@ -56,7 +56,7 @@ def read_voc(files: Sequence[Path]) -> Iterator[Section]:
         yield "more images", _batch(images, ["image_id", "width", "height"], list(map(str, group)).__getitem__)
         if objects:
             yield (
-                "boxes",
+                "annotations",
                 _batch(objects, ["image_id", "category_id", "difficult", *["bbox:xyxy:voc"] * 4], places.__getitem__),
             )
 
@@ -91,7 +91,7 @@ def read_text(files: Sequence[Path], side: int, options: DetectionOptions) -> It
                         places.append((path, number))
         yield "more images", _batch([[path.stem] for path in group], ["image_id"], list(map(str, group)).__getitem__)
         if rows:
-            yield "boxes", _batch(rows, ["image_id", "category_id", *roles], _lines(places))
+            yield "annotations", _batch(rows, ["image_id", "category_id", *roles], _lines(places))
 
 
 def _lines(places: list[tuple[Path, int]]) -> Callable[[int], str]:

@@ -9,7 +9,7 @@ from fastmetrics.io.batch import Batch, Column, Request
 TRUTH, PREDICTIONS = 0, 1
 
 Section: TypeAlias = tuple[str, Batch]
-"""A batch of "boxes", of "images", of "categories", or of "more images" that only add to those of the boxes."""
+"""A batch of "annotations", of "images", of "categories", or of "more images" that only add to those of the boxes."""
 
 # A box's role is "bbox", or where its format is known "bbox:<format>:<how it is known>".
 COCO_BOX = "bbox:xywh:coco"
@@ -41,7 +41,9 @@ def table_request(options: DetectionOptions, side: int) -> Request:
     if name == "bbox" or not boxes:
         boxes = {"bbox": Column(name, vector=True, required=False)} | boxes
     slices = {} if side else {f"by:{column}": Column(column, required=False) for column in options.by}
-    return Request(_besides_the_box(options, side) | boxes | slices, None, options.encoding, tuple(boxes))
+    return Request(
+        _besides_the_box(options, side) | boxes | slices, None, options.encoding, tuple(boxes), options.thread_count
+    )
 
 
 def coco_request(options: DetectionOptions, side: int) -> Request:

@@ -39,7 +39,7 @@ def sections(source: Source, side: int, options: DetectionOptions) -> Iterator[S
         elif kind == ".txt" and folders.is_per_image_text(paths, options.encoding):
             yield from folders.read_text(paths, side, options)
         else:
-            yield from (("boxes", batch) for batch in batches(paths, request, name))
+            yield from (("annotations", batch) for batch in batches(paths, request, name))
 
 
 def _from_objects(source: Any, name: str, side: int, request: Request, options: DetectionOptions) -> Iterator[Section]:
@@ -47,11 +47,11 @@ def _from_objects(source: Any, name: str, side: int, request: Request, options: 
     start = 0
     for kind, items in itertools.groupby(_items(source, request), lambda item: item[0]):
         if kind == "table":
-            yield from (("boxes", batch) for batch in batches((item for _, item in items), request, name))
+            yield from (("annotations", batch) for batch in batches((item for _, item in items), request, name))
             continue
         while group := [item for _, item in itertools.islice(items, _ITEMS_PER_BATCH)]:
             if kind == "record":
-                yield "boxes", record_batch(group, coco_request(options, side), name, start)
+                yield "annotations", record_batch(group, coco_request(options, side), name, start)
             else:
                 yield from _per_image(group, request, name)
             start += len(group)
@@ -111,4 +111,4 @@ def _per_image(images: list[dict[str, Any]], request: Request, name: str) -> Ite
     def place(row: int) -> str:
         return f"image {images[owners[row]][key].item()!r}, box {row - ends[owners[row]] + sizes[owners[row]]}"
 
-    yield "boxes", Batch({role: column(names[0]) for role, names in found.items()}, request, name, 0, place=place)
+    yield "annotations", Batch({role: column(names[0]) for role, names in found.items()}, request, name, 0, place=place)

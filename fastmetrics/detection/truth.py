@@ -30,7 +30,7 @@ def read_truth(source: Source, options: DetectionOptions) -> dict[str, Any]:
     if options.images is not None:
         found["images"] += batches(options.images, image_request(options, options.column("image_id", TRUTH)), "images")
     for kind, batch in sections(source, TRUTH, options):
-        if kind == "boxes" and (empty := _empty_rows(batch)).any():
+        if kind == "annotations" and (empty := _empty_rows(batch)).any():
             found["more images"].append(batch.filtered(empty))
             batch = batch.filtered(~empty)
         found[kind] += [batch] * bool(len(batch))
@@ -38,19 +38,22 @@ def read_truth(source: Source, options: DetectionOptions) -> dict[str, Any]:
     fixed, images = _images(found, options)
     about, classes = _classes(found, options)
     unsized = bool(np.isnan(fixed["image_size"]).all())
-    formats = {format_of_boxes(batch, TRUTH, options) for batch in found["boxes"]}
+    formats = {format_of_boxes(batch, TRUTH, options) for batch in found["annotations"]}
     about |= {
         "image_kind": fixed.pop("image_kind"),
-        "settled": all(box_role(batch) != "bbox" for batch in found["boxes"]),
+        "settled": all(box_role(batch) != "bbox" for batch in found["annotations"]),
         # IoU does not change when an image is stretched, so YOLO boxes can do without sizes; areas cannot.
         "unit_square": unsized and formats == {"yolo"} and not options.is_voc,
     }
     if about["unit_square"]:
         fixed["image_size"][:] = 1
     rows = joined(
-        [_NO_OBJECTS, *(_objects(batch, images, classes, fixed["image_size"], options) for batch in found["boxes"])]
+        [
+            _NO_OBJECTS,
+            *(_objects(batch, images, classes, fixed["image_size"], options) for batch in found["annotations"]),
+        ]
     )
-    about["dropped"] = sum(map(len, found["boxes"])) - len(rows["item"])
+    about["dropped"] = sum(map(len, found["annotations"])) - len(rows["item"])
     order = grouped_order(rows["item"], grouped_order(rows["label"]))
     fixed |= {name: column[order] for name, column in rows.items()}
     fixed |= {"class_id": classes.ids, "class_name": classes.names}
@@ -98,7 +101,7 @@ def _attribute(batches: list[Batch], role: str, places: list[Ints], count: int) 
 
 
 def _images(found: dict[str, list[Batch]], options: DetectionOptions) -> tuple[dict[str, Any], Images]:
-    listing = found["images"] or found["more images"] + found["boxes"]
+    listing = found["images"] or found["more images"] + found["annotations"]
     if not listing:
         raise InputError("truth: it has no image. Check the input.")
     ids, kind = _in_order(listing, "image_id")
@@ -107,7 +110,7 @@ def _images(found: dict[str, list[Batch]], options: DetectionOptions) -> tuple[d
         found["images"], "file_name", [plain.find(batch, Counter()) for batch in found["images"]], len(ids)
     )
     images = Images(ids, files, kind)
-    described = found["images"] + found["more images"] + found["boxes"] * bool(options.by)
+    described = found["images"] + found["more images"] + found["annotations"] * bool(options.by)
     places = [images.find(batch, Counter()) for batch in described]
     fixed = {"image_id": ids, "image_file": files, "image_kind": kind, "image_size": np.full((len(ids), 2), np.nan)}
     for batch, own in zip(described, places, strict=True):
@@ -123,7 +126,7 @@ def _images(found: dict[str, list[Batch]], options: DetectionOptions) -> tuple[d
 def _classes(found: dict[str, list[Batch]], options: DetectionOptions) -> tuple[dict[str, Any], Classes]:
     files = [read_names(path, options.encoding) for path in options.names]
     ids, kind = (
-        _in_order(found["categories"], "id") if found["categories"] else _in_order(found["boxes"], "category_id")
+        _in_order(found["categories"], "id") if found["categories"] else _in_order(found["annotations"], "category_id")
     )
     names, declared = ids, bool(found["categories"])
     if declared:

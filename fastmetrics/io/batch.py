@@ -32,6 +32,7 @@ class Request:
     bare: str | None = None  # the role of an array that has no name
     encoding: str = "utf-8"
     one_of: tuple[str, ...] = ()  # optional roles of which at least one must be filled
+    threads: int = 1  # more than one lets a reader decode columns in parallel
 
     def find(self, present: Sequence[str]) -> dict[str, list[str]]:
         """The columns in `present` that fill each role. Letter case and outer spaces are forgiven."""

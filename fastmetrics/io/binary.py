@@ -23,7 +23,7 @@ def read_parquet(path: Path, request: Request) -> Pieces:
         names = list(dict.fromkeys(name for names in found.values() for name in names))
         rows = file.metadata.num_rows
         step = rows_per_batch(_decoded_size(file.metadata, set(names)), rows)
-        yield from read_batches(file.iter_batches(step, columns=names, use_threads=False), found, rows)
+        yield from read_batches(file.iter_batches(step, columns=names, use_threads=request.threads > 1), found, rows)
 
 
 def _decoded_size(metadata: Any, names: set[str]) -> int:

@@ -47,6 +47,11 @@ def categories(batch: Batch, role: str) -> Categories:
             return Categories(~is_high, _few(low))
         if exact or np.count_nonzero(is_high) + np.count_nonzero(values == low) == len(values):
             return Categories(is_high, _few(low, high))
+    if values.dtype.kind in "iu" and len(values) > 4096 and 8 * np.count_nonzero(values[1:256] != values[:255]) < 256:
+        starts = np.append(0, np.flatnonzero(values[1:] != values[:-1]) + 1)  # rows come in runs, as of one image
+        if 8 * len(starts) < len(values):
+            runs = categories(batch.with_column(role, values[starts]), role)
+            return Categories(np.repeat(runs.codes, np.diff(starts, append=len(values))), runs.keys)
     if values.dtype.kind in "iu" and high - low < 4 * len(values) and high < 2**63:
         codes, used = _dense(values, low, high + 1)
         return Categories(codes, to_arrow(used).cast(TEXT))

@@ -53,13 +53,17 @@ def _count(code: int, states: Array, score: float, objects: Ints, k: int, plan: 
     """Account for one prediction that has candidates."""
     caps, untraced = out.hits.shape[2], out.hits.shape[2] - out.precision.shape[2]
     for a in range(len(objects)):
-        for m in range(code >> LEVEL_SHIFT, caps):
+        counts_miss, any_hit = ~code >> 1 + a & 1, False
+        for t in range(states.shape[1]):
+            any_hit |= states[a, t] == HIT
+        for c in range(max((code >> LEVEL_SHIFT) - untraced, 0), caps - untraced if counts_miss else 0):
+            for t in range(states.shape[1]):
+                s.misses[a, c, t] += states[a, t] == MISS
+        for m in range(code >> LEVEL_SHIFT, caps if any_hit else 0):
+            c = m - untraced
             for t in range(states.shape[1]):
                 out.hits[k, a, m, t] += states[a, t] == HIT
-            c = m - untraced
-            for t in range(states.shape[1] if c >= 0 else 0):
-                s.misses[a, c, t] += states[a, t] == MISS and not code >> 1 + a & 1
-                if states[a, t] != HIT:
+                if c < 0 or states[a, t] != HIT:
                     continue
                 hits, r = out.hits[k, a, m, t], s.reached[a, c, t]
                 precision = hits / (s.plain_misses[a, c] + s.misses[a, c, t] + hits + plan.epsilon)

@@ -27,7 +27,7 @@ class KeyedRun(NamedTuple):
         """A sorted copy of `rows`."""
         order = grouped_order(keys)
         keys = keys.take(order)
-        starts = np.append(np.flatnonzero(np.diff(keys, prepend=-1)), len(keys))
+        starts = np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]])[: len(keys) + 1]
         return cls(keys[starts[:-1]], starts, {name: column.take(order, axis=0) for name, column in rows.items()})
 
     def records(self) -> Iterator[Record]:

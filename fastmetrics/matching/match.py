@@ -39,8 +39,11 @@ class Matched(NamedTuple):
 def match(rows: Rows, items: range, objects: Objects, rules: Rules, geometry: Geometry) -> Matched:
     """`rows` are in the order of input within each item. Those that count come back by item, class and score."""
     counts: Counter[str] = Counter()
-    order = stable_order(-rows["score"])
-    if np.bincount(rows["item"] - items.start).max() > rules.item_cap:
+    item, score, sizes = rows["item"], rows["score"], np.bincount(rows["item"] - items.start)
+    changes = item[1:] != item[:-1]
+    best_first = np.count_nonzero(changes) < np.count_nonzero(sizes) and (changes | (score[1:] <= score[:-1])).all()
+    order = np.arange(len(item)) if best_first else stable_order(-score)  # most detectors write each image so
+    if sizes.max() > rules.item_cap:
         order = grouped_order(rows["item"], order)
         ordered = rows["item"][order]
         order = order[np.arange(len(order)) - ordered.searchsorted(ordered) < rules.item_cap]

@@ -46,7 +46,7 @@ def scan(data: Array, wanted: Mapping[str, Field]) -> Scanned:
             np.empty((len(keys), room, 2), np.int32),
             np.empty(widths.sum() * room),
         )
-        kernels.scan_records(data, fields, np.full(32, -1), stack, found, result)
+        kernels.scan_records(data, fields, np.zeros((32, 3), np.int64), stack, found, result)
         status, rows, used, failed_at = result.tolist()
         if status != FULL:
             break
@@ -65,22 +65,24 @@ def _column(data: Array, kinds: Array, spans: Ints, numbers: Array) -> Values:
         text = np.empty(offsets[-1], np.uint8)
         kernels.gather(data, spans[:, 0] + 1, offsets, text)
         return text_from_bytes(offsets, text, present)
-    if most <= HARD:
-        hard = np.flatnonzero(kinds == HARD)
-        exact = _decoded(data, spans[hard])
-        if not any(isinstance(value, int) for value in exact):  # such an integer is too long for a float
-            numbers[hard] = np.array(
-                [[float(str(v)) for v in row] if numbers.shape[1] > 1 else [row] for row in exact]
-            ).reshape(numbers[hard].shape)
-            if numbers.shape[1] > 1:
-                numbers[~present] = np.nan
-                return numbers
-            whole = present.all()
-            values = numbers[:, 0] if whole else np.where(present, numbers[:, 0], 0)
-            values = values.astype(np.int64) if most == INTEGER else values
-            return values if whole else to_arrow(values, present)
-    decoded = iter(_decoded(data, spans[present]))
-    return as_values([next(decoded) if there else None for there in present])
+    rest = np.flatnonzero(kinds >= HARD)
+    decoded, listed = _decoded(data, spans[rest]), numbers.shape[1] > 1
+    if most > HARD or any(isinstance(value, int) for value in decoded):  # such an integer is too long for a float
+        values = [
+            None if kind == ABSENT or kind >= HARD else row if listed else int(row[0]) if kind == INTEGER else row[0]
+            for kind, row in zip(kinds.tolist(), numbers.tolist(), strict=True)
+        ]
+        for row, value in zip(rest, decoded, strict=True):
+            values[row] = value
+        return as_values(values)
+    if decoded:
+        numbers[rest] = [[float(str(item)) for item in (value if listed else [value])] for value in decoded]
+    if not (whole := present.all()):
+        numbers[~present] = np.nan if listed else 0
+    if listed:
+        return numbers
+    column = numbers[:, 0].astype(np.int64 if most == INTEGER else np.float64, copy=False)
+    return column if whole else to_arrow(column, present)
 
 
 def _decoded(data: Array, spans: Ints) -> list[Any]:

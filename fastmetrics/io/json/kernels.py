@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmetrics.core.arrays import Array, Floats, Ints
+from fastmetrics.core.intrinsics import address, load_word
 from fastmetrics.core.kernel import helper, kernel, shared_helper
-from fastmetrics.io.json.numbers import INTEGER, byte, read_number
+from fastmetrics.io.json.numbers import HARD, INTEGER, byte, read_number
 
 ABSENT, TEXT, OTHER = 0, 4, 5  # kinds of value, beside those of numbers; TEXT has no escapes
 CLOSED, FULL, STUCK = range(3)  # why a scan stops
@@ -33,7 +34,7 @@ class Fields(NamedTuple):
 
 class Found(NamedTuple):
     kinds: Array  # (fields, records)
-    spans: Ints  # (fields, records, 2)
+    spans: Ints  # (fields, records, 2): of the values that are not in `numbers`
     numbers: Floats
 
 
@@ -151,19 +152,26 @@ def _is_key(data: Array, at: int, name: Array) -> bool:
 
 
 @helper
-def _key(data: Array, at: int, names: Array, guess: int) -> tuple[int, int]:
-    """The position after a key, and its field: −1 if it is not wanted. Records mostly repeat one order."""
-    if guess >= 0 and byte(data, at) == QUOTE:
-        name, size = names[np.uint64(guess)], 0
-        while byte(name, size) and byte(name, size) == byte(data, at + 1 + size):
-            size += 1
-        if not byte(name, size) and byte(data, at + 1 + size) == QUOTE:
-            return at + size + 2, guess
-    end = _string(data, at)[0]
-    for field in range(len(names) if end >= 0 else 0):
+def _field(data: Array, at: int, names: Array) -> int:
+    """Which wanted key the valid string at `at` is; −1 for none."""
+    for field in range(len(names)):
         if _is_key(data, at, names[field]):
-            return end, field
-    return end, -1
+            return field
+    return -1
+
+
+@helper
+def _repeats(data: Array, at: int, earlier: int, size: int) -> bool:
+    """Whether the `size` bytes at `at` are those at `earlier`."""
+    if not size or at + size + 8 > len(data):
+        return False
+    here, there = address(data, at), address(data, earlier)
+    if size < 8:
+        return not (load_word(here) ^ load_word(there)) << np.uint64(64 - 8 * size)
+    difference = load_word(here + size - 8) ^ load_word(there + size - 8)
+    for i in range(0, size - 8, 8):
+        difference |= load_word(here + i) ^ load_word(there + i)
+    return not difference
 
 
 @helper
@@ -184,19 +192,27 @@ def _numbers(data: Array, at: int, out: Floats) -> tuple[int, int]:
 
 
 @helper
-def _record(data: Array, at: int, row: int, fields: Fields, guesses: Ints, stack: Array, found: Found) -> int:
-    if byte(data, at) != OPEN_OBJECT:
-        return -1 - at
-    at, place = _space(data, at + 1), 0
-    if byte(data, at) == CLOSE_OBJECT:
-        return at + 1
+def _record(data: Array, at: int, row: int, fields: Fields, leads: Ints, stack: Array, found: Found) -> int:
+    """Records mostly repeat the text that leads up to each value. `leads` has its last start, size and field."""
+    place = 0
     while True:
-        at, field = _key(data, at, fields.names, guesses[place])
-        guesses[place] = field
-        place = min(place + 1, len(guesses) - 1)
-        start = _after_colon(data, at)
-        if start < 0:
-            return start
+        lead = leads[np.uint64(min(place, len(leads) - 1))]
+        if _repeats(data, at, lead[0], lead[1]):
+            start = _space(data, at + lead[1])
+        else:
+            mark = _space(data, at)
+            if place and byte(data, mark) == CLOSE_OBJECT:
+                return mark + 1
+            if byte(data, mark) != (COMMA if place else OPEN_OBJECT):
+                return -1 - mark
+            key = _space(data, mark + 1)
+            if not place and byte(data, key) == CLOSE_OBJECT:
+                return key + 1
+            start = _after_colon(data, _string(data, key)[0])
+            if start < 0:
+                return start
+            lead[0], lead[1], lead[2] = at, start - at, _field(data, key, fields.names)
+        field, place = lead[2], place + 1
         at, kind = -1, OTHER
         if field >= 0:
             first = fields.offsets[field] + row * fields.widths[field]
@@ -209,22 +225,20 @@ def _record(data: Array, at: int, row: int, fields: Fields, guesses: Ints, stack
         if at < 0:
             return at
         if field >= 0:
-            found.kinds[field, row], found.spans[field, row, 0], found.spans[field, row, 1] = kind, start, at
-        at = _space(data, at)
-        if byte(data, at) != COMMA:
-            return at + 1 if byte(data, at) == CLOSE_OBJECT else -1 - at
-        at = _space(data, at + 1)
+            found.kinds[field, row] = kind
+            if kind >= HARD:
+                found.spans[field, row, 0], found.spans[field, row, 1] = start, at
 
 
 @kernel
-def scan_records(data: Array, fields: Fields, guesses: Ints, stack: Array, found: Found, result: Ints) -> None:
+def scan_records(data: Array, fields: Fields, leads: Ints, stack: Array, found: Found, result: Ints) -> None:
     """Read records, each with the comma or bracket after it.
 
     `result` gets why the scan stopped, the records read, the bytes that they took, and where the grammar failed.
     """
     used = 0
     for row in range(found.kinds.shape[1]):
-        at = _record(data, _space(data, used), row, fields, guesses, stack, found)
+        at = _record(data, used, row, fields, leads, stack, found)
         if at >= 0:
             at = _space(data, at)
             at = at if byte(data, at) == COMMA or byte(data, at) == CLOSE_LIST else -1 - at

@@ -1,10 +1,10 @@
 """JSON numbers to correctly rounded float64, inside kernels."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from fastmetrics.core.arrays import Array
-from fastmetrics.core.intrinsics import high_product
+from fastmetrics.core.intrinsics import address, high_product, load_word
 from fastmetrics.core.kernel import helper
 
 INTEGER, DECIMAL, HARD = 1, 2, 3  # a hard number is valid, but must be rounded by other means
@@ -17,6 +17,7 @@ def _normalised(power: int) -> tuple[int, int]:
     return scaled >> scaled.bit_length() - 64, scaled.bit_length() - 464
 
 
+_SHIFTS = 10 ** np.arange(9, dtype=np.uint64)
 _EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 _MANTISSAS = np.array([_normalised(power)[0] for power in range(-_REACH, _REACH + 1)], np.uint64)
 _EXPONENTS = np.array([_normalised(power)[1] for power in range(-_REACH, _REACH + 1)])
@@ -29,6 +30,7 @@ def byte(data: Array, at: int) -> int:
 
 @helper
 def _digits(data: Array, at: int, value: np.uint64) -> tuple[int, np.uint64]:
+    """Append the digits at `at` to `value`."""
     while np.uint64(byte(data, at) - 48) < 10:
         value = value * np.uint64(10) + np.uint64(byte(data, at) - 48)
         at += 1
@@ -36,9 +38,27 @@ def _digits(data: Array, at: int, value: np.uint64) -> tuple[int, np.uint64]:
 
 
 @helper
+def _many_digits(data: Array, at: int, value: np.uint64) -> tuple[int, np.uint64]:
+    """The same, eight at a time and without a branch on how many there are."""
+    while at + 8 <= len(data):
+        word = load_word(address(data, at)) ^ np.uint64(0x3030303030303030)
+        others = ((word + np.uint64(0x7676767676767676)) | word) & np.uint64(0x8080808080808080)
+        count = trailing_zeros(others) >> np.uint64(3)
+        gap = np.uint64(32) - np.uint64(4) * count
+        word = word << gap << gap
+        word = (word * np.uint64(2561) >> np.uint64(8)) & np.uint64(0x00FF00FF00FF00FF)
+        word = (word * np.uint64(6553601) >> np.uint64(16)) & np.uint64(0x0000FFFF0000FFFF)
+        value = value * _SHIFTS[count] + (word * np.uint64(42949672960001) >> np.uint64(32))
+        if others:
+            return at + int(np.int64(count)), value
+        at += 8
+    return _digits(data, at, value)
+
+
+@helper
 def _rounded(digits: np.uint64, power: int) -> tuple[float, int]:
     """digits · 10^power."""
-    if digits <= np.uint64(2**53) and -22 <= power <= 22:  # both are exact, so one operation rounds once
+    if digits < np.uint64(10**9) and -22 <= power <= 22:  # both are exact, so one operation rounds once
         exact, scale = float(np.int64(digits)), _EXACT_POWERS[np.uint64(abs(power))]
         return (exact / scale if power < 0 else exact * scale), DECIMAL
     if not digits or abs(power) > _REACH:
@@ -66,7 +86,7 @@ def read_number(data: Array, at: int) -> tuple[int, float, int]:
         point = start = at + 1
         while not count and byte(data, start) == 48:
             start += 1
-        at, digits = _digits(data, start, digits)
+        at, digits = _many_digits(data, start, digits)
         if at == point:
             return -1 - at, 0.0, HARD
         count, power, whole = count + at - start, point - at, False

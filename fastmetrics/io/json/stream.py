@@ -19,7 +19,7 @@ from fastmetrics.io.files import reading
 from fastmetrics.io.json import kernels
 from fastmetrics.io.json.columns import Field, Scanned, new_stack, scan
 
-BLOCK = 4 << 20
+BLOCK = 3 << 20
 MAX_RECORD = 64 << 20
 MAX_VALUE = 1 << 30
 _LAST_BOUNDARY = re.compile(rb".*\}\s*(,)\s*\{", re.DOTALL)
@@ -49,7 +49,7 @@ class JsonStream:
         """The first character of the next token; none at the end."""
         while not (token := _TOKEN.search(self._unread)):
             self._advance(len(self._unread))
-            if not self._fill(BLOCK):
+            if not self._fill(min(BLOCK, 1 << 16)):
                 return ""
         self._advance(token.start())
         return chr(self._unread[0])
