@@ -15,6 +15,10 @@ _PUBLIC = {
     "classification.arrays": ["average_precision", "confusion_matrix", "pr_curve", "roc_auc", "roc_curve"],
     "detection.evaluator": ["DetectionEvaluator", "evaluate_detection"],
     "detection.boxes": ["box_iou"],
+    "face.verification": ["VerificationEvaluator", "evaluate_verification"],
+    "face.all_pairs": ["AllPairsEvaluator", "evaluate_all_pairs"],
+    "face.retrieval": ["RetrievalEvaluator", "evaluate_retrieval"],
+    "face.arrays": ["eer", "tar_at_far"],
     "report.report": ["Report"],
     "tasks": ["load_state"],
 }
@@ -31,8 +35,16 @@ if TYPE_CHECKING:
     from fastmetrics.detection.boxes import box_iou as box_iou
     from fastmetrics.detection.evaluator import DetectionEvaluator as DetectionEvaluator
     from fastmetrics.detection.evaluator import evaluate_detection as evaluate_detection
+    from fastmetrics.face.all_pairs import AllPairsEvaluator as AllPairsEvaluator
+    from fastmetrics.face.all_pairs import evaluate_all_pairs as evaluate_all_pairs
+    from fastmetrics.face.arrays import eer as eer
+    from fastmetrics.face.arrays import tar_at_far as tar_at_far
     from fastmetrics.face.identification import IdentificationEvaluator as IdentificationEvaluator
     from fastmetrics.face.identification import evaluate_identification as evaluate_identification
+    from fastmetrics.face.retrieval import RetrievalEvaluator as RetrievalEvaluator
+    from fastmetrics.face.retrieval import evaluate_retrieval as evaluate_retrieval
+    from fastmetrics.face.verification import VerificationEvaluator as VerificationEvaluator
+    from fastmetrics.face.verification import evaluate_verification as evaluate_verification
     from fastmetrics.report.report import Report as Report
     from fastmetrics.tasks import load_state as load_state
 else:

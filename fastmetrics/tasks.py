@@ -8,7 +8,7 @@ from fastmetrics.classification.options import ClassificationJob
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Options
 from fastmetrics.detection.options import DetectionOptions
-from fastmetrics.face.options import IdentificationJob
+from fastmetrics.face.options import AllPairsJob, IdentificationJob, RetrievalJob, VerificationJob
 
 if TYPE_CHECKING:
     from fastmetrics.evaluator import Evaluator
@@ -34,6 +34,27 @@ TASKS = {
         IdentificationJob,
         "evaluate_identification",
         "IdentificationEvaluator",
+    ),
+    "verification": Task(
+        "TAR at FAR, EER and K-fold accuracy of pairs.",
+        ("pairs",),
+        VerificationJob,
+        "evaluate_verification",
+        "VerificationEvaluator",
+    ),
+    "all-pairs": Task(
+        "Exact TAR at FAR over every pair of embeddings.",
+        ("embeddings",),
+        AllPairsJob,
+        "evaluate_all_pairs",
+        "AllPairsEvaluator",
+    ),
+    "retrieval": Task(
+        "CMC, mAP and mINP for re-identification.",
+        ("gallery", "probes"),
+        RetrievalJob,
+        "evaluate_retrieval",
+        "RetrievalEvaluator",
     ),
     "classification": Task(
         "AUC, AP and threshold figures of binary, multi-class or multi-label outputs.",

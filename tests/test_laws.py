@@ -63,7 +63,28 @@ def detection(protocol):
     return Case("detection", (fixed,), boxes.table(results), options, {"strict": True}, "score")
 
 
+def face_pairs(task):
+    gallery, probes = samples.faces(kind="lattice", gallery=900, probes=700, width=12)
+    if task == "retrieval":
+        return Case(task, (gallery,), probes, {"by": "site"}, {"ap_rule": "trapezoid"}, "embedding")
+    return Case(task, (), probes, {"by": "site"}, {"far": 0.5}, "embedding")
+
+
+def verification(**options):
+    random = np.random.default_rng(0)
+    rows = {
+        "label": random.integers(2, size=20_000),
+        "score": random.random(20_000).round(3),
+        "site": random.integers(5, size=20_000),
+    }
+    return Case("verification", (), rows, options | {"curve_points": 500}, {"threshold": 1}, "score")
+
+
 CASES = {
+    "all-pairs": face_pairs("all-pairs"),
+    "retrieval": face_pairs("retrieval"),
+    "verification": verification(n_folds=3, by="site"),
+    "verification-nearest": verification(fold="site", far_rule="nearest", lower_is_better=True),
     "coco": detection("coco"),
     "voc": detection("voc10"),
     "identification-ties": identification("lattice", 12),

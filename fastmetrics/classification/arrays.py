@@ -1,7 +1,7 @@
 """Arrays in, a number or a curve out. Truth comes first, and an undefined result is NaN."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,25 +12,24 @@ from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.classification.reader import RowReader
 from fastmetrics.classification.report import pr_points, roc_points
 from fastmetrics.classification.sums import Cells, by_class, one_vs_rest
-from fastmetrics.core.arrays import Array, Bools, Floats
+from fastmetrics.core.arrays import Array, Floats
 from fastmetrics.core.errors import OptionError
-from fastmetrics.core.machine import usable_cores
-from fastmetrics.core.options import Key, key_text
+from fastmetrics.core.options import Key
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.memory import array_batches
+from fastmetrics.ranking.arrays import checked_chunks, each_batch, ranked, threads_for
 from fastmetrics.ranking.curve import Curve, Tracer
 from fastmetrics.ranking.groups import group_aucs
-from fastmetrics.ranking.runs import Ranking, Rows, Stripe, rank, stripes
-from fastmetrics.ranking.scores import checked_scores, checked_weights
+from fastmetrics.ranking.labels import as_number, canonical, read_labels
+from fastmetrics.ranking.runs import Ranking, Rows, rank, stripes
+from fastmetrics.ranking.scores import checked_weights
 from fastmetrics.ranking.sweep import AREAS_ONLY, Sweep
-from fastmetrics.ranking.ties import collapse_ties
 from fastmetrics.report.slices import SliceBook, unite
 
 Average = Literal["macro", "weighted", "micro"] | None
-T = TypeVar("T")
 
 
 class RocCurve(NamedTuple):
@@ -74,7 +73,7 @@ def roc_auc(
         if max_fpr is not None:
             raise OptionError("max_fpr does not combine with group. Leave one out.")
         return _group_auc(batches, positive)
-    ranking, ordered = _ranked(batches, positive)
+    ranking, ordered = ranked(batches, positive)
     if max_fpr is None:
         return Sweep().finish(ordered).auc.item()
     aims = AREAS_ONLY._replace(thorough=True, max_fpr=ClassificationOptions(max_fpr=max_fpr).max_fpr or 1.0)
@@ -99,7 +98,7 @@ def average_precision(
     batches = array_batches(label=labels, score=scores, weight=weight)
     if columns.is_vector(batches[0], "score"):
         return _over_classes(batches, classes, positive, average, lambda sweep: sweep.ap)
-    return Sweep().finish(_ranked(batches, positive)[1]).ap.item()
+    return Sweep().finish(ranked(batches, positive)[1]).ap.item()
 
 
 def roc_curve(
@@ -132,18 +131,18 @@ def confusion_matrix(
     declared = None if classes is None else RowReader(ClassificationOptions(classes=classes)).classes
 
     def count(batch: Batch) -> tuple[list[str], list[str], Cells]:
-        truth, said = (label_columns.read_labels(batch, role) for role in ("label", "prediction"))
+        truth, said = (read_labels(batch, role) for role in ("label", "prediction"))
         if declared:
             for role in ("label", "prediction"):
                 label_columns.class_codes(batch, role, declared, closed=True)
         cells = Cells.tally(None, truth.codes, said.codes, None if weight is None else checked_weights(batch))
         return truth.keys.to_pylist(), said.keys.to_pylist(), cells
 
-    parts = list(_each(count, batches))
+    parts = list(each_batch(count, batches))
     met = {name for truth, said, _ in parts for name in truth + said}.union(
         declared.keys.to_pylist() if declared else ()
     )
-    spelt = label_columns.as_number if len(set(map(label_columns.as_number, met))) <= 2 else label_columns.canonical
+    spelt = as_number if len(set(map(as_number, met))) <= 2 else canonical
     order = declared.keys if declared else unite([text_array(list(set(map(spelt, met))))], [None])[0]
     place = {spelt(name): i for i, name in enumerate(order.to_pylist())}
     matrix = np.zeros((len(place), len(place)), np.int64 if weight is None else np.float64)
@@ -153,64 +152,17 @@ def confusion_matrix(
     return matrix
 
 
-def _threads(batches: list[Batch]) -> int:
-    return usable_cores() if len(batches) > 1 else 1
-
-
-def _each(function: Callable[[Batch], T], batches: list[Batch]) -> Iterator[T]:
-    return ordered_map(function, batches, _threads(batches))
-
-
-def _ranked(batches: list[Batch], positive: Key | None) -> tuple[Ranking, Iterator[Stripe]]:
-    chunks = _chunks(batches, positive, None)
-    ranking = rank(chunks, _threads(batches))
-    return ranking, stripes(ranking, 1, ["weight"] * ("weight" in chunks[0][1]))
-
-
 def _group_auc(batches: list[Batch], positive: Key | None) -> float:
-    book, threads = SliceBook(), _threads(batches)
-    chunks = _chunks(batches, positive, book)
+    book, threads = SliceBook(), threads_for(batches)
+    chunks = checked_chunks(batches, positive, book)
     if "weight" not in batches[0]:
         return float(defined_mean(*group_aucs(chunks, len(book.keys), threads)))
     sweep = Sweep(len(book.keys), "group").finish(stripes(rank(chunks, threads), 1, ["weight", "group"]))
     return float(defined_mean(sweep.auc, sweep.positives + sweep.negatives))
 
 
-def _chunks(batches: list[Batch], positive: Key | None, book: SliceBook | None) -> list[tuple[Bools, Rows]]:
-    """Checked rows of one score each, with the flags of the positives. Groups are coded by `book`."""
-
-    def check(batch: Batch) -> Any:
-        found = label_columns.read_labels(batch, "label")
-        if len(batches) > 1 and len(batch.columns) == 2 and found.codes.dtype == bool:
-            scores = columns.numbers(batch, "score")
-            tied = collapse_ties(found.codes, scores) if scores.dtype in (np.float32, np.float64, np.int64) else None
-            if tied and not np.isnan(tied[1]["score"]).any():
-                return batch, found, {"score": scores}, None, tied
-        rows = {"score": checked_scores(batch, "score")}
-        if "weight" in batch:
-            rows["weight"] = checked_weights(batch)
-        groups = label_columns.read_labels(batch, "group") if "group" in batch else None
-        return batch, found, rows, groups, None
-
-    name = None if positive is None else label_columns.as_number(key_text(positive))
-    chunks = []
-    seen: set[str] = set()
-    checked = list(_each(check, batches))
-    # The last batch may be too short to be worth collapsing.
-    collapse = len(checked) > 1 and all(tied for *_, tied in checked[:-1])
-    for batch, found, rows, groups, tied in checked:
-        if book is not None:
-            rows["group"] = groups.translate(book.add(groups.keys))
-        sides = label_columns.positive_keys(batch, "label", found, name, seen)
-        if collapse:
-            codes, rows = tied or (found.codes, rows | {"weight": np.ones(len(batch))})
-            found = found._replace(codes=codes)
-        chunks.append((found.translate(sides), rows))
-    return chunks
-
-
 def _curve(labels: ArrayLike, scores: ArrayLike, positive: Key | None, weight: ArrayLike | None) -> Curve:
-    ranking, ordered = _ranked(array_batches(label=labels, score=scores, weight=weight), positive)
+    ranking, ordered = ranked(array_batches(label=labels, score=scores, weight=weight), positive)
     tracer = Tracer(ranking)
     for stripe in ordered:
         tracer.add(stripe)
@@ -228,7 +180,7 @@ def _over_classes(
         raise OptionError(f"average: {average!r} is not valid. Choose from macro, weighted, micro or None.")
     if positive is not None:
         raise OptionError("positive needs one score per row. Pass that class's column.")
-    reader, threads = RowReader(ClassificationOptions(classes=classes)), _threads(batches)
+    reader, threads = RowReader(ClassificationOptions(classes=classes)), threads_for(batches)
     payload = ["weight"] * ("weight" in batches[0])
 
     def lay_out(rows: Rows) -> tuple[Array, Array, Rows]:

@@ -6,7 +6,6 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from fastmetrics.classification import labels
 from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.classification.reader import Layout
 from fastmetrics.classification.sums import NONE, OVERALL, Cells, Sums
@@ -14,6 +13,7 @@ from fastmetrics.core.arrays import Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.state import Record
+from fastmetrics.ranking.labels import as_number, is_binary, not_binary
 from fastmetrics.ranking.runs import Ranking
 from fastmetrics.ranking.store import ScoreStore, recoded
 from fastmetrics.report.slices import unite
@@ -93,11 +93,11 @@ def _classes(
     shards: Sequence[Findings], layout: Layout, options: ClassificationOptions
 ) -> tuple[pa.Array, list[Ints], int | None]:
     """The classes' names, each shard's translation to them, and the positive one if there are two."""
-    positive = None if options.positive is None else labels.as_number(str(options.positive))
+    positive = None if options.positive is None else as_number(str(options.positive))
     if layout.kind == "binary":
         met = list(dict.fromkeys(label for shard in shards for label in shard.binary_labels))
-        if not labels.is_binary(set(met), positive):
-            raise InputError(f"The shards disagree: {labels.not_binary(met[:3], met, positive)}")
+        if not is_binary(set(met), positive):
+            raise InputError(f"The shards disagree: {not_binary(met[:3], met, positive)}")
         negative = next((label for label in met if label != (positive or "1")), None)
         return text_array([negative, positive or "1"]), [np.arange(2)] * len(shards), 1
 
@@ -112,10 +112,10 @@ def _classes(
         names, tables = unite(known, used)
     if layout.kind == "multi-label" or len(names) > 4:
         return names, tables, None
-    numbers = [labels.as_number(name) for name in names.to_pylist()]
-    if not labels.is_binary(set(numbers), positive):
+    numbers = [as_number(name) for name in names.to_pylist()]
+    if not is_binary(set(numbers), positive):
         if positive is not None:
-            raise InputError(labels.not_binary(numbers, [], positive).capitalize())
+            raise InputError(not_binary(numbers, [], positive).capitalize())
         return names, tables, None
     if not layout.width:  # true and 1 become one class, and both classes have a place even if they never occur
         names = text_array([next((number for number in numbers if number != "1"), "0"), "1"])

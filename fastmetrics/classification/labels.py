@@ -11,59 +11,10 @@ from fastmetrics.core.arrays import Bools, Ints
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import text_array, to_numpy, validity
 from fastmetrics.io.batch import Batch, listed
-from fastmetrics.io.categories import Categories, categories
 from fastmetrics.io.codebook import ABSENT, Codebook
+from fastmetrics.ranking.labels import as_number, canonical, read_labels
 
-_AS_NUMBER = {"true": "1", "false": "0"}
 _SEVERAL = r"^\[.*\]$|^\d+([ ,;|]+\d+)+$"
-
-
-def canonical(label: str) -> str:
-    """True, TRUE and true are one label."""
-    return label.lower() if label.lower() in _AS_NUMBER else label
-
-
-def as_number(label: str) -> str:
-    """Among two labels, true is also 1 and false 0."""
-    return _AS_NUMBER.get(label.lower(), label)
-
-
-def read_labels(batch: Batch, role: str) -> Categories:
-    found = categories(batch, role)
-    if found.keys.null_count:
-        raise batch.error(
-            role, np.argmax(found.translate(~validity(found.keys))), f"is null or NaN. {columns.DROP_HINT}"
-        )
-    return found
-
-
-def is_binary(labels: set[str], positive: str | None) -> bool:
-    """Whether `labels`, given `as_number`, are the positive class and at most one other."""
-    others = labels - {positive or "1"}
-    return len(others) < 2 and (positive is not None or others <= {"0", "-1"})
-
-
-def positive_keys(batch: Batch, role: str, found: Categories, positive: str | None, seen: set[str]) -> Bools:
-    """Which of the keys in `found` are the `positive` class. The labels met are added to `seen`."""
-    names = [as_number(name) for name in found.keys.to_pylist()]
-    if not is_binary(seen.union(names), positive):
-        met = sorted(seen)
-        for row, name in sorted((found.first_row(code), name) for code, name in enumerate(names)):
-            met += [name] * (name not in met)
-            if not is_binary(set(met), positive):
-                raise batch.error(role, row, not_binary(met, names, positive))
-    seen.update(names)
-    return np.array([name == (positive or "1") for name in names])
-
-
-def not_binary(met: list[str], others: list[str], positive: str | None) -> str:
-    """Why the last label in `met` does not fit a binary task."""
-    if len(met) > 2:
-        return f"{met[-1]!r} is a third label, after {listed(met[:-1])}. Many classes need a vector of scores per row."
-    labels = listed(list(dict.fromkeys(met + others)))
-    if positive is None:
-        return f"cannot tell which of the labels {labels} is positive. Name it with the `positive` option."
-    return f"the labels are {labels}, but the positive class is {positive!r}. Check the `positive` option."
 
 
 def class_codes(batch: Batch, role: str, classes: Codebook, *, closed: bool, rows: Ints | None = None) -> Ints:

@@ -17,6 +17,7 @@ from fastmetrics.io.batch import Batch, Column, Request
 from fastmetrics.io.categories import categories, null_rows
 from fastmetrics.io.codebook import Codebook
 from fastmetrics.io.sources import batches, side_by_side
+from fastmetrics.ranking.labels import as_number, canonical, positive_keys, read_labels
 from fastmetrics.ranking.runs import Rows
 from fastmetrics.ranking.scores import checked_scores, checked_weights
 from fastmetrics.report.slices import SliceBook, slice_columns
@@ -64,11 +65,11 @@ class RowReader:
 
     def __init__(self, options: ClassificationOptions) -> None:
         self._options = options
-        self.positive = None if options.positive is None else labels.as_number(str(options.positive))
+        self.positive = None if options.positive is None else as_number(str(options.positive))
         self.layout: Layout | None = None
         self.binary_labels: set[str] = set()
         self.dropped = 0
-        self.classes = Codebook(text_array([labels.canonical(str(name)) for name in options.classes or ()]))
+        self.classes = Codebook(text_array([canonical(str(name)) for name in options.classes or ()]))
         if len(self.classes) < len(options.classes or ()):
             raise OptionError("classes: a class is listed twice.")
         self.books = {role: SliceBook() for role in [*slice_columns(options.by), *["group"] * bool(options.group)]}
@@ -91,10 +92,8 @@ class RowReader:
         layout = self._settle(batch, rows.get("score"))
         for role, name in [("label", "truth"), ("prediction", "prediction")][: 1 if layout.width else 2]:
             if layout.kind == "binary":
-                found = labels.read_labels(batch, role)
-                rows[name] = found.translate(
-                    labels.positive_keys(batch, role, found, self.positive, self.binary_labels)
-                )
+                found = read_labels(batch, role)
+                rows[name] = found.translate(positive_keys(batch, role, found, self.positive, self.binary_labels))
             elif layout.kind == "multi-class":
                 rows[name] = labels.class_codes(batch, role, self.classes, closed=self._closed)
             else:
@@ -104,7 +103,7 @@ class RowReader:
         if "versus" in batch:
             rows["versus"] = checked_scores(batch, "versus")
         for role, book in self.books.items():
-            found = labels.read_labels(batch, role) if role == "group" else categories(batch, role)
+            found = read_labels(batch, role) if role == "group" else categories(batch, role)
             rows[role] = found.translate(book.add(found.keys))
         return rows
 

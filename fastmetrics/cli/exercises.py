@@ -19,6 +19,16 @@ def _identification() -> None:
         fm.evaluate_identification(gallery, probes, threads=1, progress=False)
 
 
+def _face_pairs() -> None:
+    for kind in (np.float32, np.float64):
+        rows = np.arange(300)
+        faces = {"id": rows, "identity": rows // 3, "embedding": np.random.default_rng(0).random((300, 8), kind)}
+        fm.evaluate_all_pairs(faces, progress=False)
+        fm.evaluate_retrieval(faces, faces, exclude_self=True, progress=False)
+        fm.evaluate_verification({"left": rows, "right": rows ^ 1}, embeddings=faces, n_folds=2, progress=False)
+        fm.tar_at_far(rows % 2, rows.astype(kind), 0.1)
+
+
 def _classification() -> None:
     labels = np.arange(600) % 2
     for kind in (np.float32, np.float64):
@@ -37,4 +47,9 @@ def _detection() -> None:
         fm.evaluate_detection(path, path, protocol="voc10", progress=False)
 
 
-EXERCISES = {"identification": _identification, "classification": _classification, "detection": _detection}
+EXERCISES = {
+    "identification": _identification,
+    "face pairs": _face_pairs,
+    "classification": _classification,
+    "detection": _detection,
+}

@@ -6,15 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Ints
 from fastmetrics.detection.folders import FILE_ROLE
 from fastmetrics.io import columns
-from fastmetrics.io.arrow import text_array, validity
+from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch, listed
-from fastmetrics.io.categories import Categories, categories
-from fastmetrics.io.codebook import ABSENT, Codebook
+from fastmetrics.io.categories import complete_categories
+from fastmetrics.io.codebook import ABSENT, Index, first_found, stems
 from fastmetrics.io.files import reading
 from fastmetrics.io.text import read_lines
 
@@ -30,35 +29,6 @@ def id_kind(batch: Batch, role: str) -> str:
     return "" if batch.separator else "integers" if columns.is_numeric(batch.columns[role]) else "text"
 
 
-def ids_of(batch: Batch, role: str) -> Categories:
-    found = categories(batch, role)
-    if found.keys.null_count:
-        raise batch.error(role, np.argmax(found.translate(~validity(found.keys))), "is missing or null. Fill it in.")
-    return found
-
-
-class Index:
-    """Finds the places of keys that may repeat; the first counts."""
-
-    def __init__(self, keys: pa.Array) -> None:
-        self._book = Codebook()
-        codes = self._book.add(keys)
-        self._places = np.full(len(self._book) + 1, ABSENT, np.int32)
-        self._places[codes[::-1]] = np.arange(len(keys))[::-1]
-        self._places[-1] = ABSENT
-
-    def find(self, keys: pa.Array) -> Ints:
-        return self._places[self._book.find(keys)]
-
-
-def _first_found(keys: pa.Array, indexes: Sequence[Index]) -> Ints:
-    places = indexes[0].find(keys)
-    for index in indexes[1:]:
-        if (places == ABSENT).any():
-            places = np.where(places == ABSENT, index.find(keys), places)
-    return places
-
-
 class Images:
     def __init__(self, ids: pa.Array, files: pa.Array, kind: str) -> None:
         self.ids, self._files, self._kind = ids, files, kind
@@ -67,12 +37,11 @@ class Images:
 
     def find(self, batch: Batch, counts: Counter[str]) -> Ints:
         """By id, or else by file name; a file per image goes by name first."""
-        found, by_name = ids_of(batch, "image_id"), FILE_ROLE in batch.request.columns
+        found, by_name = complete_categories(batch, "image_id"), FILE_ROLE in batch.request.columns
         places = self._by_id.find(found.keys)
         if by_name or (places == ABSENT).any():
-            stems = pc.replace_substring_regex(self._files, r"^.*[/\\]|\.[^./\\]*$", "") if not self._by_file else None
-            self._by_file = self._by_file or [Index(stems), Index(self._files)]
-            places = _first_found(
+            self._by_file = self._by_file or [Index(stems(self._files)), Index(self._files)]
+            places = first_found(
                 found.keys, [*self._by_file, self._by_id] if by_name else [self._by_id, *self._by_file]
             )
         elif {self._kind, id_kind(batch, "image_id")} == {"integers", "text"}:
@@ -96,12 +65,12 @@ class Classes:
 
     def find(self, batch: Batch, counts: Counter[str], names: Sequence[str] = (), *, strict: bool = True) -> Ints:
         """By id or else by name; with `names`, a number stands for that name. An unknown class is one past the last."""
-        found = ids_of(batch, "category_id")
+        found = complete_categories(batch, "category_id")
         keys = found.keys
         if names:
             spelt = [names[int(k)] if k.isdecimal() and int(k) < len(names) else k for k in keys.to_pylist()]
             keys = text_array(spelt)
-        places = _first_found(keys, [self._by_name] if names else [self._by_id, self._by_name])
+        places = first_found(keys, [self._by_name] if names else [self._by_id, self._by_name])
         if (
             not names
             and {self._kind, id_kind(batch, "category_id")} == {"integers", "text"}

@@ -10,11 +10,12 @@ import pyarrow.parquet as pq
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Source
 from fastmetrics.detection.boxes import read_boxes
-from fastmetrics.detection.catalogue import id_kind, ids_of
+from fastmetrics.detection.catalogue import id_kind
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.requests import PREDICTIONS, box_role, format_of_boxes
 from fastmetrics.detection.sources import sections
 from fastmetrics.io.arrow import make_table, take
+from fastmetrics.io.categories import complete_categories
 from fastmetrics.io.files import writing
 from fastmetrics.ranking.scores import checked_scores
 
@@ -45,7 +46,7 @@ def _tables(dump: Source, options: DetectionOptions) -> Iterator[pa.Table]:
     for batch in (batch for kind, batch in sections(dump, PREDICTIONS, options) if kind == "annotations"):
         table, box_format = {}, format_of_boxes(batch, PREDICTIONS, options)
         for role in ("image_id", "category_id"):
-            found = ids_of(batch, role)
+            found = complete_categories(batch, role)
             keys = found.keys.cast(pa.int64()) if id_kind(batch, role) == "integers" else found.keys
             table[role] = take(keys, found.codes.astype(np.int64))
         names = {"xywh": "x y w h", "xyxy": "x1 y1 x2 y2", "cxcywh": "cx cy w h"}[box_format]  # they settle the format

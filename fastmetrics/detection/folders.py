@@ -1,6 +1,5 @@
 """One file per image: VOC XML, and lines of text. The file's name, without its extension, is the image's id."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,9 @@ from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch, Column, Request, shorten
 from fastmetrics.io.files import reading
 from fastmetrics.io.text import read_lines
+from fastmetrics.io.words import is_number
 
 FILE_ROLE = "from file"  # marks a batch whose image ids are file names
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _FILES_PER_BATCH = 512
 
 
@@ -71,7 +70,7 @@ def is_per_image_text(files: Sequence[Path], encoding: str) -> bool:
         with reading(path):
             for line in read_lines(path, encoding):
                 if words := line.split():
-                    return len(words) >= 5 and all(map(_NUMBER.fullmatch, words[-4:-1]))
+                    return len(words) >= 5 and all(map(is_number, words[-4:-1]))
     return True
 
 
@@ -103,7 +102,7 @@ def _cells(words: list[str], side: int, path: Path, number: int) -> list[str]:
         words = [*words[:-1], "1"] if words[-1] == "difficult" else [*words, "0"]
     if len(words) == 6:
         return words
-    if len(words) < 6 or _NUMBER.fullmatch(words[-6]):
+    if len(words) < 6 or is_number(words[-6]):
         raise InputError(
             f"{path}, line {number}: expected a class{', a score' * side} and four numbers, "
             f"found {shorten(' '.join(words if side else words[:-1]))}. Fix the line."

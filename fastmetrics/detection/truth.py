@@ -11,13 +11,14 @@ from fastmetrics.core.arrays import Array, Floats, Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Source
 from fastmetrics.detection.boxes import converted, read_boxes
-from fastmetrics.detection.catalogue import Classes, Images, id_kind, ids_of, read_names
+from fastmetrics.detection.catalogue import Classes, Images, id_kind, read_names
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.requests import LVIS_LISTS, TRUTH, box_role, format_of_boxes, image_request
 from fastmetrics.detection.sources import sections
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import TEXT, take, text_array, to_arrow, to_numpy, validity
 from fastmetrics.io.batch import Batch
+from fastmetrics.io.categories import complete_categories
 from fastmetrics.io.codebook import Codebook
 from fastmetrics.io.sources import batches
 from fastmetrics.ranking.order import grouped_order
@@ -79,7 +80,7 @@ def _in_order(batches: list[Batch], role: str) -> tuple[pa.Array, str]:
     """The distinct ids, sorted as pycocotools sorts them, and how they are stored."""
     book, kind = Codebook(), id_kind(batches[0], role) if batches else ""
     for batch in batches:
-        book.add(ids_of(batch, role).keys)
+        book.add(complete_categories(batch, role).keys)
     return take(
         book.keys, to_numpy(pc.sort_indices(book.keys)).astype(int) if kind == "text" else natural_order(book.keys)
     ), kind

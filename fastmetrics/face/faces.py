@@ -1,7 +1,7 @@
 """Reading a gallery or probes: identities, ids and embeddings, checked."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -9,18 +9,19 @@ import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Bools, Ints
 from fastmetrics.core.options import Source
-from fastmetrics.face.options import IdentificationOptions
+from fastmetrics.face.options import EmbeddingOptions
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import TEXT, take, text_array, to_numpy
 from fastmetrics.io.batch import Batch, Column, Request
 from fastmetrics.io.codebook import Codebook
 from fastmetrics.io.sources import batches, side_by_side
 from fastmetrics.report.slices import slice_columns
-from fastmetrics.search.embeddings import read_embeddings
+from fastmetrics.search.embeddings import measured, read_embeddings
 from fastmetrics.search.exact import Vectors
 
 GALLERY, PROBES = 0, 1  # the order of the inputs, and so of a column option's names
 
+JUNK = "-1"
 _WORDS = ["unknown", "unlabelled", "unlabeled", "distractor", "none", "null", "n/a"]
 PLACEHOLDERS = [
     "-1",
@@ -43,6 +44,23 @@ class Faces(NamedTuple):
     def take(self, rows: Ints) -> Self:
         keys = {role: take(column, rows) for role, column in self.keys.items()}
         return type(self)(Vectors(self.vectors.values[rows], self.vectors.norms[rows]), self.row[rows], keys)
+
+    def sliced(self, rows: slice) -> Self:
+        keys = {role: column[rows] for role, column in self.keys.items()}
+        return type(self)(Vectors(self.vectors.values[rows], self.vectors.norms[rows]), self.row[rows], keys)
+
+    @property
+    def nbytes(self) -> int:
+        return self.vectors.values.nbytes + 100 * len(self.row) + 4096
+
+    def stored(self) -> dict[str, Any]:
+        """As values that a state file can hold."""
+        return {"values": self.vectors.values, "row": self.row, **self.keys}
+
+    @classmethod
+    def restore(cls, stored: Mapping[str, Any]) -> Self:
+        keys = {role: column for role, column in stored.items() if isinstance(column, pa.Array)}
+        return cls(measured(stored["values"]), stored["row"], keys)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -68,14 +86,21 @@ class FaceBatch(NamedTuple):
     labels: Batch  # where the identities come from, for errors
     done: float | None
 
+    def kept(self) -> Faces:
+        return self.faces if self.usable.all() else self.faces.take(np.flatnonzero(self.usable))
+
 
 class FaceReader:
-    def __init__(self, options: IdentificationOptions, *, embeddings: bool, width: int | None = None) -> None:
+    def __init__(
+        self, options: EmbeddingOptions, *, embeddings: bool, width: int | None = None, camera: str | None = None
+    ) -> None:
+        """With a `camera` column to look for, the task is retrieval, in which the identity −1 marks junk."""
         self._options, self._embeddings, self.width = options, embeddings, width
-        explained = options.unlabelled or ()
+        explained, self._camera = options.unlabelled or (), camera
+        suspects = [word for word in PLACEHOLDERS if camera is None or word != JUNK]
         self._explained = len(set(explained))
         # An empty `unlabelled` says that every identity is a real one.
-        self._placeholders = Codebook(text_array([*map(str, explained), *PLACEHOLDERS * (options.unlabelled != ())]))
+        self._placeholders = Codebook(text_array([*map(str, explained), *suspects * (options.unlabelled != ())]))
 
     def read(self, given: Input, start: int = 0) -> Iterator[FaceBatch]:
         """Batches of faces, numbered from `start`. Without embeddings, their vectors have no width."""
@@ -99,6 +124,8 @@ class FaceReader:
             "id": Column(name := options.column("id", side), required=name not in ("id", "") and not given.distractors),
             **slice_columns(options.by if side == PROBES else ()),
         }
+        if self._camera:
+            labels["camera"] = Column(self._camera, required=self._camera != "camera" and not given.distractors)
         vector = {"embedding": Column(options.column("embedding", side), vector=True)} if self._embeddings else {}
         if given.labels is None or not vector:
             request = Request(vector | labels, "embedding" if vector else "identity", options.encoding)

@@ -27,6 +27,17 @@ def resolvable(impostors: int) -> list[float]:
     return [float(f"1e-{power}") for power in range(1, len(str(impostors)))]
 
 
+def far_notes(fars: Sequence[float], count: int, impostors: str) -> list[str]:
+    notes = []
+    for far in fars:
+        if allowed_accepts(far, count) is None:
+            needed = math.ceil(1 / Fraction(spell(far))) if far else 1
+            notes.append(f"Figures at FAR {spell(far)} are undefined: it takes {needed:,} {impostors}, not {count:,}.")
+        elif far == 1:
+            notes.append("At FAR 1 everything is accepted, and the threshold is infinite.")
+    return notes
+
+
 def operating_points(
     impostor_scores: Floats, fars: Sequence[float] | None, thresholds: Sequence[float], sign: int
 ) -> tuple[list[OperatingPoint], list[str]]:
@@ -37,13 +48,7 @@ def operating_points(
     for far in resolvable(count) if fars is None else fars:
         allowed = allowed_accepts(far, count)
         points.append(OperatingPoint(f"far={spell(far)}", math.nan if allowed is None else float(descending[allowed])))
-        if allowed is None:
-            needed = math.ceil(1 / Fraction(spell(far))) if far else 1
-            notes.append(
-                f"Figures at FAR {spell(far)} are undefined: it takes {needed:,} non-mated probes, not {count:,}."
-            )
-        elif allowed == count:
-            notes.append("At FAR 1 everything is accepted, and the threshold is infinite.")
+        notes += far_notes([far], count, "non-mated probes")
     if fars is None and 0 < count < 10:
         notes.append(f"{count} non-mated probes resolve no FAR of 0.1 or less. Set `far` or `threshold`.")
     if thresholds and not count:

@@ -1,5 +1,6 @@
 """Identification: where does each probe's true identity rank in a gallery?"""
 
+import dataclasses
 import functools
 from collections import Counter
 from collections.abc import Iterator
@@ -7,22 +8,24 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fastmetrics.core.arrays import Floats
 from fastmetrics.core.backlog import Backlog
 from fastmetrics.core.errors import InputError, OptionError
 from fastmetrics.core.options import Source, takes
 from fastmetrics.core.progress import Progress
 from fastmetrics.evaluator import Evaluator
-from fastmetrics.face import ready_scores
-from fastmetrics.face.faces import FaceBatch, FaceReader, Faces, Input
+from fastmetrics.face import megaface, ready_scores
+from fastmetrics.face.face_files import bob_inputs
+from fastmetrics.face.faces import PROBES, FaceBatch, FaceReader, Input
+from fastmetrics.face.fixed_side import FixedSide, Links, read_fixed
 from fastmetrics.face.identification_report import identification_report
 from fastmetrics.face.options import IdentificationJob, IdentificationOptions
-from fastmetrics.face.probes import Links, Probes, read_probes
 from fastmetrics.face.rival_kernels import Best
 from fastmetrics.face.search import MOST_PAIRS, Block, Findings, Rivals, Search
+from fastmetrics.face.templates import embedding_table, with_embeddings
 from fastmetrics.io.sources import files_of
 from fastmetrics.io.state import Record
 from fastmetrics.report.report import Report
-from fastmetrics.search.embeddings import measured
 from fastmetrics.search.scan import Scan
 
 
@@ -41,15 +44,13 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findin
 
     @takes(IdentificationOptions)
     def __init__(self, probes: Source, options: IdentificationOptions) -> None:
-        if options.score_matrix is None and options.lower_is_better and options.similarity != "euclidean":
-            raise OptionError("lower_is_better describes a score_matrix. For distances, set similarity='euclidean'.")
-        if options.score_matrix is not None and options.similarity != "cosine":
-            raise OptionError("similarity does not apply to a score_matrix. For distances, set lower_is_better.")
-        self._begin(options, read_probes(probes, options))
+        options.check_scoring(ready=options.score_matrix is not None)
+        reader = FaceReader(options, embeddings=options.score_matrix is None)
+        self._begin(options, read_fixed(reader, [Input(probes, "probes", PROBES, options.probe_labels)]))
 
     def _begin(self, options: IdentificationOptions, fixed: dict[str, Any]) -> None:
         super()._begin(options, fixed)
-        self._probes = Probes.restore(fixed, measured(fixed["values"]))
+        self._probes = FixedSide.restore(fixed)
         self._width = fixed["values"].shape[1]  # none, with ready scores
         self._reader = FaceReader(options, embeddings=bool(self._width), width=self._width)
         self._scores = None if options.score_matrix is None else ready_scores.open_scores(options, self._probes)
@@ -60,6 +61,9 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findin
     def _scan(self) -> Scan | ready_scores.ScoreScan:
         return Scan(self._probes.faces.vectors, self.options.similarity) if self._width else ready_scores.ScoreScan()
 
+    def _floor(self) -> Floats | float:
+        return megaface.lowest_mates(self._probes, self._scan) if self.options.protocol == "megaface" else -np.inf
+
     def add_distractors(self, source: Source, *, shard: int | None = None) -> Self:
         """As `update`, for rows that are of nobody among the probes. They need no identity column."""
         if not self._width:
@@ -69,9 +73,10 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findin
     def _extend(self, part: _Running | Findings | None, source: Source, progress: Progress) -> _Running:
         if not isinstance(part, _Running):
             backlog = Backlog(lambda block: block.nbytes, Block.join, 4 << 20)
-            part = _Running(Search(self._probes, self._scan, self.options), backlog, Counter())
+            part = _Running(Search(self._probes, self._scan, self.options, self._floor()), backlog, Counter())
         backlog, counts = part.backlog.copy(), part.counts.copy()
         given = source if isinstance(source, Input) else Input(source, "gallery")
+        given = given._replace(distractors=True) if self.options.protocol == "megaface" else given
         return _Running(part.search.continued(backlog.feed(self._blocks(given, counts, progress))), backlog, counts)
 
     def _blocks(self, given: Input, counts: Counter[str], progress: Progress) -> Iterator[Block]:
@@ -96,10 +101,11 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findin
         for start in range(0, len(batch.usable), step):
             rows = slice(start, min(start + step, len(batch.usable)))
             numbers = batch.faces.row[rows]
-            vectors, absent = ready_scores.as_vectors(self._scores.scores(batch, rows), numbers[0], self.options)
+            vectors, absent = ready_scores.as_vectors(self._scores.scores(batch, rows), (0, numbers[0]), self.options)
             counts["missing_scores"] += absent
-            keys = {role: column[rows] for role, column in batch.faces.keys.items()}
-            yield Block(Faces(vectors, numbers, keys), Links(links.person[rows], links.image[rows]))
+            yield Block(
+                batch.faces.sliced(rows)._replace(vectors=vectors), Links(links.person[rows], links.image[rows])
+            )
 
     def _findings(self, part: _Running | Findings) -> Findings:
         if isinstance(part, Findings):
@@ -108,6 +114,8 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findin
 
     def _report(self, parts: list[_Running | Findings]) -> Report:
         shards = [self._findings(part) for part in parts]
+        if self.options.protocol == "megaface":
+            return megaface.report(shards, self._probes, self._scan, self.options)
         own_scores = None
         if self._width:
             every = np.arange(len(self._probes))
@@ -143,8 +151,15 @@ def evaluate_identification(gallery: Source, probes: Source, options: Identifica
     >>> evaluate_identification(gallery, probes, rank=[1, 2]).metrics
     {'rank@1': 0.5, 'rank@2': 1.0}
     """
-    evaluator = IdentificationEvaluator(probes, **options.shared_with(IdentificationOptions))
     same = gallery is probes or files_of(gallery) == (files_of(probes) or False)
+    if same and (from_bob := bob_inputs(gallery, options)):
+        gallery, probes, scores = from_bob
+        options = dataclasses.replace(options, score_matrix=scores)
+    if options.embeddings is not None:
+        table = embedding_table(options.embeddings, options)
+        gallery, probes = (with_embeddings(given, side, table, options) for side, given in enumerate([gallery, probes]))
+        options = dataclasses.replace(options, identity="identity", id="id", embedding="embedding")
+    evaluator = IdentificationEvaluator(probes, **options.shared_with(IdentificationOptions))
     if same and not options.exclude_self and options.score_matrix is None and _same_columns(options):
         raise InputError(
             "The gallery and the probes are the same input, so each probe would match itself. "

@@ -9,8 +9,8 @@ import pyarrow as pa
 from fastmetrics.core.arrays import Array, Bools, Floats, Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.face.far import OperatingPoint, operating_points
+from fastmetrics.face.fixed_side import FixedSide
 from fastmetrics.face.options import IdentificationOptions
-from fastmetrics.face.probes import Probes
 from fastmetrics.face.search import Findings, Rivals
 from fastmetrics.io.arrow import make_table, take, to_arrow
 from fastmetrics.io.codebook import ABSENT, Codebook
@@ -28,7 +28,7 @@ class Outcomes(NamedTuple):
 
 
 def identification_report(
-    shards: list[Findings], probes: Probes, own_scores: Floats | None, options: IdentificationOptions
+    shards: list[Findings], probes: FixedSide, own_scores: Floats | None, options: IdentificationOptions
 ) -> Report:
     totals: Counter[str] = Counter()
     for shard in shards:
@@ -62,7 +62,7 @@ def identification_report(
     counts |= {key: count for key, count in extras.items() if count or (options.missing == "drop" and "drop" in key)}
 
     tables = {
-        "cmc": _cmc(outcomes, depth),
+        "cmc": cmc_table(rank[mated], depth),
         "gallery_size": _by_gallery_size(outcomes, nth, order, totals, options),
         **({} if mated.all() else {"tar_far": _tar_far(outcomes, options.sign)}),
         **_probe_tables(outcomes, probes, wrong_score, wrong, options),
@@ -75,7 +75,7 @@ def identification_report(
     return Report("identification", options.defining(), metrics, counts, tables, notes)
 
 
-def _no_mates(shards: list[Findings], probes: Probes, excluded: int) -> InputError:
+def _no_mates(shards: list[Findings], probes: FixedSide, excluded: int) -> InputError:
     if excluded:
         return InputError("No probe is mated: once each is excluded from the gallery, none has a mate left.")
     named = probes.faces.keys["identity"].drop_null()
@@ -99,20 +99,29 @@ def _best_wrong(shards: list[Findings]) -> tuple[Floats, dict[str, pa.Array]]:
     }
 
 
-def _distinct_rivals(shards: list[Findings], mate_score: Floats) -> tuple[Ints, Ints, Ints]:
-    """The wrong identities that reach each probe's mate: the probe, their count so far, and where they enter."""
+def all_rivals(shards: list[Findings], mate_score: Floats) -> Rivals:
+    """The rivals that reach each probe's mate, numbered as in one gallery."""
     identities, start, parts = Codebook(), 0, []
     for shard in shards:
         codes = np.append(identities.add(shard.identities), np.int32(ABSENT))
         order = np.where(shard.rivals.order < 0, -1, shard.rivals.order + start)
         parts.append(shard.rivals._replace(identity=codes[shard.rivals.identity], order=order))
         start += shard.counts["others"]
-    rivals = Rivals.reaching(parts, mate_score)
-    by_entry = np.argsort(rivals.probe.astype(np.int64) * (start + 1) + rivals.order)
-    probe, identity, order = rivals.probe[by_entry], rivals.identity[by_entry], rivals.order[by_entry]
-    first = identity == ABSENT
-    first[np.unique(probe.astype(np.int64) * (len(identities) + 1) + identity, return_index=True)[1]] = True
-    probe, order = probe[first], order[first]
+    return Rivals.reaching(parts, mate_score)
+
+
+def first_of_each_identity(rivals: Rivals, rows: Ints) -> Ints:
+    """Those of `rows` whose probe meets their identity for the first time."""
+    first = rivals.identity[rows] == ABSENT
+    first[np.unique((rivals.probe[rows].astype(np.int64) << 32) + rivals.identity[rows], return_index=True)[1]] = True
+    return rows.compress(first)
+
+
+def _distinct_rivals(shards: list[Findings], mate_score: Floats) -> tuple[Ints, Ints, Ints]:
+    """The wrong identities that reach each probe's mate: the probe, their count so far, and where they enter."""
+    rivals = all_rivals(shards, mate_score)
+    rows = first_of_each_identity(rivals, np.argsort((rivals.probe.astype(np.int64) << 40) + rivals.order))
+    probe, order = rivals.probe[rows], rivals.order[rows]
     return probe, np.arange(1, len(probe) + 1) - np.searchsorted(probe, probe), order
 
 
@@ -146,9 +155,14 @@ def _figures(
     return figures
 
 
-def _cmc(outcomes: Outcomes, depth: int) -> pa.Table:
-    hits = np.bincount(outcomes.rank, minlength=depth + 1)[1 : depth + 1].cumsum()
-    return make_table({"rank": np.arange(1, depth + 1), "hits": hits, "rate": hits / outcomes.mated.sum()})
+def cmc_table(ranks: Ints, depth: int) -> pa.Table:
+    hits = np.bincount(ranks, minlength=depth + 1)[1 : depth + 1].cumsum()
+    return make_table({"rank": np.arange(1, depth + 1), "hits": hits, "rate": hits / len(ranks)})
+
+
+def gallery_sizes(least: int, most: int) -> Ints:
+    steps = (step * 10**power for power in range(len(str(most))) for step in (1, 2, 5))
+    return np.array(sorted({least, most, *(size for size in steps if least < size < most)}))
 
 
 def _by_gallery_size(
@@ -156,8 +170,7 @@ def _by_gallery_size(
 ) -> pa.Table:
     """Rank-K in a gallery of every enrolled row and the first so many others."""
     least, most = totals["enrolled"], totals["enrolled"] + totals["others"]
-    steps = (step * 10**power for power in range(len(str(most))) for step in (1, 2, 5))
-    sizes = np.array(sorted({least, most, *(size for size in steps if least < size < most)}))
+    sizes = gallery_sizes(least, most)
     scored, mated = np.count_nonzero(outcomes.mate_score > -np.inf), outcomes.mated.sum()
     # A probe leaves the first K when its K-th rival enters.
     overtaken = np.zeros((max(options.rank) + 1, len(sizes)), np.int64)
@@ -181,7 +194,11 @@ def _tar_far(outcomes: Outcomes, sign: int) -> pa.Table:
 
 
 def _probe_tables(
-    outcomes: Outcomes, probes: Probes, wrong_score: Floats, wrong: dict[str, pa.Array], options: IdentificationOptions
+    outcomes: Outcomes,
+    probes: FixedSide,
+    wrong_score: Floats,
+    wrong: dict[str, pa.Array],
+    options: IdentificationOptions,
 ) -> dict[str, pa.Table]:
     """Every probe's outcome; and the mated ones that miss rank 1, by how far."""
     keys, (mated, rank, mate_score, _) = probes.faces.keys, outcomes
@@ -208,7 +225,7 @@ def _notes(
     counts: dict[str, int],
     metrics: dict[str, float],
     points: list[OperatingPoint],
-    probes: Probes,
+    probes: FixedSide,
     copies: int,
     ready: bool,
     options: IdentificationOptions,

@@ -1,32 +1,60 @@
 """The options of the face tasks."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from fastmetrics.core.errors import OptionError
 from fastmetrics.core.options import Count, Key, Options, Rate, Source, option
 
 
 @dataclass(frozen=True, kw_only=True)
-class IdentificationOptions(Options):
-    rank: Sequence[Count] = option((1, 5, 10), "A K of rank-K. The CMC curve runs to the largest.")
-    far: Sequence[Rate] | None = option(
-        None, "A false-alarm rate for open-set figures. Default: the powers of ten that the data resolve."
-    )
-    threshold: Sequence[float] = option((), "A fixed threshold for open-set figures.")
+class EmbeddingOptions(Options):
     similarity: Literal["cosine", "dot", "euclidean"] = option("cosine", "How embeddings are compared.")
-    rank_by: Literal["identity", "image"] = option("identity", "What a rank counts.")
-    score_matrix: Source = option(
-        None, "Ready scores in place of embeddings: a probes × gallery matrix, or a score list.", defining=False
-    )
-    lower_is_better: bool = option(False, "The ready scores are distances.")
-    unlabelled: Sequence[Key] | None = option(None, "An identity, such as -1, that stands for nobody in particular.")
-    exclude_self: bool = option(False, "Skip a gallery row that has the probe's own id and identity.")
-    identity: Sequence[str] = option(("identity",), "The identity column: one name, or the gallery's and probes'.")
+    identity: Sequence[str] = option(("identity",), "The identity column: one name, or one for each input.")
     embedding: Sequence[str] = option(("embedding",), "The embedding column, or a pattern such as 'e*' for many.")
-    id: Sequence[str] = option(("id",), "The column that names each image, if there is one.")
-    probe_labels: Source = option(None, "The probes' identities, when they are stored apart.", defining=False)
+    id: Sequence[str] = option(("id",), "The column that names each image.")
+    unlabelled: Sequence[Key] | None = option(None, "An identity, such as -1, that stands for nobody in particular.")
+
+    @property
+    def sign(self) -> int:
+        """What turns a score into one where higher is better."""
+        return -1 if self.similarity == "euclidean" else 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class _EitherScoring(EmbeddingOptions):
+    lower_is_better: bool = option(False, "Ready scores are distances.")
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.lower_is_better else super().sign
+
+    def check_scoring(self, *, ready: bool) -> None:
+        if not ready and self.lower_is_better and self.similarity != "euclidean":
+            raise OptionError("lower_is_better describes ready scores. For distances, set similarity='euclidean'.")
+        if ready and self.similarity != "cosine":
+            raise OptionError("similarity does not apply to ready scores. For distances, set lower_is_better.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LookupOptions(EmbeddingOptions):
+    """For inputs that name their embeddings by id."""
+
+    embeddings: Source = option(None, "Embeddings by id, for an input that only names them.", defining=False)
+    embedding_labels: Source = option(None, "Their ids, when they are stored apart.", defining=False)
+    templates: Source = option(None, "Each image's template and media, to pool them as IJB does.", defining=False)
+    detector_scores: Source = option(None, "Each image's weight in its template.", defining=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions(_EitherScoring):
+    rank: Sequence[Count] = option((1, 5, 10), "A K of rank-K. The CMC curve runs to the largest.")
+    score_matrix: Source = option(None, "Ready probes × gallery scores in place of embeddings.", defining=False)
+    exclude_self: bool = option(False, "Skip a gallery row that has the probe's own id and identity.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -34,15 +62,96 @@ class IdentificationOptions(Options):
             raise OptionError("rank: give at least one K.")
         object.__setattr__(self, "rank", tuple(sorted(set(self.rank))))
 
-    @property
-    def sign(self) -> int:
-        """What turns a score into one where higher is better."""
-        return -1 if self.lower_is_better or self.similarity == "euclidean" else 1
+
+_FAR = "A false-accept rate. Default: the powers of ten that the data resolve."
+_PROBE_LABELS = "The probes' identities, when they are stored apart."
+_GALLERY_LABELS = "The gallery's identities, when they are stored apart."
+_DISTRACTORS = "More gallery rows, of nobody among the probes."
 
 
 @dataclass(frozen=True, kw_only=True)
-class IdentificationJob(IdentificationOptions):
+class IdentificationOptions(SearchOptions):
+    far: Sequence[Rate] | None = option(None, _FAR)
+    threshold: Sequence[float] = option((), "A fixed threshold for open-set figures.")
+    rank_by: Literal["identity", "image"] = option("identity", "What a rank counts.")
+    protocol: Literal["standard", "megaface"] = option("standard", "MegaFace's finds the mates among the probes.")
+    probe_labels: Source = option(None, _PROBE_LABELS, defining=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.protocol == "megaface" and (self.far or self.threshold or self.score_matrix is not None):
+            raise OptionError("protocol: MegaFace's is closed-set, and needs embeddings.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class IdentificationJob(IdentificationOptions, LookupOptions):
     """Adds what only a run over a whole gallery takes."""
 
-    gallery_labels: Source = option(None, "The gallery's identities, when they are stored apart.", defining=False)
-    distractors: Source = option(None, "More gallery rows, of nobody among the probes.", defining=False)
+    gallery_labels: Source = option(None, _GALLERY_LABELS, defining=False)
+    distractors: Source = option(None, _DISTRACTORS, defining=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RetrievalOptions(SearchOptions):
+    ap_rule: Literal["step", "trapezoid"] = option("step", "Step as in torchreid; trapezoid as in Market-1501.")
+    camera: Sequence[str] = option(("camera",), "The camera column, if there is one.")
+    gallery_labels: Source = option(None, _GALLERY_LABELS, defining=False)
+    distractors: Source = option(None, _DISTRACTORS, defining=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RetrievalJob(RetrievalOptions):
+    probe_labels: Source = option(None, _PROBE_LABELS, defining=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerificationOptions(_EitherScoring, LookupOptions):
+    far: Sequence[Rate] | None = option(None, _FAR)
+    far_rule: Literal["at_most", "nearest"] = option(
+        "at_most", "Nearest is the IJB-C scripts', and can exceed the FAR."
+    )
+    threshold: Sequence[float] = option((), "A fixed threshold, such as one chosen on a development set.")
+    fold: str | None = option(None, "The column of folds, for K-fold accuracy. Default: fold, if it is there.")
+    n_folds: Annotated[int, Meta(ge=2, le=1000)] | None = option(None, "Cut each class into so many folds, in order.")
+    fit_on: Literal["rest", "one"] = option("rest", "The folds that choose the threshold.")
+    grid: Sequence[float | str] | None = option(
+        None, "Choose fold thresholds from start:stop:step, not from the scores."
+    )
+    positive: Key | None = option(None, "The label of genuine pairs. Default: 1 or true.")
+    label: str = option("label", "The column of labels.")
+    score: str = option("score", "The column of scores.")
+    left: str = option("left", "The column of each pair's first id.")
+    right: str = option("right", "The column of each pair's second id.")
+    curve_points: Annotated[int, Meta(ge=8)] = option(100_000, "Thin the curve in the report past this many points.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.fold and self.n_folds:
+            raise OptionError("Give either `fold` or `n_folds`, not both.")
+        if self.grid is not None:
+            try:
+                start, stop, step = grid = tuple(float(x) for item in self.grid for x in re.split("[:,]", str(item)))
+                if not 0 < (stop - start) / step <= 1e6:
+                    raise ValueError
+            except (ValueError, ZeroDivisionError):
+                raise OptionError(
+                    "grid: give a start, a stop and a step, like 0:4:0.01, for at most 1e6 steps."
+                ) from None
+            object.__setattr__(self, "grid", grid)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerificationJob(VerificationOptions):
+    impostors: Source = option(None, "The impostor scores, when the input has only the genuine ones.", defining=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AllPairsOptions(EmbeddingOptions):
+    far: Sequence[Rate] | None = option(None, f"{_FAR[:-1]}; from 1e-4 past ten million pairs.")
+    confidence: Annotated[float, Meta(gt=0, lt=1)] = option(0.95, "The level of intervals.")
+    hardest: Count = option(100, "How many of the hardest pairs of each kind to list.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AllPairsJob(AllPairsOptions):
+    labels: Source = option(None, "The identities, when they are stored apart.", defining=False)

@@ -9,8 +9,8 @@ import pyarrow as pa
 from fastmetrics.core.arrays import Array, Floats, Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.face.faces import FaceBatch
-from fastmetrics.face.options import IdentificationOptions
-from fastmetrics.face.probes import Probes
+from fastmetrics.face.fixed_side import FixedSide
+from fastmetrics.face.options import SearchOptions
 from fastmetrics.io import columns
 from fastmetrics.io.batch import Batch, Column, Request
 from fastmetrics.io.codebook import ABSENT, Codebook
@@ -44,7 +44,7 @@ class ScoreScan:
 class ScoreMatrix:
     """A row for each probe and a column for each gallery row, in their order."""
 
-    def __init__(self, matrix: Array, probes: Probes) -> None:
+    def __init__(self, matrix: Array, probes: FixedSide) -> None:
         if matrix.ndim != 2 or len(matrix) != probes.rows or matrix.dtype.kind not in "biuf":
             raise InputError(
                 f"score_matrix has shape {matrix.shape} and type {matrix.dtype}, but there are {probes.rows:,} "
@@ -68,7 +68,7 @@ class ScoreMatrix:
 class ScoreList:
     """One comparison per row, naming the probe and the gallery row by id (by identity, if they have no id)."""
 
-    def __init__(self, listed: list[Batch], probes: Probes) -> None:
+    def __init__(self, listed: list[Batch], probes: FixedSide) -> None:
         self._probes, self._gallery = len(probes), Codebook()
         names = _names(probes.faces.keys)
         known = Codebook(names)
@@ -114,33 +114,37 @@ def _names(keys: dict[str, pa.Array]) -> pa.Array:
     return keys["identity"] if keys["id"].null_count == len(keys["id"]) else keys["id"]
 
 
-def open_scores(options: IdentificationOptions, probes: Probes) -> ScoreMatrix | ScoreList:
+def open_scores(options: SearchOptions, probes: FixedSide) -> ScoreMatrix | ScoreList:
+    stored = read_scores(options)
+    return ScoreList(stored, probes) if isinstance(stored, list) else ScoreMatrix(stored, probes)
+
+
+def read_scores(options: SearchOptions) -> Array | list[Batch]:
+    """The matrix, or the batches of a list."""
     if (matrix := whole_array(options.score_matrix)) is not None:
-        return ScoreMatrix(matrix, probes)
+        return matrix
     stored = list(batches(options.score_matrix, Request(_REQUEST, "score", options.encoding), "score_matrix"))
     if not stored:
         raise InputError("score_matrix is empty. Check the input.")
     if all("probe" in batch and "gallery" in batch for batch in stored):
-        return ScoreList(stored, probes)
+        return stored
     blocks = [columns.vectors(batch, "score") for batch in stored]
-    if len({block.shape[1] for block in blocks}) > 1 or (
-        blocks[0].shape[1] == 1 and sum(map(len, blocks)) > len(probes)
-    ):
+    if len({block.shape[1] for block in blocks}) > 1 or (blocks[0].shape[1] == 1 and len(stored[0].columns) > 1):
         raise InputError(
             "score_matrix must be a matrix with equal rows, or a list with the columns probe, gallery and score."
         )
-    return ScoreMatrix(np.concatenate(blocks), probes)
+    return np.concatenate(blocks)
 
 
-def as_vectors(scores: Floats, first: int, options: IdentificationOptions) -> tuple[Vectors, int]:
-    """Checked scores of the gallery rows from `first` on, and the number that are missing."""
+def as_vectors(scores: Floats, corner: tuple[int, int], options: SearchOptions) -> tuple[Vectors, int]:
+    """Checked scores of the probes and gallery rows from `corner` on, and the number that are missing."""
     scores = scores if options.sign > 0 else -scores
     finite = np.isfinite(scores)
     absent = finite.size - np.count_nonzero(finite)
     if absent and options.missing == "error":
         probe, row = np.argwhere(~finite)[0]
         raise InputError(
-            f"score_matrix, probe row {probe}, gallery row {first + row}: the score is "
+            f"score_matrix, probe row {corner[0] + probe}, gallery row {corner[1] + row}: the score is "
             f"{'missing or NaN' if np.isnan(scores[probe, row]) else 'infinite'}. "
             "Give every comparison a finite score, or set missing='drop' to treat such ones as no match."
         )

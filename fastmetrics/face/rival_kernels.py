@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from fastmetrics.core.arrays import Bools, Floats, Ints
 from fastmetrics.core.kernel import helper, kernel
-from fastmetrics.face.probes import Links
+from fastmetrics.face.fixed_side import Links
 from fastmetrics.search.exact import Pairs
 
 

@@ -18,12 +18,13 @@ from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.face.faces import Faces, no_keys
+from fastmetrics.face.fixed_side import FixedSide, Links
 from fastmetrics.face.options import IdentificationOptions
-from fastmetrics.face.probes import Links, Probes
 from fastmetrics.face.ready_scores import ScoreScan
 from fastmetrics.face.rival_kernels import Best, Heaps, admit
 from fastmetrics.io.arrow import take
 from fastmetrics.io.codebook import ABSENT, Codebook
+from fastmetrics.ranking.order import equal_pairs
 from fastmetrics.search.exact import PANEL, Pairs
 from fastmetrics.search.scan import Scan
 
@@ -66,7 +67,7 @@ class Block(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return self.faces.vectors.values.nbytes + 100 * len(self.faces.row) + 4096
+        return self.faces.nbytes
 
     @classmethod
     def join(cls, blocks: Sequence[Self]) -> Self:
@@ -86,11 +87,14 @@ class _Piece(NamedTuple):
 class Search:
     """The running state of one shard."""
 
-    def __init__(self, probes: Probes, scan: Scan | ScoreScan, options: IdentificationOptions) -> None:
+    def __init__(
+        self, probes: FixedSide, scan: Scan | ScoreScan, options: IdentificationOptions, floor: Floats | float
+    ) -> None:
+        """`floor` stands in for the mates' scores until better ones come."""
         self._probes, self._scan, self._options = probes, scan, options
         count, depth = len(probes), max(options.rank)
         self._check_budget(24 * count * depth)
-        self._best = Best(np.full(count, -np.inf), np.full(count, -np.inf), np.full(count, -1, np.int64))
+        self._best = Best(np.full(count, floor), np.full(count, -np.inf), np.full(count, -1, np.int64))
         self._heaps = [
             Heaps(np.full((count, depth), -np.inf), np.full((count, depth), ABSENT, np.int32)) for _ in range(2)
         ]
@@ -220,12 +224,3 @@ class Search:
                 f"Rank {max(self._options.rank):,} for {len(self._probes):,} probes needs over {size / 1e6:,.1f} MB, "
                 f"past the budget of {self._options.memory_bytes / 1e6:,.1f} MB. Raise `memory`, or lower `rank`."
             )
-
-
-def equal_pairs(left: Ints, right: Ints) -> tuple[Ints, Ints]:
-    """The indices i and j of every `left[i] == right[j]`."""
-    order = np.argsort(right, kind="stable")
-    starts, stops = (np.searchsorted(right[order], left, side) for side in ("left", "right"))
-    counts = stops - starts
-    within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-    return np.repeat(np.arange(len(left)), counts), order[np.repeat(starts, counts) + within]

@@ -89,3 +89,11 @@ def _keys(batch: Batch, role: str, distinct: pa.Array) -> pa.Array:
 
 def null_rows(found: Categories) -> Array:
     return found.translate(~validity(found.keys))
+
+
+def complete_categories(batch: Batch, role: str, fix: str = "Fill it in.") -> Categories:
+    """As `categories`, for a column that must have no null."""
+    found = categories(batch, role)
+    if found.keys.null_count:
+        raise batch.error(role, np.argmax(null_rows(found)), f"is missing, null or NaN. {fix}")
+    return found

@@ -1,9 +1,11 @@
 """Dense integer codes for text keys. Arrow's dictionary encoding cannot be continued across batches."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Array, Bools, Ints
 from fastmetrics.core.kernel import helper, kernel
@@ -98,3 +100,30 @@ def _encode(table: _Table, count: int, offsets: Ints, data: Array, valid: Bools,
             count += 1
         codes[i] = slots[slot]
     return count
+
+
+class Index:
+    """Finds the places of keys that may repeat; the first counts."""
+
+    def __init__(self, keys: pa.Array) -> None:
+        self._book = Codebook()
+        codes = self._book.add(keys)
+        self._places = np.full(len(self._book) + 1, ABSENT, np.int32)
+        self._places[codes[::-1]] = np.arange(len(keys))[::-1]
+        self._places[-1] = ABSENT
+
+    def find(self, keys: pa.Array) -> Ints:
+        return self._places[self._book.find(keys)]
+
+
+def first_found(keys: pa.Array, indexes: Sequence[Index]) -> Ints:
+    places = indexes[0].find(keys)
+    for index in indexes[1:]:
+        if (places == ABSENT).any():
+            places = np.where(places == ABSENT, index.find(keys), places)
+    return places
+
+
+def stems(paths: pa.Array) -> pa.Array:
+    """File names without folder or extension."""
+    return pc.replace_substring_regex(paths, r"^.*[/\\]|\.[^./\\]*$", "")

@@ -42,7 +42,7 @@ class Curves(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    plain_misses: Ints  # (ranges, traced caps): of predictions with no candidate
+    plain_misses: Ints  # (ranges, traced caps): of predictions without states
     misses: Ints  # (ranges, traced caps, thresholds): of the others
     reached: Ints  # the same shape: recalls reached so far
     trace: Floats  # (thresholds, objects): the precision at each hit; empty if `area` is not wanted
@@ -50,7 +50,7 @@ class Scratch(NamedTuple):
 
 @helper
 def _count(code: int, states: Array, score: float, objects: Ints, k: int, plan: Plan, s: Scratch, out: Curves) -> None:
-    """Account for one prediction that has candidates."""
+    """Account for one prediction that has states."""
     caps, untraced = out.hits.shape[2], out.hits.shape[2] - out.precision.shape[2]
     for a in range(len(objects)):
         counts_miss, any_hit = ~code >> 1 + a & 1, False

@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fastmetrics.core.arrays import Ints
-from fastmetrics.io.spill import Sliceable, SpillArea, held
+from fastmetrics.io.spill import Sliceable, SpillArea
 from fastmetrics.io.state import Record
 from fastmetrics.ranking.order import grouped_order
-from fastmetrics.ranking.runs import Rows, joined
+from fastmetrics.ranking.runs import Rows
 
 _SPILLED_ROWS = 1 << 20  # per run
 
@@ -95,8 +95,15 @@ def read(runs: Iterable[KeyedRun], keys: range) -> tuple[Ints, Rows]:
     for run in runs:
         if run.keys[0] < keys.stop and run.keys[-1] >= keys.start:
             first, last = run.keys.searchsorted([keys.start, keys.stop])
-            starts = run.starts[first : last + 1]
-            own = {name: held(column, starts[0], starts[-1]) for name, column in run.rows.items()}
-            parts.append(own | {"": np.repeat(run.keys[first:last], np.diff(starts))})
-    rows = joined(parts) if parts else {"": np.empty(0, np.int32)}
-    return rows.pop(""), rows
+            parts.append((run, run.keys[first:last], run.starts[first : last + 1]))
+    if not parts:
+        return np.empty(0, np.int32), {}
+    total, rows = sum(starts[-1] - starts[0] for *_, starts in parts), {}
+    for name, example in parts[0][0].rows.items():
+        kind = np.result_type(*(run.rows[name].dtype for run, *_ in parts))
+        rows[name], at = np.empty((total, *example[:0].shape[1:]), kind), 0
+        for run, _, starts in parts:
+            rows[name][at : at + starts[-1] - starts[0]] = run.rows[name][starts[0] : starts[-1]]
+            at += starts[-1] - starts[0]
+    sizes = np.concatenate([starts[1:] - starts[:-1] for *_, starts in parts])
+    return np.repeat(np.concatenate([own for _, own, _ in parts]), sizes), rows

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from fastmetrics.core.arrays import Bools, Ints
+from fastmetrics.core.arrays import Array, Bools, Ints
 from fastmetrics.core.backlog import Backlog
 from fastmetrics.core.options import Source
 from fastmetrics.core.progress import Progress
@@ -41,7 +41,15 @@ class Collected(NamedTuple):
 
 
 def _by_item(rows: Rows) -> KeyedRun:
-    return KeyedRun.of(rows["item"], {name: column for name, column in rows.items() if name != "item"})
+    return KeyedRun.of(rows["item"], {name: _narrowed(column) for name, column in rows.items() if name != "item"})
+
+
+def _narrowed(column: Array) -> Array:
+    """As float32 where that loses nothing, as with most models' outputs."""
+    with np.errstate(over="ignore"):
+        if column.dtype != np.float64 or (column[:8].astype(np.float32) != column[:8]).any():
+            return column
+        return narrow if ((narrow := column.astype(np.float32)) == column).all() else column
 
 
 def scored(batch: Batch, rows: Rows, usable: Bools | None, missing: str, counts: Counter[str]) -> Rows:
@@ -112,7 +120,10 @@ class MatchingEvaluator(Evaluator[OptionsT, Collected]):
                     found.append(
                         rows | {"item": keys} | ({"order": rows["order"] + (index << 40)} if self._numbered else {})
                     )
-            return function(found[0] if len(found) == 1 else joined(found), items)
+            rows = found[0] if len(found) == 1 else joined(found)
+            return function(
+                rows | {name: rows[name].astype(np.float64, copy=False) for name in ("score", "shape")}, items
+            )
 
         sizes = key_sizes([run for runs in shards for run in runs])
         return ordered_map(work, key_ranges(sizes, _ROWS_PER_JOB), self.options.thread_count)

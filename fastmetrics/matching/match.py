@@ -1,5 +1,6 @@
 """The predictions of a range of items, matched to their objects."""
 
+import math
 from collections import Counter
 from typing import NamedTuple, Protocol
 
@@ -32,7 +33,7 @@ class Geometry(Protocol):
 class Matched(NamedTuple):
     rows: Rows
     code: Ints  # see `accumulate_kernels`
-    states: Array  # (predictions with a candidate, ranges, thresholds)
+    states: Array  # (predictions that match anywhere, ranges, thresholds)
     counts: Counter[str]
 
 
@@ -70,10 +71,14 @@ def match(rows: Rows, items: range, objects: Objects, rules: Rules, geometry: Ge
     shape = objects.ignored.shape[1], len(least)
     states, taken = np.empty((len(starts) - 1, *shape), np.uint8), np.zeros((stop - base, *shape), bool)
     _MATCHERS[rules.matching](candidates._replace(starts=starts), least, objects, base, taken, states)
+    matched = states.reshape(len(states), math.prod(shape)).any(
+        axis=1
+    )  # a prediction that misses everywhere needs no states
+    has_candidate[has_candidate] = matched
 
     level = rules.caps.searchsorted(np.arange(cells.place.max(initial=0) + 1), "right").astype(np.int32)
     code = (level << LEVEL_SHIFT).take(cells.place) | geometry.excused(rows) << 1 | has_candidate
-    return Matched(rows, code, states, counts)
+    return Matched(rows, code, states[matched], counts)
 
 
 def _candidates(rows: Rows, cells: Cells, least: float, geometry: Geometry) -> Candidates:

@@ -130,3 +130,12 @@ def _counting_sort(keys: Ints, order: Ints, low: int, cursors: Ints, out: Ints) 
 def distinct(ordered: Array) -> Array:
     """The different values of a sorted array."""
     return ordered[np.append(ordered[1:] != ordered[:-1], True)] if len(ordered) else ordered
+
+
+def equal_pairs(left: Ints, right: Ints) -> tuple[Ints, Ints]:
+    """The indices i and j of every `left[i] == right[j]`."""
+    order = stable_order(right)
+    starts, stops = (np.searchsorted(right[order], left, side) for side in ("left", "right"))
+    counts = stops - starts
+    within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    return np.repeat(np.arange(len(left)), counts), order[np.repeat(starts, counts) + within]

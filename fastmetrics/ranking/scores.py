@@ -34,3 +34,10 @@ def checked_weights(batch: Batch) -> Floats:
             "weight", row, f"the weight is {'NaN or null' if np.isnan(weights[row]) else weights[row]}. {fix}"
         )
     return weights
+
+
+def float_scores(batch: Batch, sign: int) -> Floats:
+    """The score column times `sign`, as floats, for tasks that report thresholds."""
+    scores = checked_scores(batch, "score")
+    scores = scores if scores.dtype.kind == "f" else scores.astype(np.float64)
+    return scores if sign > 0 else -scores

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 from fastmetrics.core.arrays import Array, Bools, Ints
 from fastmetrics.core.options import Options
@@ -10,6 +10,8 @@ from fastmetrics.core.threads import ordered_map
 from fastmetrics.io.spill import Sliceable, SpillArea
 from fastmetrics.io.state import Record
 from fastmetrics.ranking.runs import Ranking, Rows, Run, rank
+
+Translation: TypeAlias = Ints | Callable[[Ints], Ints]
 
 _SAVED_ROWS = 1 << 23  # per record of a state file
 
@@ -29,8 +31,8 @@ class Chunk(NamedTuple):
 
 
 class ScoreStore:
-    def __init__(self, options: Options) -> None:
-        self._threads, self._budget = options.thread_count, 0.7 * options.memory_bytes
+    def __init__(self, options: Options, share: float = 0.7) -> None:
+        self._threads, self._budget = options.thread_count, share * options.memory_bytes
         self._disk = SpillArea(options.temp_dir)
         self._chunks: list[Chunk] = []
         self._cost = 0
@@ -43,6 +45,8 @@ class ScoreStore:
 
     def add(self, chunk: Chunk) -> None:
         """Take over `chunk`, whose arrays must not change afterwards."""
+        if self._chunks and not chunk.score.size:
+            return
         self._chunks.append(chunk)
         self._cost += chunk.cost
         if self._cost > self._budget:
@@ -90,17 +94,18 @@ class ScoreStore:
 
 
 class _Recoded:
-    def __init__(self, column: Sliceable, table: Ints) -> None:
-        self._column, self._table, self.dtype = column, table, table.dtype
+    def __init__(self, column: Sliceable, table: Translation) -> None:
+        self._column, self._translate = column, table if callable(table) else table.take
+        self.dtype = self[:0].dtype
 
     def __len__(self) -> int:
         return len(self._column)
 
     def __getitem__(self, rows: slice) -> Array:
-        return self._table.take(self._column[rows])
+        return self._translate(self._column[rows])
 
 
-def recoded(ranking: Ranking, tables: Mapping[str, Ints]) -> Ranking:
+def recoded(ranking: Ranking, tables: Mapping[str, Translation]) -> Ranking:
     """`ranking` with the codes in some payload columns translated as they are read."""
     return _mapped(ranking, lambda name, column: _Recoded(column, tables[name]) if name in tables else column)
 

@@ -15,7 +15,7 @@ def read_embeddings(batch: Batch, similarity: str, width: int | None, missing: s
     if not values.shape[1]:
         values = np.full((len(values), width or 0), np.nan, np.float32)
     if width not in (None, values.shape[1]):
-        problem = f"has {values.shape[1]} numbers, but the first probe has {width}. Widths must be equal."
+        problem = f"has {values.shape[1]} numbers, but earlier embeddings have {width}. Widths must be equal."
         raise batch.error("embedding", 0, problem)
     vectors = measured(values)
     usable = (vectors.norms <= NORM_RANGE[1]) & (vectors.norms >= NORM_RANGE[0] * (similarity == "cosine"))

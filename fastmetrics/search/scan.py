@@ -17,7 +17,7 @@ class Scan:
     """Fixed probes, ready to meet gallery rows from any thread."""
 
     def __init__(self, probes: Vectors, similarity: str) -> None:
-        self.probes = probes
+        self.probes, self._name = probes, similarity
         self._similarity = exact.SIMILARITIES[similarity]
         self._centred = CentredProbes(probes, self._similarity)
         name = chosen_screen() if probes.values.shape[1] <= INT8_MAX_WIDTH else PORTABLE
@@ -42,10 +42,14 @@ class Scan:
         return Pairs(*(column[kept] for column in pairs))
 
     def score(self, gallery: Vectors, probe: Ints, row: Ints) -> Pairs:
-        """The exact scores of chosen pairs."""
-        pairs = Pairs(probe.astype(np.int32), row.astype(np.int32), np.empty(len(row)))
-        exact.score_pairs(self._similarity, self.probes, gallery, pairs)
-        return pairs
+        return exact_scores(self._name, self.probes, gallery, probe, row)
+
+
+def exact_scores(similarity: str, probes: Vectors, gallery: Vectors, probe: Ints, row: Ints) -> Pairs:
+    """The exact scores of chosen pairs."""
+    pairs = Pairs(probe.astype(np.int32), row.astype(np.int32), np.empty(len(row)))
+    exact.score_pairs(exact.SIMILARITIES[similarity], probes, gallery, pairs)
+    return pairs
 
 
 def _count(marks: Array) -> int:

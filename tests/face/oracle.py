@@ -1,5 +1,7 @@
 """Naive twins of the face tasks. Nothing here imports fastmetrics."""
 
+from fractions import Fraction
+
 import numpy as np
 
 
@@ -51,3 +53,22 @@ def open_set(results, threshold):
         else:
             cells["is" if not accepted else "ibc" if rank == 1 else "ibe"] += 1
     return cells
+
+
+def threshold_at(impostors, far):
+    return np.append(np.sort(impostors)[::-1], -np.inf)[int(Fraction(str(far)) * len(impostors))]
+
+
+def k_fold(labels, scores, folds, fit_on):
+    accuracies = []
+    for fold in np.unique(folds):
+        fit = (folds == fold) == (fit_on == "one")
+        known = np.unique(scores[fit])[::-1]
+        cuts = [np.inf, *(known[1:] / 2 + known[:-1] / 2), -np.inf]
+        best = max(cuts, key=lambda cut, fit=fit: ((scores[fit] > cut) == labels[fit]).sum())
+        accuracies.append(((scores[~fit] > best) == labels[~fit]).mean())
+    return accuracies
+
+
+def mate_ranks(row, is_mate, is_wrong):
+    return [j + (row[is_wrong] >= score).sum() for j, score in enumerate(np.sort(row[is_mate])[::-1], 1)]

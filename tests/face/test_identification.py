@@ -215,7 +215,7 @@ def test_unusable_embeddings(side, row, problem):
     ("gallery", "message"),
     [
         ({"identity": [1, 2], "embedding": [[1, 0], [1, 0, 0]]}, "row 1.*3 numbers.*row 0 has 2"),
-        ({"identity": [1], "embedding": [[1, 0, 0]]}, "3 numbers.*probe has 2"),
+        ({"identity": [1], "embedding": [[1, 0, 0]]}, "3 numbers.*embeddings have 2"),
         ({"identity": [1], "embedding": [[1e200, 0]]}, "row 0.*Rescale"),
         ({"person": [1], "embedding": [[1, 0]]}, "no column 'identity'.*'person', 'embedding'"),
         ({"identity": [1, 2], "embedding": [[1, 0]]}, "equal lengths"),

@@ -1,43 +1,39 @@
-"""The fixed side of a search, and how gallery rows relate to it."""
+"""The side of a search that is held in memory, and how the rows that stream relate to it."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 
 from fastmetrics.core.arrays import Ints
 from fastmetrics.core.errors import InputError
-from fastmetrics.face.faces import PROBES, FaceBatch, FaceReader, Faces, Input, unpadded
-from fastmetrics.face.options import IdentificationOptions
+from fastmetrics.face.faces import FaceBatch, FaceReader, Faces, Input, unpadded
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import take
 from fastmetrics.io.codebook import ABSENT, Codebook
-from fastmetrics.search.exact import Vectors
 
 
 class Links(NamedTuple):
     """Codes that are equal for a probe and a gallery row of the same person, or of the same image."""
 
-    person: Ints  # ABSENT for nobody among the probes
+    person: Ints  # ABSENT for nobody on the fixed side
     image: Ints  # of the identity and id together; ABSENT without an id
 
 
-def read_probes(source: Any, options: IdentificationOptions) -> dict[str, Any]:
-    """The checked probes, as values that a state file can hold."""
-    reader = FaceReader(options, embeddings=options.score_matrix is None)
-    read = list(reader.read(Input(source, "probes", PROBES, options.probe_labels)))
-    kept = [batch.faces.take(np.flatnonzero(batch.usable)) for batch in read if batch.usable.any()]
+def read_fixed(reader: FaceReader, inputs: Sequence[Input]) -> dict[str, Any]:
+    """The checked rows of the side that is held, as values that a state file can hold."""
+    kept, rows, numeric = [], 0, False
+    for given in inputs:
+        for batch in reader.read(given, rows):
+            kept += [batch.kept()] * bool(batch.usable.any())
+            rows += len(batch.usable)
+            numeric |= not given.distractors and columns.is_numeric(batch.labels.columns["identity"])
     if not kept:
-        raise InputError("probes: there is no usable row. Check the input.")
-    faces = Faces.join(kept)
-    about = {
-        "rows": sum(len(batch.usable) for batch in read),
-        "numeric": columns.is_numeric(read[0].labels.columns["identity"]),
-    }
-    return {"probes": about, "values": faces.vectors.values, "row": faces.row, **faces.keys}
+        raise InputError(f"{inputs[0].name}: it is empty, or has no usable row. Check the input.")
+    return {"about": {"rows": rows, "numeric": numeric}} | Faces.join(kept).stored()
 
 
-class Probes:
+class FixedSide:
     def __init__(self, faces: Faces, rows: int, numeric: bool) -> None:
         self.faces = faces
         self.rows = rows  # dropped ones included
@@ -47,9 +43,8 @@ class Probes:
         self.links = self.link(faces)
 
     @classmethod
-    def restore(cls, fixed: dict[str, Any], vectors: Vectors) -> Self:
-        keys = {role: column for role, column in fixed.items() if isinstance(column, pa.Array)}
-        return cls(Faces(vectors, fixed["row"], keys), **fixed["probes"])
+    def restore(cls, fixed: dict[str, Any]) -> Self:
+        return cls(Faces.restore(fixed), **fixed["about"])
 
     def __len__(self) -> int:
         return len(self.faces.row)
@@ -63,7 +58,7 @@ class Probes:
         return Links(person, image)
 
     def check(self, batch: FaceBatch, links: Links, *, distractors: bool, exclude_self: bool) -> None:
-        """Refuse gallery rows that would give a plausible but wrong result."""
+        """Refuse rows that would give a plausible but wrong result."""
         keys, labels = batch.faces.keys, batch.labels
         if distractors:
             for row in np.flatnonzero(links.person != ABSENT)[:1]:
@@ -74,7 +69,7 @@ class Probes:
                 raise labels.error(
                     "id",
                     row,
-                    f"{keys['id'][row].as_py()!r} is also a probe, with the same identity, and would match itself. "
+                    f"{keys['id'][row].as_py()!r} is both a probe and in the gallery, and would match itself. "
                     "Set `exclude_self` to skip such pairs, or id='' if the two inputs' ids are unrelated.",
                 )
         if "identity" in labels and columns.is_numeric(labels.columns["identity"]) != self.numeric:
@@ -84,6 +79,6 @@ class Probes:
                 raise labels.error(
                     "identity",
                     row,
-                    f"{keys['identity'][row].as_py()!r} differs from a probe's identity only by leading zeros, and "
+                    f"{keys['identity'][row].as_py()!r} differs from one on the other side by leading zeros, and "
                     "one side is stored as numbers, which lose them. Store both sides the same way.",
                 )

@@ -1,0 +1,110 @@
+"""All pairs, IJB-C and MSMT17 sizes, against NumPy and scikit-learn."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_curve
+
+import fastmetrics as fm
+
+MAKE_PEOPLE = """
+def people(identities, width, noise, seed=0):
+    centres = np.random.default_rng(0).standard_normal((identities.max() + 1, width), np.float32) + np.float32(0.3)
+    random, vectors = np.random.default_rng(seed + 1), np.empty((len(identities), width), np.float32)
+    for start in range(0, len(identities), 4096):
+        own = centres[identities[start : start + 4096]]
+        own += random.standard_normal(own.shape, np.float32) * random.uniform(0.5, noise, (len(own), 1))
+        vectors[start : start + 4096] = own / np.linalg.norm(own, axis=1, keepdims=True)
+    return vectors
+"""
+exec(MAKE_PEOPLE, scope := {"np": np})  # kept as text, for the benchmarks that run in a process of their own
+people = scope["people"]
+
+
+def test_all_pairs_against_the_bare_product(race):
+    identities = np.arange(100_000) // 10
+    faces = {"identity": identities, "embedding": (vectors := people(identities, 512, 3))}
+
+    def product():
+        out = np.empty((2000, 2000), np.float32)
+        for i in range(0, 100_000, 2000):
+            for j in range(i, 100_000, 2000):
+                np.matmul(vectors[i : i + 2000], vectors[j : j + 2000].T, out=out)
+        return 100_000
+
+    race(lambda: fm.evaluate_all_pairs(faces, far=[1e-4, 1e-6])["embeddings"], numpy=product)
+
+
+def test_ijb_c(race):
+    random = np.random.default_rng(0)
+    template = np.sort(np.append(np.arange(23_000), random.integers(23_000, size=469_375 - 23_000)))
+    media, weights = template * 8 + random.integers(8, size=len(template)), random.uniform(0.5, 1, len(template))
+    vectors = people(template % 3531, 512, 12)
+    left, right = np.sort(random.integers(3531, size=15_600_000)), random.integers(3531, 23_000, 15_600_000)
+    labels, fars = left == right % 3531, [1e-4, 1e-5]
+    images = {"embedding": vectors, "template": template, "media": media, "detector_score": weights}
+
+    def ours():
+        report = fm.evaluate_verification({"left": left, "right": right, "label": labels}, embeddings=images, far=fars)
+        return [report[f"tar@far={far}"] for far in fars]
+
+    def theirs():
+        """Vectorised pooling, and float32 pair products on both cores."""
+        shares = (weights / np.bincount(media)[media]).astype(np.float32)
+        pooled = np.add.reduceat(vectors * shares[:, None], np.searchsorted(template, np.arange(23_000)))
+        pooled /= np.linalg.norm(pooled, axis=1, keepdims=True)
+        with ThreadPoolExecutor(2) as pool:
+            starts = range(0, len(left), 1000)
+            scores = list(
+                pool.map(lambda i: np.vecdot(pooled[left[i : i + 1000]], pooled[right[i : i + 1000]]), starts)
+            )
+        fpr, tpr, _ = roc_curve(labels, np.concatenate(scores))
+        return [tpr[fpr <= far].max() for far in fars]
+
+    race(ours, tolerance=1e-3, numpy=theirs)
+
+
+MSMT17 = """
+random = np.random.default_rng(0)
+gallery, probes = (
+    {"identity": (own := random.integers(3060, size=rows)), "camera": random.integers(15, size=rows),
+     "embedding": people(own, 768, NOISE, rows)} for rows in (82_161, 11_659))
+"""
+
+
+@pytest.mark.parametrize("noise", [3.5, 6], ids=["usual", "weak model"])
+def test_msmt17(race, noise):
+    exec(MSMT17, made := scope | {"NOISE": noise})
+    gallery, probes = made["gallery"], made["probes"]
+
+    def ours():
+        report = fm.evaluate_retrieval(gallery, probes)
+        print(report.metrics)
+        return report["probes"]
+
+    def product_and_argsort():
+        with ThreadPoolExecutor(2) as pool:
+            for start in range(0, 11_659, 1000):
+                list(
+                    pool.map(
+                        np.argsort,
+                        np.array_split(probes["embedding"][start : start + 1000] @ gallery["embedding"].T, 8),
+                    )
+                )
+        return 11_659
+
+    race(ours, numpy=product_and_argsort)
+
+
+def test_msmt17_memory(peak):
+    setup = f"import numpy as np, fastmetrics as fm\nNOISE = 3.5{MAKE_PEOPLE}{MSMT17}"
+    assert peak(f"{setup}print(fm.evaluate_retrieval(gallery, probes))")
+
+
+def test_all_pairs_of_a_million(peak):
+    script = """
+identities = np.arange(10**6) // 20
+faces = {"identity": identities, "embedding": people(identities, 512, 3)}
+print(fm.evaluate_all_pairs(faces, far=[1e-6, 1e-7, 1e-8])["impostors"])"""
+    assert peak(f"import numpy as np, fastmetrics as fm{MAKE_PEOPLE}{script}") == ["499990000000"]

@@ -1,0 +1,244 @@
+"""Verification: are the two faces of a pair the same person?"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from fastmetrics.core.arrays import Bools, Floats, Ints
+from fastmetrics.core.backlog import Backlog
+from fastmetrics.core.errors import InputError, OptionError
+from fastmetrics.core.options import Source, takes
+from fastmetrics.core.progress import Progress
+from fastmetrics.core.threads import ordered_map
+from fastmetrics.evaluator import Evaluator
+from fastmetrics.face.face_files import pair_batches
+from fastmetrics.face.options import VerificationJob, VerificationOptions
+from fastmetrics.face.templates import EmbeddingIndex, embedding_table
+from fastmetrics.face.verification_report import verification_report
+from fastmetrics.io import columns
+from fastmetrics.io.arrow import text_array
+from fastmetrics.io.batch import Batch, Column, Request
+from fastmetrics.io.categories import categories, complete_categories, null_rows
+from fastmetrics.io.codebook import ABSENT, Codebook
+from fastmetrics.io.state import Record
+from fastmetrics.ranking.labels import as_number, is_binary, not_binary, positive_keys, read_labels
+from fastmetrics.ranking.order import grouped_order
+from fastmetrics.ranking.points import count_above
+from fastmetrics.ranking.runs import Ranking, Rows, joined, size_of
+from fastmetrics.ranking.scores import float_scores
+from fastmetrics.ranking.store import Chunk, ScoreStore, recoded
+from fastmetrics.report.report import Report
+from fastmetrics.report.slices import SliceBook, slice_columns, unite
+from fastmetrics.search.embeddings import measured
+from fastmetrics.search.scan import exact_scores
+
+
+class _OneKind(NamedTuple):
+    """Scores without labels."""
+
+    source: Source
+    genuine: bool
+
+
+@dataclass
+class _Pairs:
+    scores: ScoreStore
+    backlog: Backlog[Rows] = field(default_factory=lambda: Backlog(size_of, joined, 1 << 18))
+    books: dict[str, SliceBook] = field(default_factory=dict)
+    labels: set[str] = field(default_factory=set)
+    kinds: Ints = field(default_factory=lambda: np.zeros(2, np.int64))  # genuine and impostor pairs so far
+    failed: Ints = field(default_factory=lambda: np.zeros(3, np.int64))  # those dropped, and unlabelled ones
+
+    def copy(self) -> Self:
+        books, scores = self.books.copy(), self.scores.copy()  # a book only grows, so copies share it
+        return type(self)(scores, self.backlog.copy(), books, self.labels.copy(), self.kinds.copy(), self.failed.copy())
+
+    def keep(self, batches: Iterable[Rows]) -> Self:
+        for rows in batches:
+            own = {name: column.copy() for name, column in rows.items()}
+            self.scores.add(Chunk(own.pop("genuine")[None], own.pop("score")[None], own))
+        return self
+
+
+class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
+    """Takes pairs through `update`: scores, or with the `embeddings` option pairs of ids."""
+
+    task = "verification"
+    options_type = VerificationOptions
+    fixed_side = "embeddings"
+
+    @takes(VerificationOptions)
+    def __init__(self, options: VerificationOptions) -> None:
+        options.check_scoring(ready=options.embeddings is None)
+        self._begin(options, {} if options.embeddings is None else embedding_table(options.embeddings, options))
+
+    def _begin(self, options: VerificationOptions, fixed: dict[str, Any]) -> None:
+        super()._begin(options, fixed)
+        self._positive = None if options.positive is None else as_number(str(options.positive))
+        if fixed:
+            self._index, self._vectors = EmbeddingIndex(fixed["id"]), measured(fixed["values"])
+            self._people = Codebook().add(fixed["identity"])
+
+    def _request(self, labelled: bool) -> Request:
+        options = self.options
+        wanted = {role: Column(getattr(options, role)) for role in (("left", "right") if self._fixed else ("score",))}
+        if labelled:
+            wanted["label"] = Column(options.label, required=not self._fixed or bool((self._people == ABSENT).all()))
+        if not options.n_folds:
+            wanted["fold"] = Column(options.fold or "fold", required=bool(options.fold))
+        return Request(wanted | slice_columns(options.by), None if self._fixed else "score", options.encoding)
+
+    def _extend(self, part: _Pairs | None, source: Source, progress: Progress) -> _Pairs:
+        pairs = part.copy() if part else _Pairs(ScoreStore(self.options))
+        source, genuine = source if isinstance(source, _OneKind) else (source, None)
+        stored = pair_batches(source, self._request(genuine is None), "impostors" if genuine is False else "pairs")
+
+        def checked() -> Iterator[Rows]:
+            for batch, scores, same in ordered_map(self._scored, stored, self.options.thread_count):
+                progress.advance(len(batch), batch.done)
+                yield self._rows(pairs, batch, scores, same if genuine is None else np.full(len(batch), genuine))
+
+        return pairs.keep(pairs.backlog.feed(checked()))
+
+    def _scored(self, batch: Batch) -> tuple[Batch, Floats, Bools | None]:
+        """A batch's scores, NaN where there is none; and if it has no labels, whether the identities are equal."""
+        if not self._fixed:
+            dropping = self.options.missing == "drop"
+            sign = self.options.sign
+            return (
+                batch,
+                sign * columns.numbers(batch, "score").astype(float) if dropping else float_scores(batch, sign),
+                None,
+            )
+        left, right = (self._index.find(batch, role) for role in ("left", "right"))
+        scores = np.empty(len(batch))
+        order = grouped_order(max(left, right, key=lambda side: np.count_nonzero(np.bincount(side))))  # for the cache
+        scores[order] = exact_scores(
+            self.options.similarity, self._vectors, self._vectors, left[order], right[order]
+        ).score
+        return (
+            batch,
+            scores,
+            None if "label" in batch else (self._people[left] == self._people[right]) & (self._people[left] != ABSENT),
+        )
+
+    def _rows(self, pairs: _Pairs, batch: Batch, scores: Floats, genuine: Bools | None) -> Rows:
+        options = self.options
+        if genuine is None:
+            if options.missing == "drop" and (unlabelled := null_rows(categories(batch, "label"))).any():
+                pairs.failed[2] += unlabelled.sum()
+                batch, scores = batch.filtered(~unlabelled), scores[~unlabelled]
+            genuine = np.zeros(0, bool)
+            if len(batch):
+                found = read_labels(batch, "label")
+                genuine = found.translate(positive_keys(batch, "label", found, self._positive, pairs.labels))
+        roles = [
+            role
+            for role in ("fold", *slice_columns(options.by))
+            if role in batch and not (role == "fold" and options.n_folds)
+        ]
+        if pairs.kinds.any() and roles != list(pairs.books):
+            raise InputError(f"{batch.origin}, row {batch.start}: only some rows have a fold. Give all one, or none.")
+        rows = {"genuine": genuine, "score": scores}
+        for role in roles:
+            book, rows[role] = pairs.books.setdefault(role, SliceBook()), np.empty(0, np.int32)
+            if len(batch):
+                found = complete_categories(batch, role) if role == "fold" else categories(batch, role)
+                rows[role] = found.translate(book.add(found.keys))
+        if options.missing == "drop" and (failed := np.isnan(scores)).any():
+            pairs.failed[:2] += np.bincount(~genuine[failed], minlength=2)
+            rows = {name: column[~failed] for name, column in rows.items()}
+        genuine = rows["genuine"]
+        if options.n_folds:  # each pair's place among its kind
+            rows["fold"] = (
+                np.where(genuine, pairs.kinds[0] + genuine.cumsum(), pairs.kinds[1] + (~genuine).cumsum()) - 1
+            )
+        pairs.kinds += np.count_nonzero(genuine), np.count_nonzero(~genuine)
+        return rows
+
+    def _report(self, parts: list[_Pairs]) -> Report:
+        options, failed = self.options, sum((part.failed for part in parts), np.zeros(3, np.int64))
+        parts = [part.copy().keep(part.backlog.rest()) for part in parts if part.kinds.any()]
+        if not parts:
+            raise InputError("pairs: there is no usable row. Check the input.")
+        met = sorted(set().union(*(part.labels for part in parts)))
+        if not is_binary(set(met), self._positive):
+            raise InputError(f"The shards disagree: {not_binary(met[:3], met, self._positive)}")
+        if any(list(part.books) != list(parts[0].books) for part in parts):
+            raise InputError("Only some shards have folds. Give all a fold, or none.")
+        rankings, names = [part.scores.rankings()[0] for part in parts], {}
+        for role in parts[0].books:
+            keys = [part.books[role].keys for part in parts]
+            names[role], tables = unite(
+                keys, [_used(ranking, role, len(own)) for ranking, own in zip(rankings, keys, strict=True)]
+            )
+            rankings = [recoded(ranking, {role: table}) for ranking, table in zip(rankings, tables, strict=True)]
+        if options.n_folds:
+            names["fold"], rankings = _cut_into_folds(rankings, [part.kinds for part in parts], options.n_folds)
+        if options.grid and "fold" not in names:
+            raise OptionError("grid: it needs folds. Set `fold` or `n_folds`.")
+        return verification_report(Ranking.union(rankings), names, failed, options)
+
+    def _dump(self, part: _Pairs) -> Iterator[Record]:
+        part = part.copy().keep(part.backlog.rest())
+        yield (
+            "about",
+            {
+                "books": list(part.books),
+                "labels": sorted(part.labels),
+                "kinds": part.kinds.tolist(),
+                "failed": part.failed.tolist(),
+            },
+        )
+        yield from ((role, book.keys) for role, book in part.books.items())
+        yield from part.scores.records()
+
+    def _load(self, records: Iterator[Record]) -> _Pairs:
+        _, about = next(records)
+        part = _Pairs(
+            ScoreStore(self.options),
+            labels=set(about["labels"]),
+            kinds=np.array(about["kinds"]),
+            failed=np.array(about["failed"]),
+        )
+        for role in about["books"]:
+            part.books.setdefault(role, SliceBook()).add(next(records)[1])
+        part.scores.load(records)
+        return part
+
+
+def _used(ranking: Ranking, role: str, count: int) -> Bools:
+    return np.asarray(sum(count_above(runs, np.empty(0), role, count)[:, 0] for runs in ranking) > 0)
+
+
+def _cut_into_folds(rankings: list[Ranking], kinds: list[Ints], count: int) -> tuple[pa.Array, list[Ranking]]:
+    """Turn each pair's place among its kind into a fold, so that every fold gets its share of both kinds."""
+    totals, starts = np.sum(kinds, axis=0), np.cumsum(kinds, axis=0) - kinds
+
+    def side(ranking: Ranking, start: Ints, kind: int) -> Ranking:
+        own = Ranking(*[runs * (i == kind) for i, runs in enumerate(ranking)])
+        return recoded(
+            own, {"fold": lambda places: ((places + start[kind]) * count // max(totals[kind], 1)).astype(np.int32)}
+        )
+
+    sides = [side(ranking, start, kind) for ranking, start in zip(rankings, starts, strict=True) for kind in (0, 1)]
+    return text_array(list(map(str, range(count)))), sides
+
+
+@takes(VerificationJob)
+def evaluate_verification(pairs: Source, options: VerificationJob) -> Report:
+    """TAR at each FAR, EER, AUC and, with folds, K-fold accuracy.
+
+    `pairs` has the columns `label` and `score`; or `left` and `right`, which name rows of `embeddings`.
+    docs/verification.md lists the file formats and defines every figure.
+
+    >>> evaluate_verification({"label": [1, 1, 0, 0], "score": [0.9, 0.4, 0.5, 0.1]}, far=0)["tar@far=0.0"]
+    0.5
+    """
+    evaluator = VerificationEvaluator(**options.shared_with(VerificationOptions))
+    if options.impostors is None:
+        return evaluator.update(pairs).compute()
+    return evaluator.update(_OneKind(pairs, True)).update(_OneKind(options.impostors, False)).compute()

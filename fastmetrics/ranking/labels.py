@@ -1,0 +1,53 @@
+"""Which rows are positive, when there are two labels."""
+
+import numpy as np
+
+from fastmetrics.core.arrays import Bools
+from fastmetrics.io import columns
+from fastmetrics.io.batch import Batch, listed
+from fastmetrics.io.categories import Categories, complete_categories
+
+_AS_NUMBER = {"true": "1", "false": "0"}
+
+
+def canonical(label: str) -> str:
+    """True, TRUE and true are one label."""
+    return label.lower() if label.lower() in _AS_NUMBER else label
+
+
+def as_number(label: str) -> str:
+    """Among two labels, true is also 1 and false 0."""
+    return _AS_NUMBER.get(label.lower(), label)
+
+
+def read_labels(batch: Batch, role: str) -> Categories:
+    return complete_categories(batch, role, columns.DROP_HINT)
+
+
+def is_binary(labels: set[str], positive: str | None) -> bool:
+    """Whether `labels`, given `as_number`, are the positive class and at most one other."""
+    others = labels - {positive or "1"}
+    return len(others) < 2 and (positive is not None or others <= {"0", "-1"})
+
+
+def positive_keys(batch: Batch, role: str, found: Categories, positive: str | None, seen: set[str]) -> Bools:
+    """Which of the keys in `found` are the `positive` class. The labels met are added to `seen`."""
+    names = [as_number(name) for name in found.keys.to_pylist()]
+    if not is_binary(seen.union(names), positive):
+        met = sorted(seen)
+        for row, name in sorted((found.first_row(code), name) for code, name in enumerate(names)):
+            met += [name] * (name not in met)
+            if not is_binary(set(met), positive):
+                raise batch.error(role, row, not_binary(met, names, positive))
+    seen.update(names)
+    return np.array([name == (positive or "1") for name in names])
+
+
+def not_binary(met: list[str], others: list[str], positive: str | None) -> str:
+    """Why the last label in `met` does not fit a binary task."""
+    if len(met) > 2:
+        return f"{met[-1]!r} is a third label, after {listed(met[:-1])}. One score per row can tell only two apart."
+    labels = listed(list(dict.fromkeys(met + others)))
+    if positive is None:
+        return f"cannot tell which of the labels {labels} is positive. Name it with the `positive` option."
+    return f"the labels are {labels}, but the positive class is {positive!r}. Check the `positive` option."
