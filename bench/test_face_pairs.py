@@ -73,15 +73,10 @@ gallery, probes = (
 """
 
 
-@pytest.mark.parametrize("noise", [3.5, 6], ids=["usual", "weak model"])
+@pytest.mark.parametrize("noise", [3.5, 6], ids=["mAP 0.81", "mAP 0.37"])
 def test_msmt17(race, noise):
     exec(MSMT17, made := scope | {"NOISE": noise})
     gallery, probes = made["gallery"], made["probes"]
-
-    def ours():
-        report = fm.evaluate_retrieval(gallery, probes)
-        print(report.metrics)
-        return report["probes"]
 
     def product_and_argsort():
         with ThreadPoolExecutor(2) as pool:
@@ -94,7 +89,7 @@ def test_msmt17(race, noise):
                 )
         return 11_659
 
-    race(ours, numpy=product_and_argsort)
+    race(lambda: fm.evaluate_retrieval(gallery, probes)["probes"], numpy=product_and_argsort)
 
 
 def test_msmt17_memory(peak):

@@ -19,6 +19,10 @@ _PUBLIC = {
     "face.all_pairs": ["AllPairsEvaluator", "evaluate_all_pairs"],
     "face.retrieval": ["RetrievalEvaluator", "evaluate_retrieval"],
     "face.arrays": ["eer", "tar_at_far"],
+    "temporal.detection": ["TemporalEvaluator", "evaluate_temporal"],
+    "temporal.proposals": ["ProposalsEvaluator", "evaluate_proposals"],
+    "quality.evaluator": ["QualityEvaluator", "evaluate_quality"],
+    "quality.arrays": ["krocc", "plcc", "rmse", "srocc"],
     "report.report": ["Report"],
     "tasks": ["load_state"],
 }
@@ -45,8 +49,18 @@ if TYPE_CHECKING:
     from fastmetrics.face.retrieval import evaluate_retrieval as evaluate_retrieval
     from fastmetrics.face.verification import VerificationEvaluator as VerificationEvaluator
     from fastmetrics.face.verification import evaluate_verification as evaluate_verification
+    from fastmetrics.quality.arrays import krocc as krocc
+    from fastmetrics.quality.arrays import plcc as plcc
+    from fastmetrics.quality.arrays import rmse as rmse
+    from fastmetrics.quality.arrays import srocc as srocc
+    from fastmetrics.quality.evaluator import QualityEvaluator as QualityEvaluator
+    from fastmetrics.quality.evaluator import evaluate_quality as evaluate_quality
     from fastmetrics.report.report import Report as Report
     from fastmetrics.tasks import load_state as load_state
+    from fastmetrics.temporal.detection import TemporalEvaluator as TemporalEvaluator
+    from fastmetrics.temporal.detection import evaluate_temporal as evaluate_temporal
+    from fastmetrics.temporal.proposals import ProposalsEvaluator as ProposalsEvaluator
+    from fastmetrics.temporal.proposals import evaluate_proposals as evaluate_proposals
 else:
     __all__ = ["InputError", "OptionError", *_MODULES]
 

@@ -9,6 +9,8 @@ from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Options
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.face.options import AllPairsJob, IdentificationJob, RetrievalJob, VerificationJob
+from fastmetrics.quality.options import QualityOptions
+from fastmetrics.temporal.options import ProposalsOptions, TemporalOptions
 
 if TYPE_CHECKING:
     from fastmetrics.evaluator import Evaluator
@@ -69,6 +71,27 @@ TASKS = {
         DetectionOptions,
         "evaluate_detection",
         "DetectionEvaluator",
+    ),
+    "temporal": Task(
+        "mAP of actions in video, under the ActivityNet or THUMOS14 protocol.",
+        ("truth", "predictions"),
+        TemporalOptions,
+        "evaluate_temporal",
+        "TemporalEvaluator",
+    ),
+    "proposals": Task(
+        "The AR-AN curve of temporal proposals.",
+        ("truth", "predictions"),
+        ProposalsOptions,
+        "evaluate_proposals",
+        "ProposalsEvaluator",
+    ),
+    "quality": Task(
+        "SROCC, KROCC, PLCC and RMSE against opinion scores.",
+        ("data",),
+        QualityOptions,
+        "evaluate_quality",
+        "QualityEvaluator",
     ),
 }
 

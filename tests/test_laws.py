@@ -13,6 +13,7 @@ import fastmetrics as fm
 from fastmetrics.tasks import TASKS
 from tests.detection import samples as boxes
 from tests.face import samples
+from tests.temporal import samples as segments
 
 
 class Case(NamedTuple):
@@ -80,7 +81,22 @@ def verification(**options):
     return Case("verification", (), rows, options | {"curve_points": 500}, {"threshold": 1}, "score")
 
 
+def temporal(task, **options):
+    truth, predictions = segments.dataset(0, videos=100)
+    return Case(task, (truth,), predictions, options | {"by": "site"}, {"iou": 0.1}, "score")
+
+
+def quality():
+    x, noise = np.random.default_rng(0).normal(size=(2, 2000))
+    rows = {"mos": np.tanh(x + noise / 3).round(1), "prediction": x, "site": noise > 0}
+    return Case("quality", (), rows, {"by": "site"}, {"mapping": "cubic"}, "mos")
+
+
 CASES = {
+    "activitynet": temporal("temporal"),
+    "thumos14": temporal("temporal", protocol="thumos14"),
+    "proposals": temporal("proposals"),
+    "quality": quality(),
     "all-pairs": face_pairs("all-pairs"),
     "retrieval": face_pairs("retrieval"),
     "verification": verification(n_folds=3, by="site"),

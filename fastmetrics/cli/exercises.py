@@ -47,9 +47,24 @@ def _detection() -> None:
         fm.evaluate_detection(path, path, protocol="voc10", progress=False)
 
 
+def _temporal() -> None:
+    rows = np.arange(300)
+    segments = {"video": rows % 7, "label": rows % 3, "start": rows, "end": rows + 2, "score": rows / 300}
+    fm.evaluate_temporal(segments, segments, progress=False)
+    fm.evaluate_temporal(segments, segments, protocol="thumos14", progress=False)
+    fm.evaluate_proposals(segments, segments, progress=False)
+
+
+def _quality() -> None:
+    for values in (np.arange(20_000.0), np.arange(20_000.0) % 7):
+        fm.evaluate_quality({"mos": values, "prediction": values}, mapping="none", progress=False)
+
+
 EXERCISES = {
     "identification": _identification,
     "face pairs": _face_pairs,
     "classification": _classification,
     "detection": _detection,
+    "temporal": _temporal,
+    "quality": _quality,
 }

@@ -45,10 +45,13 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions]):
     def _begin(self, options: DetectionOptions, fixed: dict[str, Any]) -> None:
         super()._begin(options, fixed)
         self._about, self._rules = fixed["about"], rules_of(options)
-        self._numbered = self._rules.ties == "input"
         self._images = Images(fixed["image_id"], fixed["image_file"], self._about["image_kind"])
         self._classes = Classes(fixed["class_id"], fixed["class_name"], self._about["class_kind"])
         self._geometry = BoxGeometry(fixed, options)
+
+    @property
+    def _numbered(self) -> bool:
+        return self._rules.ties == "input"
 
     def _batches(self, source: Source) -> Iterator[Batch]:
         return (batch for kind, batch in sections(source, PREDICTIONS, self.options) if kind == "annotations")
@@ -69,7 +72,9 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions]):
         slices = {column: unite([self._fixed[f"by:{column}"]], [None]) for column in options.by}
         views = {"class": None} | {column: codes for column, (_, [codes]) in slices.items()}
         tallies, seen = self._matched(parts, geometry.objects, classes, views, self._rules, geometry)
-        seen.update(self._counts(parts, len(self._images.ids)))
+        seen.update(
+            self._counts(parts), unpredicted=int(np.count_nonzero(self._sizes(parts, len(self._images.ids)) == 0))
+        )
         if (
             seen["predictions"]
             and seen["unknown_class"] == seen["predictions"]

@@ -21,6 +21,7 @@ from fastmetrics.io.batch import Batch
 from fastmetrics.io.categories import complete_categories
 from fastmetrics.io.codebook import Codebook
 from fastmetrics.io.sources import batches
+from fastmetrics.matching.attributes import attribute
 from fastmetrics.ranking.order import grouped_order
 from fastmetrics.ranking.runs import Rows, joined
 from fastmetrics.report.slices import natural_order
@@ -86,28 +87,13 @@ def _in_order(batches: list[Batch], role: str) -> tuple[pa.Array, str]:
     ), kind
 
 
-def _attribute(batches: list[Batch], role: str, places: list[Ints], count: int) -> pa.Array:
-    """One value for each image or class, from the rows that give one. They must agree."""
-    values = pa.nulls(count, TEXT)
-    for batch, own in zip(batches, places, strict=True):
-        if role in batch:
-            keys = columns.keys(batch, role)
-            rows, picks = np.flatnonzero(validity(keys)), np.full(count, -1)
-            picks[own[rows[::-1]]] = rows[::-1]
-            values = pc.coalesce(values, take(keys, picks))
-            for row in rows[to_numpy(pc.not_equal(take(values, own[rows]), take(keys, rows)))][:1]:
-                problem = f"is {keys[row].as_py()!r}, but {values[own[row]].as_py()!r} in another row of the same id."
-                raise batch.error(role, row, f"{problem} Each id must have one value.")
-    return values
-
-
 def _images(found: dict[str, list[Batch]], options: DetectionOptions) -> tuple[dict[str, Any], Images]:
     listing = found["images"] or found["more images"] + found["annotations"]
     if not listing:
         raise InputError("truth: it has no image. Check the input.")
     ids, kind = _in_order(listing, "image_id")
     plain = Images(ids, pa.nulls(len(ids), TEXT), kind)
-    files = _attribute(
+    files = attribute(
         found["images"], "file_name", [plain.find(batch, Counter()) for batch in found["images"]], len(ids)
     )
     images = Images(ids, files, kind)
@@ -120,7 +106,7 @@ def _images(found: dict[str, list[Batch]], options: DetectionOptions) -> tuple[d
     for column in options.by:
         if not any(f"by:{column}" in batch for batch in described):
             raise InputError(f"truth: no image has the attribute {column!r}. Check `by`, or give a table of `images`.")
-        fixed[f"by:{column}"] = _attribute(described, f"by:{column}", places, len(ids))
+        fixed[f"by:{column}"] = attribute(described, f"by:{column}", places, len(ids))
     return fixed, images
 
 
@@ -132,7 +118,7 @@ def _classes(found: dict[str, list[Batch]], options: DetectionOptions) -> tuple[
     names, declared = ids, bool(found["categories"])
     if declared:
         places = [Codebook(ids).find(columns.keys(batch, "id")) for batch in found["categories"]]
-        names = pc.coalesce(_attribute(found["categories"], "name", places, len(ids)), ids)
+        names = pc.coalesce(attribute(found["categories"], "name", places, len(ids)), ids)
     elif files and all(key.isdecimal() for key in ids.to_pylist()):
         ids, names, declared = to_arrow(np.arange(len(files[0]))).cast(TEXT), text_array(files[0]), True
         files = files * (files[0] != files[-1])  # the same numbers on both sides need no translation
@@ -200,4 +186,4 @@ def _federation(found: dict[str, list[Batch]], images: Images, classes: Classes)
             raise InputError(f"truth: its images have no {role!r}, which LVIS needs. Use protocol='coco'.")
         fixed[role] = np.sort(np.concatenate(keys))
     places = [book.find(columns.keys(batch, "id")) for batch in found["categories"]]
-    return fixed | {"frequency": _attribute(found["categories"], "frequency", places, len(book))}
+    return fixed | {"frequency": attribute(found["categories"], "frequency", places, len(book))}

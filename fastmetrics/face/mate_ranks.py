@@ -1,10 +1,9 @@
-"""The rank of every mate of some probes. Only rows that reach a probe's lowest mate are ever scored exactly."""
+"""The rank of every mate of some probes."""
 
 import numpy as np
 
-from fastmetrics.core.arrays import Floats, Ints
+from fastmetrics.core.arrays import Bools, Floats, Ints
 from fastmetrics.core.errors import InputError
-from fastmetrics.core.kernel import kernel
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.face.faces import JUNK, FaceBatch, Faces
 from fastmetrics.face.fixed_side import FixedSide
@@ -13,8 +12,9 @@ from fastmetrics.face.ready_scores import ScoreScan
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.ranking.order import equal_pairs, grouped_order, stable_order
-from fastmetrics.search.exact import PANEL, Pairs, Vectors
-from fastmetrics.search.scan import Scan
+from fastmetrics.search.exact import PANEL, Vectors
+from fastmetrics.search.ladder import Ladder
+from fastmetrics.search.scan import Scan, exact_scores
 
 _PAIRS_PER_JOB = 1 << 22
 
@@ -40,40 +40,54 @@ class MateRanker:
         excluded = self._options.exclude_self or self.has_cameras
         self._gallery.check(batch, self._gallery.link(batch.faces), distractors=False, exclude_self=excluded)
 
-    def rank(self, probes: Faces, scan: Scan | ScoreScan, gallery: Vectors) -> tuple[Ints, Floats]:
-        """Each mate's probe and rank, by probe and then rank."""
-        links, count, threads = self._gallery.link(probes), len(probes.row), self._options.thread_count
+    def rank(self, probes: Faces, ready: Vectors | None) -> tuple[Ints, Floats]:
+        """Each mate's probe and rank, by probe and then rank; from the embeddings, unless scores are `ready`."""
+        links, gallery = self._gallery.link(probes), ready or self._gallery.faces.vectors
         probe, row = equal_pairs(links.person, self._person)
-        camera, image = self._cameras.find(probes.keys["camera"])[probe], links.image[probe]
-        kept = ((camera == ABSENT) | (camera != self._camera[row])) & (
-            (image == ABSENT) | (image != self._gallery.links.image[row])
+        own = (
+            ScoreScan().score(ready, probe, row)
+            if ready
+            else exact_scores(self._options.similarity, probes.vectors, gallery, probe, row)
         )
-        mates = scan.score(gallery, probe[kept], row[kept])
-        order = grouped_order(mates.probe, stable_order(-mates.score))
-        probe, scores = mates.probe[order], mates.score[order]
-        starts, cuts = probe.searchsorted(np.arange(count + 1)), np.full(count, np.inf)
-        np.minimum.at(cuts, probe, np.where(scores == -np.inf, np.inf, scores))
-        step = -(-_PAIRS_PER_JOB // count // PANEL) * PANEL
+        camera, image = self._cameras.find(probes.keys["camera"])[probe], links.image[probe]
+        mates = np.flatnonzero(
+            ((camera == ABSENT) | (camera != self._camera[row]))
+            & ((image == ABSENT) | (image != self._gallery.links.image[row]))
+        )
+        mates = mates[grouped_order(probe[mates], stable_order(-own.score[mates]))]
+        scored = own.score[mates] > -np.inf
+        ladder = Ladder(probe[mates[scored]].searchsorted(np.arange(len(probes.row) + 1)), own.score[mates[scored]])
 
-        def overtakers(first: int) -> Ints:
-            counts = np.zeros(len(scores), np.int64)
-            pairs = scan.reaching(gallery, self._rows[first : first + step], cuts)
-            _count_overtakers(pairs, links.person, self._person, starts, scores, counts)
-            return counts
+        overtakers = -ladder.tally(own)  # the rows of a probe's own identity are counted below, but do not overtake
+        if ready:
+            overtakers += self._counts(ScoreScan(), gallery, ladder, dense=False)
+        else:
+            hard = self._are_hard(probes.vectors, ladder)
+            for dense in set(hard.tolist()):
+                chosen = np.flatnonzero(hard == dense)
+                part, places = ladder.of(chosen)
+                scan = Scan(probes.take(chosen).vectors, self._options.similarity)
+                overtakers[places] += self._counts(scan, gallery, part, dense=dense)
+        passed, ranks = np.append(0, np.cumsum(overtakers + 1)), np.full(len(mates), np.inf)
+        ranks[scored] = passed[1:] - passed[ladder.starts[ladder.owners]]
+        return probe[mates], ranks
 
-        counts = sum(ordered_map(overtakers, range(0, len(self._rows), step), threads), np.zeros(len(scores), np.int64))
-        passed = np.append(0, np.cumsum(counts + 1))
-        return probe, np.where(scores == -np.inf, np.inf, passed[1:] - passed[starts[probe]])
+    def _are_hard(self, probes: Vectors, ladder: Ladder) -> Bools:
+        """The probes whose lowest mate so many rows reach, by a sample, that scoring those exactly would not pay."""
+        sample = self._rows[:: len(self._rows) // 192 + 1].copy()
+        if not len(sample):
+            return np.zeros(len(probes.norms), bool)
+        pairs = Scan(probes, self._options.similarity).reaching(self._gallery.faces.vectors, sample, ladder.lowest)
+        return np.bincount(pairs.probe, minlength=len(probes.norms)) > 0.02 * len(sample)
 
+    def _counts(self, scan: Scan | ScoreScan, gallery: Vectors, ladder: Ladder, *, dense: bool) -> Ints:
+        step, cuts = -(-_PAIRS_PER_JOB // len(ladder.starts) // PANEL) * PANEL, ladder.lowest
 
-@kernel
-def _count_overtakers(pairs: Pairs, sought: Ints, person: Ints, starts: Ints, mates: Floats, counts: Ints) -> None:
-    """Count each wrong row at the first of its probe's mates, by descending score, that it reaches."""
-    for i in range(len(pairs.score)):
-        probe, score = pairs.probe[i], pairs.score[i]
-        if sought[probe] != person[pairs.row[i]]:
-            place, size = starts[probe], starts[probe + 1] - starts[probe]
-            while size > 1:
-                place += size // 2 * (mates[np.uint64(place + size // 2 - 1)] > score)
-                size -= size // 2
-            counts[place] += 1
+        def count(first: int) -> Ints:
+            rows = self._rows[first : first + step]
+            if dense and isinstance(scan, Scan):
+                return scan.count_densely(gallery, rows, ladder)
+            return ladder.tally(scan.reaching(gallery, rows, cuts))
+
+        jobs = range(0, len(self._rows), step)
+        return sum(ordered_map(count, jobs, self._options.thread_count), np.zeros(len(ladder.rungs), np.int64))

@@ -22,9 +22,8 @@ from fastmetrics.io.arrow import make_table, to_arrow
 from fastmetrics.io.state import Record
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import ratio, slice_table, unite
-from fastmetrics.search.scan import Scan
 
-_PROBES_PER_SCAN = 2048
+_PROBES_PER_SCAN = 4096
 
 
 class _Searched(NamedTuple):
@@ -91,7 +90,7 @@ class RetrievalEvaluator(Evaluator[RetrievalOptions, _Searched]):
         for start in range(0, len(probes.row), step):
             block, absent = probes.sliced(slice(start, start + step)), 0
             if embedded:
-                ranks = self._ranker.rank(block, Scan(block.vectors, options.similarity), self._gallery.faces.vectors)
+                ranks = self._ranker.rank(block, None)
             elif self._matrix is None:
                 raise InputError("A loaded state does not hold its score_matrix. Update a new evaluator, and merge.")
             elif block.row[-1] >= len(self._matrix):
@@ -100,7 +99,7 @@ class RetrievalEvaluator(Evaluator[RetrievalOptions, _Searched]):
                 scores = self._matrix[block.row[0] : block.row[-1] + 1]
                 scores = scores.astype(np.result_type(scores, np.float32), copy=False)
                 vectors, absent = ready_scores.as_vectors(scores, (block.row[0], 0), options)
-                ranks = self._ranker.rank(block, ready_scores.ScoreScan(), vectors)
+                ranks = self._ranker.rank(block, vectors)
             absences = np.append(absent, np.zeros(len(block.row) - 1, int))
             yield (
                 block.keys

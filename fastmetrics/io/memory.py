@@ -100,14 +100,20 @@ def read_stream(table: Any, request: Request, origin: str) -> Pieces:
     return read_batches(reader, request.require(reader.schema.names, origin), rows)
 
 
-def array_batches(stretch: int = 1, **given: Any) -> list[Batch]:
-    """The arguments of an array function, by role, in batches for the pool. None is left out."""
+def whole_batch(**given: Any) -> Batch:
+    """The arguments of an array function, by role. None is left out."""
     arrays = {role: as_values(array) for role, array in given.items() if array is not None}
-    rows = _common_length(arrays, "arrays")
-    if not rows:
+    if not _common_length(arrays, "arrays"):
         raise InputError("The arrays are empty. Check the input.")
+    return plain_batch(arrays)
+
+
+def array_batches(stretch: int = 1, **given: Any) -> list[Batch]:
+    """The same, in batches for the pool."""
+    whole = whole_batch(**given)
+    arrays, rows = whole.columns, len(whole)
     if rows <= 4096:
-        return [plain_batch(arrays)]
+        return [whole]
     step = min(rows_per_batch(sum(array.nbytes for array in arrays.values()), rows), max(rows // 8, 1 << 18)) * stretch
     parts = (
         (start, {role: array[start : start + step] for role, array in arrays.items()}) for start in range(0, rows, step)

@@ -92,7 +92,9 @@ class Accumulation:
             scratch = kernels.Scratch(
                 np.zeros(traced[:2], np.int64), np.zeros(traced, np.int64), np.ones(traced, np.int64), trace
             )
-            kernels.accumulate(rows, objects, kernels.Plan(rules.recalls, rules.epsilon, threshold), scratch, out)
+            kernels.accumulate(
+                rows, objects, kernels.Plan(rules.recalls, rules.epsilon, rules.ap != "hits", threshold), scratch, out
+            )
             predicted = np.diff(rows.starts) > 0
             out.scores[predicted, ..., 0] = -rows.cost[rows.order[rows.starts[:-1][predicted]], None, None, None]
         ap = out.precision[:, :, -1].mean(axis=-1) if rules.ap == "grid" else out.area[:, None]

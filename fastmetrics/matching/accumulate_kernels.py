@@ -28,6 +28,7 @@ class Predictions(NamedTuple):
 class Plan(NamedTuple):
     recalls: Floats
     epsilon: float
+    envelope: bool  # whether `Curves.area` is under the envelope, or sums precision as it is
     threshold: float  # of scores, for `Curves.operating`
 
 
@@ -37,7 +38,7 @@ class Curves(NamedTuple):
     hits: Ints  # (classes, ranges, caps, thresholds)
     precision: Floats  # (classes, ranges, traced caps, thresholds, recalls): the envelope
     scores: Floats  # the same shape: where each recall is first reached
-    area: Floats  # (classes, thresholds): under the envelope, in the first range with the last cap
+    area: Floats  # (classes, thresholds): in the first range with the last cap
     operating: Floats  # (classes, 4): there, at the first threshold: hits and misses, the best F1 and its score
 
 
@@ -77,7 +78,7 @@ def _count(code: int, states: Array, score: float, objects: Ints, k: int, plan: 
 
 
 @helper
-def _envelopes(k: int, objects: int, s: Scratch, out: Curves) -> None:
+def _envelopes(k: int, objects: int, plan: Plan, s: Scratch, out: Curves) -> None:
     for a in range(out.precision.shape[1]):
         for c in range(out.precision.shape[2]):
             s.plain_misses[a, c] = 0
@@ -89,7 +90,7 @@ def _envelopes(k: int, objects: int, s: Scratch, out: Curves) -> None:
     for t in range(len(s.trace)):
         highest = total = 0.0
         for i in range(out.hits[k, 0, -1, t] - 1, -1, -1):
-            highest = max(highest, s.trace[t, i])
+            highest = max(highest * plan.envelope, s.trace[t, i])
             total += highest
         out.area[k, t] = total / objects
 
@@ -121,4 +122,4 @@ def accumulate(rows: Predictions, objects: Ints, plan: Plan, s: Scratch, out: Cu
                 counted, f1 = hits, 2 * hits / (hits + misses + objects[k, 0])
                 if f1 > out.operating[k, 2]:
                     out.operating[k, 2], out.operating[k, 3] = f1, score
-        _envelopes(k, objects[k, 0], s, out)
+        _envelopes(k, objects[k, 0], plan, s, out)

@@ -65,7 +65,11 @@ def scored(batch: Batch, rows: Rows, usable: Bools | None, missing: str, counts:
 
 class MatchingEvaluator(Evaluator[OptionsT, Collected]):
     fixed_side = "ground truth"
-    _numbered = False  # whether predictions remember their place in the input
+
+    @property
+    def _numbered(self) -> bool:
+        """Whether predictions must remember their place in the input."""
+        return False
 
     @abstractmethod
     def _batches(self, source: Source) -> Iterator[Batch]: ...
@@ -128,9 +132,12 @@ class MatchingEvaluator(Evaluator[OptionsT, Collected]):
         sizes = key_sizes([run for runs in shards for run in runs])
         return ordered_map(work, key_ranges(sizes, _ROWS_PER_JOB), self.options.thread_count)
 
-    def _counts(self, parts: list[Collected], items: int) -> Counter[str]:
-        sizes = key_sizes([run for part in parts for run in part.runs()], items)[:items]
-        return sum((part.counts for part in parts), Counter(unpredicted=int(np.count_nonzero(sizes == 0))))
+    def _counts(self, parts: list[Collected]) -> Counter[str]:
+        return sum((part.counts for part in parts), Counter())
+
+    def _sizes(self, parts: list[Collected], items: int) -> Ints:
+        """Each item's number of predictions."""
+        return key_sizes([run for part in parts for run in part.runs()], items)
 
     def _matched(
         self,

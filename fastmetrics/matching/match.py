@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -14,7 +15,11 @@ from fastmetrics.matching.rules import Objects, Rules
 from fastmetrics.ranking.order import grouped_order, stable_order
 from fastmetrics.ranking.runs import Rows
 
-_MATCHERS = {"best free": kernels.match_best_free, "best overall": kernels.match_best_overall}
+_MATCHERS: dict[str, Callable[..., None]] = {
+    "best free": kernels.match_best_free,
+    "best overall": kernels.match_best_overall,
+    "objects choose": kernels.match_by_object,
+}
 
 
 class Geometry(Protocol):
@@ -40,10 +45,8 @@ class Matched(NamedTuple):
 def match(rows: Rows, items: range, objects: Objects, rules: Rules, geometry: Geometry) -> Matched:
     """`rows` are in the order of input within each item. Those that count come back by item, class and score."""
     counts: Counter[str] = Counter()
-    item, score, sizes = rows["item"], rows["score"], np.bincount(rows["item"] - items.start)
-    changes = item[1:] != item[:-1]
-    best_first = np.count_nonzero(changes) < np.count_nonzero(sizes) and (changes | (score[1:] <= score[:-1])).all()
-    order = np.arange(len(item)) if best_first else stable_order(-score)  # most detectors write each image so
+    sizes = np.bincount(rows["item"] - items.start)
+    order = best_first(rows, sizes)
     if sizes.max() > rules.item_cap:
         order = grouped_order(rows["item"], order)
         ordered = rows["item"][order]
@@ -79,6 +82,15 @@ def match(rows: Rows, items: range, objects: Objects, rules: Rules, geometry: Ge
     level = rules.caps.searchsorted(np.arange(cells.place.max(initial=0) + 1), "right").astype(np.int32)
     code = (level << LEVEL_SHIFT).take(cells.place) | geometry.excused(rows) << 1 | has_candidate
     return Matched(rows, code, states[matched], counts)
+
+
+def best_first(rows: Rows, sizes: Ints) -> Ints:
+    """A stable order in which each item's scores descend. Most models write them so, and then nothing is sorted."""
+    item, score = rows["item"], rows["score"]
+    changes = item[1:] != item[:-1]
+    if np.count_nonzero(changes) < np.count_nonzero(sizes) and (changes | (score[1:] <= score[:-1])).all():
+        return np.arange(len(item))
+    return stable_order(-score)
 
 
 def _candidates(rows: Rows, cells: Cells, least: float, geometry: Geometry) -> Candidates:

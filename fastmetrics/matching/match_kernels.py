@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from fastmetrics.core.arrays import Array, Bools, Floats, Ints
 from fastmetrics.core.kernel import helper, kernel
 from fastmetrics.matching.rules import Objects
@@ -92,3 +94,32 @@ def match_best_overall(
                 else:
                     states[i, a, t] = MISS if taken[index - base, a, t] else HIT
                     taken[index - base, a, t] = True
+
+
+def match_by_object(
+    candidates: Candidates, least: Floats, objects: Objects, base: int, taken: Bools, states: Array
+) -> None:
+    """Each object in turn takes the free prediction that overlaps it most, the better scored of equals."""
+    count = candidates.starts[-1]
+    owners = np.repeat(np.arange(len(states)), np.diff(candidates.starts))
+    states[:] = MISS
+    _take_in_turn(
+        np.lexsort([-candidates.overlap[:count], candidates.object[:count]]),
+        owners,
+        candidates,
+        least,
+        base,
+        taken,
+        states,
+    )
+
+
+@kernel
+def _take_in_turn(
+    order: Ints, owners: Ints, candidates: Candidates, least: Floats, base: int, taken: Bools, states: Array
+) -> None:
+    for c in order:
+        index = candidates.object[c] - base
+        for t in range(len(least)):
+            if candidates.overlap[c] >= least[t] and not taken[index, 0, t] and states[owners[c], 0, t] == MISS:
+                taken[index, 0, t], states[owners[c], 0, t] = True, HIT

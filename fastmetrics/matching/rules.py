@@ -9,10 +9,10 @@ MAX_RANGES = 16
 
 
 class Rules(NamedTuple):
-    matching: Literal["best free", "best overall"]
+    matching: Literal["best free", "best overall", "objects choose"]
     thresholds: Floats  # ascending
     strict: bool  # an overlap must exceed the threshold
-    ap: Literal["grid", "area"]  # the envelope's mean at `recalls`, or the area under it
+    ap: Literal["grid", "area", "hits"]  # the envelope's mean at `recalls`, the area under it, or precision at each hit
     recalls: Floats
     epsilon: float  # added to the denominator of precision
     ties: Literal["item", "input"]  # what orders equal scores first

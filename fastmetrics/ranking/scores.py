@@ -16,7 +16,7 @@ def checked_scores(batch: Batch, role: str, *, vectors: bool = False) -> Array:
         lowest = scores.argmin() if scores.size else 0  # the first NaN, if there is one
         if not scores.size or np.isnan(scores.item(lowest)):
             row = lowest // (scores.size // len(scores) or 1)
-            raise batch.error(role, row, f"the score is NaN or null. {columns.DROP_HINT}")
+            raise batch.error(role, row, f"is NaN or null. {columns.DROP_HINT}")
         scores = scores.astype(np.float32 if scores.itemsize <= 4 else np.float64, copy=False)
     else:
         if scores.dtype == np.uint64 and scores.max() >= 2**63:

@@ -7,6 +7,7 @@ import numpy as np
 from fastmetrics.core.arrays import Array, Floats, Ints
 from fastmetrics.search import exact
 from fastmetrics.search.exact import Pairs, Vectors
+from fastmetrics.search.ladder import Ladder
 from fastmetrics.search.screens import INT8_MAX_WIDTH, PORTABLE, CentredProbes, Float32Screen, Int8Screen, chosen_screen
 
 # Rescoring a pair costs about as much as screening eight in float32.
@@ -35,11 +36,20 @@ class Scan:
         if self._int8 and count - certain > _TOO_MANY * len(rows) * len(cuts):
             marks = self._float32.mark(gallery, rows, cuts)
             count = _count(marks)
+        pairs = self._scored(gallery, rows, marks, count)
+        kept = np.flatnonzero(pairs.score >= cuts[pairs.probe])
+        return Pairs(*(column[kept] for column in pairs))
+
+    def count_densely(self, gallery: Vectors, rows: Ints, ladder: Ladder) -> Ints:
+        """`ladder.tally` of every pair with one of `rows`. It beats `reaching` where many pairs reach a rung."""
+        counts, marks = self._float32.count(gallery, rows, ladder)
+        return counts + ladder.tally(self._scored(gallery, rows, marks, _count(marks)))
+
+    def _scored(self, gallery: Vectors, rows: Ints, marks: Array, count: int) -> Pairs:
         pairs = Pairs(np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count))
         exact.list_marked(marks, rows, pairs)
         exact.score_pairs(self._similarity, self.probes, gallery, pairs)
-        kept = np.flatnonzero(pairs.score >= cuts[pairs.probe])
-        return Pairs(*(column[kept] for column in pairs))
+        return pairs
 
     def score(self, gallery: Vectors, probe: Ints, row: Ints) -> Pairs:
         return exact_scores(self._name, self.probes, gallery, probe, row)

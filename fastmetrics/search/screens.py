@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from fastmetrics.core.kernel import cpu_features
 from fastmetrics.core.threads import serial_blas
 from fastmetrics.search import screen_kernels as kernels
 from fastmetrics.search.exact import COSINE, EUCLIDEAN, NORM_RANGE, PANEL, Vectors
-from fastmetrics.search.screen_kernels import ERROR, NORM, OFFSET, ROUNDING, Frame, Packed, Workspace
+from fastmetrics.search.ladder import Doubt, Ladder, count_products
+from fastmetrics.search.screen_kernels import ERROR, NORM, OFFSET, ROUNDING, TINY, Frame, Packed, Workspace
 from fastmetrics.search.tiles import TILES
 
 PORTABLE = "float32"
@@ -51,7 +53,7 @@ class CentredProbes:
         self.frame = Frame(similarity, unit, centre, float(np.linalg.norm(centre)), (width + 32) * 2.0**-50)
         self.values, self.norms, self.offsets = _centred(self.frame, vectors, np.arange(count))
 
-    def screen_cuts(self, cuts: Floats) -> Floats:
+    def screen_cuts(self, cuts: Floats, probes: Ints | slice = slice(None)) -> Floats:
         """What a pair's bound must reach for its exact score to be able to reach `cuts`."""
         frame = self.frame
         with np.errstate(over="ignore"):
@@ -59,7 +61,7 @@ class CentredProbes:
                 cuts = -((cuts / frame.unit) ** 2) / 2
             else:
                 cuts = (cuts if frame.similarity == COSINE else cuts / frame.unit**2) - frame.centre_norm**2
-            cuts = np.minimum(cuts - self.offsets, 1e38)
+            cuts = np.minimum(cuts - self.offsets[probes], 1e38)
             return (cuts - ROUNDING * np.abs(cuts)).astype(np.float32)
 
 
@@ -100,17 +102,43 @@ class Float32Screen:
     def mark(self, gallery: Vectors, rows: Ints, cuts: Floats) -> Array:
         probes = _with_cuts(self._terms, self._probes.screen_cuts(cuts))
         marks = _no_marks(len(rows), len(cuts))
-        step = _whole(min(2**20 // len(self._probes.frame.centre) or 1, 2048), PANEL)
         with serial_blas():
-            for start in range(0, len(rows), step):
-                values, norms, offsets = _centred(self._probes.frame, gallery, rows[start : start + step])
-                terms = np.zeros((4, len(values)), np.float32)
-                terms[[NORM, OFFSET], : len(norms)] = norms, offsets + ROUNDING * np.abs(offsets)
-                for first in range(0, len(cuts), self._PROBES_PER_PRODUCT):
-                    last = min(first + self._PROBES_PER_PRODUCT, len(cuts))
-                    products = self._probes.values[first:last] @ values.T
-                    kernels.screen_products(products, first, probes, terms, marks[start // PANEL :])
+            for panel, first, products, terms in self._products(gallery, rows):
+                kernels.screen_products(products, first, probes, terms, marks[panel:])
         return _trimmed(marks, len(rows), len(cuts))
+
+    def count(self, gallery: Vectors, rows: Ints, ladder: Ladder) -> tuple[Ints, Array]:
+        """The rows that certainly count at each rung, and the marks of the pairs in doubt."""
+        probes, frame, owners = self._probes, self._probes.frame, ladder.owners
+        ladder = Ladder(ladder.starts, probes.screen_cuts(ladder.rungs, owners))
+        counts, marks = np.zeros(len(owners), np.int64), _no_marks(len(rows), len(probes.norms))
+        largest = np.zeros(len(probes.norms))
+        np.maximum.at(largest, owners, np.abs(ladder.rungs))
+        with serial_blas():
+            for panel, first, products, terms in self._products(gallery, rows):
+                # Every allowance was added to the bound or taken from the rung, and the error may go the other way.
+                norm, offset = float(terms[NORM].max()), float(np.nanmax(np.abs(terms[OFFSET])))
+                reach = (norm + frame.centre_norm) ** 2 + (probes.norms + frame.centre_norm) ** 2
+                allowed = (
+                    self._terms[:, ERROR] * norm + ROUNDING * (offset + largest) + frame.slack * reach + TINY**2 * 2
+                )
+                room = np.empty(products.shape[1], np.float32), np.empty(products.shape[1], np.int32)
+                count_products(
+                    products, first, self._terms, terms, ladder, Doubt(2.5 * allowed, *room, marks[panel:]), counts
+                )
+        return counts, marks
+
+    def _products(self, gallery: Vectors, rows: Ints) -> Iterator[tuple[int, int, Floats, Floats]]:
+        """Each tile's first panel, first probe, products and row terms. Padding has a NaN offset."""
+        probes = self._probes.values[: len(self._probes.norms)]
+        step = _whole(min(2**20 // probes.shape[1] or 1, 2048), PANEL)
+        for start in range(0, len(rows), step):
+            values, norms, offsets = _centred(self._probes.frame, gallery, rows[start : start + step])
+            terms = np.zeros((4, len(values)), np.float32)
+            terms[OFFSET] = np.nan
+            terms[[NORM, OFFSET], : len(norms)] = norms, offsets + ROUNDING * np.abs(offsets)
+            for first in range(0, len(probes), self._PROBES_PER_PRODUCT):
+                yield start // PANEL, first, probes[first : first + self._PROBES_PER_PRODUCT] @ values.T, terms
 
 
 def _whole(count: int, step: int) -> int:

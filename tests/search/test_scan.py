@@ -3,6 +3,7 @@ import pytest
 
 from fastmetrics.search import exact, screens
 from fastmetrics.search.embeddings import measured
+from fastmetrics.search.ladder import Ladder
 from fastmetrics.search.scan import Scan
 from tests.face import oracle, samples
 
@@ -100,3 +101,19 @@ def test_unknown_screen(monkeypatch):
     monkeypatch.setenv("FASTMETRICS_SCREEN", "abacus")
     with pytest.raises(ValueError, match="'abacus'.*float32"):
         screens.chosen_screen()
+
+
+@pytest.mark.parametrize("similarity", SIMILARITIES)
+@pytest.mark.parametrize("kind", [*samples.KINDS, "far apart"])
+def test_dense_counts_are_exact(kind, similarity):
+    """Every rung is some pair's exact score, or one step above it."""
+    random = np.random.default_rng(2)
+    for width in (1, 3, 130):
+        vectors = samples.embeddings(kind, random, 400, width)
+        if kind == "far apart":
+            vectors = (vectors + 1e7) * 10.0 ** random.choice([-30, 0, 0, 30], (400, 1))
+        scores = oracle.scores(vectors[:20], vectors[20:], similarity)
+        rungs = -np.sort(-np.hstack([scores[:, :5], np.nextafter(scores[:, 5:10], np.inf)]))
+        scan, ladder = Scan(measured(vectors[:20]), similarity), Ladder(np.arange(0, 201, 10), rungs.reshape(-1))
+        counts = scan.count_densely(measured(vectors[20:]), np.arange(380), ladder).reshape(20, 10)
+        np.testing.assert_array_equal(counts.cumsum(axis=1), (scores[:, None] >= rungs[..., None]).sum(axis=2))

@@ -1,0 +1,1 @@
+"""Agreement of a quality metric with opinion scores."""

@@ -1,0 +1,30 @@
+"""The options of quality."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from fastmetrics.core.errors import OptionError
+from fastmetrics.core.options import Options, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class QualityOptions(Options):
+    mos: str = option("mos", "The column of opinion scores.")
+    prediction: Sequence[str] = option(
+        ("prediction",), "A column of predictions. The first gives the headline figures."
+    )
+    mapping: Literal["logistic4", "logistic5", "linear", "cubic", "none"] = option(
+        "logistic4", "How predictions are mapped onto the MOS scale, for PLCC and RMSE."
+    )
+    mos_ci: str | None = option(None, "A column with the half-width of each MOS's interval.")
+    confidence: Annotated[float, Meta(gt=0, lt=1)] = option(0.95, "The level of the correlations' intervals.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.prediction or len(set(self.prediction)) < len(self.prediction):
+            raise OptionError("prediction: name at least one column, and each only once.")
+        if "prediction" in self.by:
+            raise OptionError("by: 'prediction' is the name of the side-by-side table. Rename the column.")
