@@ -23,6 +23,7 @@ _PUBLIC = {
     "temporal.proposals": ["ProposalsEvaluator", "evaluate_proposals"],
     "quality.evaluator": ["QualityEvaluator", "evaluate_quality"],
     "quality.arrays": ["krocc", "plcc", "rmse", "srocc"],
+    "report.plots": ["plot"],
     "report.report": ["Report"],
     "tasks": ["load_state"],
 }
@@ -55,6 +56,7 @@ if TYPE_CHECKING:
     from fastmetrics.quality.arrays import srocc as srocc
     from fastmetrics.quality.evaluator import QualityEvaluator as QualityEvaluator
     from fastmetrics.quality.evaluator import evaluate_quality as evaluate_quality
+    from fastmetrics.report.plots import plot as plot
     from fastmetrics.report.report import Report as Report
     from fastmetrics.tasks import load_state as load_state
     from fastmetrics.temporal.detection import TemporalEvaluator as TemporalEvaluator

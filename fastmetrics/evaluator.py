@@ -59,6 +59,11 @@ class Evaluator(ABC, Generic[OptionsT, PartT]):
     @abstractmethod
     def _load(self, records: Iterator[Record]) -> PartT: ...
 
+    @classmethod
+    @abstractmethod
+    def peek(cls, source: Source, side: int, options: Any) -> Iterator[object]:
+        """The batches of input number `side`, with their columns found but nothing computed."""
+
     def update(self, batch: Source, *, shard: int | None = None) -> Self:
         """Take in more rows: one batch, or any whole source. `shard` overrides the option of that name."""
         place = self.options.shard if shard is None else int(shard)

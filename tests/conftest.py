@@ -49,7 +49,7 @@ def cli(monkeypatch, capsys):
         assert stopped.value.code == code, err
         assert "Traceback" not in err
         if code:
-            return err
+            return err or out
         return json.loads(out, parse_constant=pytest.fail) if "--json" in args else out
 
     return run

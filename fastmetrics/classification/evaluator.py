@@ -45,6 +45,10 @@ class ClassificationEvaluator(Evaluator[ClassificationOptions, _Running | Findin
     def __init__(self, options: ClassificationOptions) -> None:
         self._begin(options, {})
 
+    @classmethod
+    def peek(cls, source: Source, side: int, options: ClassificationJob) -> Iterator[object]:
+        return read_batches(source, options.labels, options)
+
     def _extend(self, part: _Running | Findings | None, source: Source, progress: Progress) -> _Running:
         options = self.options
         if isinstance(part, _Running):

@@ -12,6 +12,9 @@ from fastmetrics.core.options import Count, Key, Options, Rate, Source, option
 
 @dataclass(frozen=True, kw_only=True)
 class ClassificationOptions(Options):
+    better_low = "fpr|fnr|fp|fn|log_loss|brier|hamming_loss|auc_variance|groups_skipped"
+    neither = "delong_p"
+
     label: str = option("label", "The column of true labels.")
     score: str | None = option(None, "The column of scores: a number, or a vector per row. Default: score.")
     prediction: str | None = option(None, "The column of predicted labels, in place of scores. Default: prediction.")

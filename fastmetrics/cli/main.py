@@ -1,4 +1,4 @@
-"""The `fastmetrics` command. Exit codes: 0 success, 2 wrong usage, 3 bad input or a run-time failure."""
+"""The `fastmetrics` command. Exit codes: 0 success, 1 a gate failed, 2 wrong usage, 3 bad input or a failure."""
 
 import os
 import sys
@@ -7,7 +7,7 @@ from typing import NoReturn
 import click
 
 from fastmetrics import __version__
-from fastmetrics.cli import tools
+from fastmetrics.cli import nightly, tools
 from fastmetrics.cli.task_command import task_command
 from fastmetrics.core.errors import InputError, OptionError, printable
 from fastmetrics.tasks import TASKS
@@ -19,7 +19,7 @@ def cli() -> None:
     """Exact, high-throughput model evaluation."""
 
 
-for command in (*(task_command(name, task) for name, task in TASKS.items()), *tools.COMMANDS):
+for command in (*(task_command(name, task) for name, task in TASKS.items()), *tools.COMMANDS, *nightly.COMMANDS):
     cli.add_command(command)
 
 

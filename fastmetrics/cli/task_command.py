@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 
 
 def task_command(name: str, task: Task) -> click.Command:
-    def run(as_json: bool, out: Path | None, **given: Any) -> None:
+    def run(as_json: bool, out: Path | None, html: Path | None, **given: Any) -> None:
         inputs = [given.pop(input_name) for input_name in task.inputs]
         options = {option: value for option, value in given.items() if value not in (None, ())}
-        deliver(task.run(*inputs, **options), as_json, out)
+        deliver(task.run(*inputs, **options), as_json, out, html)
 
     parameters = [*(click.Argument([n]) for n in task.inputs), *map(_flag, declared(task.options)), *output_flags()]
     text = f"{task.summary}\n\nAn input is a file, a folder, or a glob in quotes."
@@ -29,20 +29,29 @@ def output_flags() -> list[click.Parameter]:
     return [
         click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object in place of tables."),
         click.Option(["--out"], type=folder, help="Write report.json and every table (Parquet) to this folder."),
+        click.Option(["--html"], type=click.Path(dir_okay=False, path_type=Path), help="Write a page with plots."),
     ]
 
 
-def deliver(report: "Report", as_json: bool = False, out: Path | None = None) -> None:
+def deliver(report: "Report", as_json: bool = False, out: Path | None = None, html: Path | None = None) -> None:
     """Print before writing, so that a full disk does not cost the result."""
     if as_json:
         click.echo(report.to_json())
     else:
-        from rich.console import Console
-
-        console = Console()
-        console.print(report) if console.is_terminal else click.echo(report)
+        show(report)
     if out:
         report.write(out)
+    if html:
+        report.write_html(html)
+
+
+def show(drawing: Any) -> None:
+    from rich.console import Console
+
+    from fastmetrics.report.display import plain
+
+    console = Console()
+    console.print(drawing) if console.is_terminal else click.echo(plain(drawing))
 
 
 def _flag(option: Declared) -> click.Option:

@@ -2,6 +2,7 @@
 
 import platform
 import time
+from pathlib import Path
 
 import click
 
@@ -13,8 +14,18 @@ from fastmetrics.cli.task_command import deliver
 @click.option("--gallery", type=click.IntRange(1), default=1_000_000, show_default=True, help="Gallery rows.")
 @click.option("--probes", type=click.IntRange(1), default=3530, show_default=True, help="Probes.")
 @click.option("--width", type=click.IntRange(1), default=512, show_default=True, help="Embedding width.")
-def demo(gallery: int, probes: int, width: int) -> None:
+@click.option(
+    "--job", type=click.Path(file_okay=False, path_type=Path), help="Write an example job to this folder instead."
+)
+def demo(gallery: int, probes: int, width: int, job: Path | None) -> None:
     """Run identification on generated embeddings."""
+    if job:
+        from fastmetrics.nightly.example import write_example
+
+        if job.exists() and any(job.iterdir()):
+            raise click.BadParameter("the folder must be new or empty", param_hint="--job")
+        click.echo(f"Now try: fastmetrics run {write_example(job)}")
+        return
     from fastmetrics.face.identification import evaluate_identification
     from fastmetrics.face.synthetic import SyntheticFaces
 

@@ -4,11 +4,12 @@ import dataclasses
 import functools
 import inspect
 import os
+import re
 import typing
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from types import NoneType, UnionType
-from typing import Annotated, Any, Concatenate, Literal, NamedTuple, ParamSpec, Protocol, TypeVar, overload
+from typing import Annotated, Any, ClassVar, Concatenate, Literal, NamedTuple, ParamSpec, Protocol, TypeVar, overload
 
 import msgspec
 
@@ -101,7 +102,12 @@ def _declared(options: type) -> list[Declared]:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
-    """The options that every task takes."""
+    """The options that every task takes, and which way its figures are better."""
+
+    # Patterns of the names of figures, before any "@" or "[". All others are better high.
+    better_low: ClassVar[str] = ""
+    better_away_from_zero: ClassVar[str] = ""  # correlations, whose sign is the metric's own affair
+    neither: ClassVar[str] = ""
 
     by: Sequence[str] = option((), "Also give the figures for each value of this column.")
     missing: Literal["error", "drop"] = option("error", "Stop at an unusable row, or drop and count it.")
@@ -140,6 +146,15 @@ class Options:
         if len(names) not in (1, 2):
             raise OptionError(f"{name}: give one column name, or one for each input, not {list(names)}.")
         return names[min(side, len(names) - 1)]
+
+    @classmethod
+    def direction(cls, selector: str, baseline: float = 1) -> int:
+        """1 if a figure is better high, −1 if low, 0 if neither."""
+        name = re.split(r"[@\[]", selector)[0]
+        if re.fullmatch(f".*threshold|{cls.neither}", name):
+            return 0
+        low = f".*dropped|unknown_.*|.*_without_predictions|{cls.better_low}"
+        return -1 if re.fullmatch(low, name) or (baseline < 0 and re.fullmatch(cls.better_away_from_zero, name)) else 1
 
     def shared_with(self, narrower: type["Options"]) -> dict[str, Any]:
         """The options that a class which this one extends has too."""

@@ -53,6 +53,11 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions]):
     def _numbered(self) -> bool:
         return self._rules.ties == "input"
 
+    @classmethod
+    def peek(cls, source: Source, side: int, options: DetectionOptions) -> Iterator[object]:
+        found = (batch for kind, batch in sections(source, side, options) if kind == "annotations")
+        return (format_of_boxes(batch, side, options) for batch in found)
+
     def _batches(self, source: Source) -> Iterator[Batch]:
         return (batch for kind, batch in sections(source, PREDICTIONS, self.options) if kind == "annotations")
 

@@ -11,6 +11,8 @@ from fastmetrics.core.options import Count, Options, Rate, Source, option
 
 @dataclass(frozen=True, kw_only=True)
 class DetectionOptions(Options):
+    better_low = "fp|fn|duplicates|capped"
+
     protocol: Literal["coco", "lvis", "voc07", "voc10"] = option("coco", "The rules of matching and of AP.")
     iou: Sequence[Rate] | None = option(None, "An IoU threshold. Default: 0.5 to 0.95 by 0.05; for VOC 0.5.")
     strict: bool = option(False, "An overlap must exceed the threshold, not just reach it.")

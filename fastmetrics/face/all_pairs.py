@@ -45,6 +45,10 @@ class AllPairsEvaluator(Evaluator[AllPairsOptions, _Held]):
     def __init__(self, options: AllPairsOptions) -> None:
         self._begin(options, {})
 
+    @classmethod
+    def peek(cls, source: Source, side: int, options: AllPairsJob) -> Iterator[object]:
+        return FaceReader(options, embeddings=True).read(Input(source, "embeddings", PROBES, options.labels))
+
     def _extend(self, part: _Held | None, source: Source, progress: Progress) -> _Held:
         blocks, backlog, rows, width = part or _Held(
             [], Backlog(lambda faces: faces.nbytes, Faces.join, 4 << 20), 0, None

@@ -92,17 +92,17 @@ def _read_lfw(path: Path, encoding: str) -> Batch:
     )
 
 
+def bob_layouts(source: Source, encoding: str) -> dict[Path, list[str]]:
+    """The words of each file's lines, if they are all bob's."""
+    layouts = {path: _roles(first_words(path, encoding)) or [] for path in files_of(source) or ()}
+    return layouts if all(roles in _BOB.values() for roles in layouts.values()) else {}
+
+
 def bob_inputs(source: Source, options: IdentificationOptions) -> tuple[Any, Any, Any] | None:
     """The gallery, probes and score list in bob's files; None if `source` is something else."""
-    files = files_of(source) or []
-    layouts = [_roles(first_words(path, options.encoding)) for path in files]
-    if not files or any(roles not in _BOB.values() for roles in layouts):
+    if not (layouts := bob_layouts(source, options.encoding)):
         return None
-    read = [
-        batch
-        for path, roles in zip(files, layouts, strict=True)
-        for batch in read_words(path, roles or [], options.encoding)
-    ]
+    read = [batch for path, roles in layouts.items() for batch in read_words(path, roles, options.encoding)]
     sides, codes = [], []
     for person, name in (("claimed", "model"), ("real", "probe")):
         people, names = (

@@ -15,14 +15,14 @@ from fastmetrics.core.options import Source, takes
 from fastmetrics.core.progress import Progress
 from fastmetrics.evaluator import Evaluator
 from fastmetrics.face import megaface, ready_scores
-from fastmetrics.face.face_files import bob_inputs
+from fastmetrics.face.face_files import bob_inputs, bob_layouts
 from fastmetrics.face.faces import PROBES, FaceBatch, FaceReader, Input
 from fastmetrics.face.fixed_side import FixedSide, Links, read_fixed
 from fastmetrics.face.identification_report import identification_report
 from fastmetrics.face.options import IdentificationJob, IdentificationOptions
 from fastmetrics.face.rival_kernels import Best
 from fastmetrics.face.search import MOST_PAIRS, Block, Findings, Rivals, Search
-from fastmetrics.face.templates import embedding_table, with_embeddings
+from fastmetrics.face.templates import embedding_table, listed_ids, with_embeddings
 from fastmetrics.io.sources import files_of
 from fastmetrics.io.state import Record
 from fastmetrics.report.report import Report
@@ -69,6 +69,16 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findin
         if not self._width:
             raise OptionError("distractors need embeddings. With a score_matrix, list them in the gallery.")
         return self.update(Input(source, "distractors", distractors=True), shard=shard)
+
+    @classmethod
+    def peek(cls, source: Source, side: int, options: IdentificationJob) -> Iterator[object]:
+        if options.embeddings is not None:
+            return listed_ids(source, side, options)
+        if bob_layouts(source, options.encoding):
+            return iter(())
+        given = Input(source, ("gallery", "probes")[side], side, (options.gallery_labels, options.probe_labels)[side])
+        reader = FaceReader(options, embeddings=options.score_matrix is None)
+        return reader.read(given._replace(distractors=options.protocol == "megaface" and not side))
 
     def _extend(self, part: _Running | Findings | None, source: Source, progress: Progress) -> _Running:
         if not isinstance(part, _Running):

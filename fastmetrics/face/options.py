@@ -13,6 +13,8 @@ from fastmetrics.core.options import Count, Key, Options, Rate, Source, option
 
 @dataclass(frozen=True, kw_only=True)
 class EmbeddingOptions(Options):
+    better_low = "far|frr|fnir|eer|fta|accuracy_std|accuracy_se|ibe|is|ob|false_accepts|false_rejects|skipped"
+
     similarity: Literal["cosine", "dot", "euclidean"] = option("cosine", "How embeddings are compared.")
     identity: Sequence[str] = option(("identity",), "The identity column: one name, or one for each input.")
     embedding: Sequence[str] = option(("embedding",), "The embedding column, or a pattern such as 'e*' for many.")

@@ -62,6 +62,12 @@ class RetrievalEvaluator(Evaluator[RetrievalOptions, _Searched]):
                 )
             self._matrix = matrix
 
+    @classmethod
+    def peek(cls, source: Source, side: int, options: RetrievalJob) -> Iterator[object]:
+        reader = FaceReader(options, embeddings=options.score_matrix is None, camera=options.column("camera", side))
+        labels = (options.gallery_labels, options.probe_labels)[side]
+        return reader.read(Input(source, ("gallery", "probes")[side], side, labels))
+
     def _extend(self, part: _Searched | None, source: Source, progress: Progress) -> _Searched:
         results, backlog, rows = part or _Searched([], Backlog(lambda faces: faces.nbytes, Faces.join, 4 << 20), 0)
         backlog = backlog.copy()

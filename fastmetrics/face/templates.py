@@ -185,19 +185,21 @@ class EmbeddingIndex:
         return found.translate(places)
 
 
+def listed_ids(source: Source, side: int, options: LookupOptions) -> Iterator[Batch]:
+    wanted = {role: Column(options.column(role, side)) for role in ("id", "identity")}
+    wanted |= slice_columns(options.by if side == PROBES else ())
+    return batches(source, Request(wanted, None, options.encoding), ("gallery", "probes")[side])
+
+
 def with_embeddings(source: Source, side: int, table: dict[str, Any], options: LookupOptions) -> dict[str, Any]:
     """A list of ids and identities, with each id's embedding. IJB repeats a template for each image; it counts once."""
-    wanted = {role: Column(options.column(role, side)) for role in ("id", "identity")} | slice_columns(
-        options.by if side == PROBES else ()
-    )
-    read = list(batches(source, Request(wanted, None, options.encoding), ("gallery", "probes")[side]))
-    if not read:
+    if not (read := list(listed_ids(source, side, options))):
         return {"identity": [], "embedding": []}
     index = EmbeddingIndex(table["id"])
     places = np.concatenate([index.find(batch, "id") for batch in read])
     rows = np.sort(np.unique(places, return_index=True)[1])
     keys = {
         role.removeprefix("by:"): take(pa.concat_arrays([columns.keys(batch, role) for batch in read]), rows)
-        for role in wanted
+        for role in read[0].columns
     }
     return keys | {"embedding": table["values"][places[rows]]}

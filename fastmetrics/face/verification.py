@@ -1,7 +1,7 @@
 """Verification: are the two faces of a pair the same person?"""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -82,19 +82,19 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
             self._index, self._vectors = EmbeddingIndex(fixed["id"]), measured(fixed["values"])
             self._people = Codebook().add(fixed["identity"])
 
-    def _request(self, labelled: bool) -> Request:
-        options = self.options
-        wanted = {role: Column(getattr(options, role)) for role in (("left", "right") if self._fixed else ("score",))}
-        if labelled:
-            wanted["label"] = Column(options.label, required=not self._fixed or bool((self._people == ABSENT).all()))
-        if not options.n_folds:
-            wanted["fold"] = Column(options.fold or "fold", required=bool(options.fold))
-        return Request(wanted | slice_columns(options.by), None if self._fixed else "score", options.encoding)
+    @classmethod
+    def peek(cls, source: Source, side: int, options: VerificationJob) -> Iterator[object]:
+        ready = options.embeddings is None
+        return pair_batches(source, _request(options, ready=ready, label=ready and options.impostors is None), "pairs")
 
     def _extend(self, part: _Pairs | None, source: Source, progress: Progress) -> _Pairs:
         pairs = part.copy() if part else _Pairs(ScoreStore(self.options))
         source, genuine = source if isinstance(source, _OneKind) else (source, None)
-        stored = pair_batches(source, self._request(genuine is None), "impostors" if genuine is False else "pairs")
+        labelled = genuine is None and (not self._fixed or bool((self._people == ABSENT).all()))
+        request = _request(self.options, ready=not self._fixed, label=labelled)
+        if genuine is not None:
+            request = replace(request, columns={role: own for role, own in request.columns.items() if role != "label"})
+        stored = pair_batches(source, request, "impostors" if genuine is False else "pairs")
 
         def checked() -> Iterator[Rows]:
             for batch, scores, same in ordered_map(self._scored, stored, self.options.thread_count):
@@ -208,6 +208,15 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
             part.books.setdefault(role, SliceBook()).add(next(records)[1])
         part.scores.load(records)
         return part
+
+
+def _request(options: VerificationOptions, *, ready: bool, label: bool) -> Request:
+    """For `ready` scores or for ids. Unless a `label` is needed, it is taken where there is one."""
+    wanted = {role: Column(getattr(options, role)) for role in (("score",) if ready else ("left", "right"))}
+    wanted["label"] = Column(options.label, required=label)
+    if not options.n_folds:
+        wanted["fold"] = Column(options.fold or "fold", required=bool(options.fold))
+    return Request(wanted | slice_columns(options.by), "score" if ready else None, options.encoding)
 
 
 def _used(ranking: Ranking, role: str, count: int) -> Bools:

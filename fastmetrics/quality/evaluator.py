@@ -48,15 +48,20 @@ class QualityEvaluator(Evaluator[QualityOptions, _Held]):
             [], Backlog(size_of, joined, 1 << 18), {view: SliceBook() for view in slice_columns(self.options.by)}, 0
         )
 
-    def _extend(self, part: _Held | None, source: Source, progress: Progress) -> _Held:
-        options, (chunks, backlog, books, dropped) = self.options, part or self._empty()
+    @classmethod
+    def peek(cls, source: Source, side: int, options: QualityOptions) -> Iterator[Batch]:
         wanted = {"mos": Column(options.mos)} | {f"prediction:{name}": Column(name) for name in options.prediction}
         wanted |= {"mos_ci": Column(options.mos_ci)} if options.mos_ci else {}
+        return batches(source, Request(wanted | slice_columns(options.by), None, options.encoding), "data")
+
+    def _extend(self, part: _Held | None, source: Source, progress: Progress) -> _Held:
+        options, (chunks, backlog, books, dropped) = self.options, part or self._empty()
         backlog = backlog.copy()
 
         def checked() -> Iterator[Rows]:
             nonlocal dropped
-            for batch in batches(source, Request(wanted | slice_columns(options.by), None, options.encoding), "data"):
+            for batch in self.peek(source, 0, options):
+                wanted = [role for role in batch.columns if role not in books]
                 progress.advance(len(batch), batch.done)
                 if options.missing == "drop":
                     unusable = np.any([np.isnan(columns.numbers(batch, role)) for role in wanted], axis=0)
@@ -86,6 +91,10 @@ class QualityEvaluator(Evaluator[QualityOptions, _Held]):
                 "prediction", names, _side_by_side([r.metrics | {"rows": r.counts["rows"]} for r in results])
             )
         }
+        shown = slice(None, None, -(-len(rows["mos"]) // 5000))
+        tables["points"] = make_table(
+            {"prediction": rows[f"prediction:{options.prediction[0]}"][shown], "mos": rows["mos"][shown]}
+        )
         if any(result.parameters for result in results):
             owners = np.repeat(np.arange(len(names)), [len(result.curve[0]) for result in results])
             x, y = map(np.concatenate, zip(*(result.curve for result in results), strict=True))

@@ -12,6 +12,10 @@ from fastmetrics.core.options import Options, option
 
 @dataclass(frozen=True, kw_only=True)
 class QualityOptions(Options):
+    better_low = "rmse.*|outlier_ratio|.*_p"
+    better_away_from_zero = "(srocc|krocc|plcc).*"
+    neither = "concordant|discordant|tied_.*"
+
     mos: str = option("mos", "The column of opinion scores.")
     prediction: Sequence[str] = option(
         ("prediction",), "A column of predictions. The first gives the headline figures."

@@ -31,7 +31,7 @@ def grids(metrics: Mapping[str, float], counts: Mapping[str, int], tables: Mappi
         for start in range(0, len(columns), MOST_COLUMNS - 2):
             shown = dict(list(columns.items())[start : start + MOST_COLUMNS - 2])
             names = dict.fromkeys(name for column in shown.values() for name in column)
-            rows = [[name, *(_cell(column.get(name), name) for column in shown.values())] for name in names]
+            rows = [[name, *(cell(column.get(name), name) for column in shown.values())] for name in names]
             found.append(Grid([f"at {kind}", *shown], rows))
     found.append(_listing("count", counts))
     found += [_excerpt(name, table) for name, table in tables.items() if name.startswith(("by_", "worst"))]
@@ -39,17 +39,17 @@ def grids(metrics: Mapping[str, float], counts: Mapping[str, int], tables: Mappi
 
 
 def _listing(title: str, figures: Mapping[str, float]) -> Grid:
-    return Grid([title, "value"], [[key, _cell(value, key)] for key, value in figures.items() if "=" not in key])
+    return Grid([title, "value"], [[key, cell(value, key)] for key, value in figures.items() if "=" not in key])
 
 
 def _excerpt(name: str, table: pa.Table) -> Grid:
     shown = table.select(range(min(table.num_columns, MOST_COLUMNS)))[: 5 if name.startswith("worst") else MOST_ROWS]
-    rows = [list(map(_cell, row)) for row in zip(*(column.to_pylist() for column in shown.columns), strict=True)]
+    rows = [list(map(cell, row)) for row in zip(*(column.to_pylist() for column in shown.columns), strict=True)]
     extent = "" if shown.shape == table.shape else f" (part of {table.num_rows:,} rows × {table.num_columns} columns)"
     return Grid([printable(column) for column in shown.column_names], rows, printable(name) + extent)
 
 
-def _cell(value: Any, name: str = "") -> str:
+def cell(value: Any, name: str = "") -> str:
     if isinstance(value, float):
         if math.isnan(value):
             return "undefined"
@@ -63,9 +63,9 @@ def renderable(title: str, shown: list[Grid], notes: list[str]) -> Any:
     from rich import box, console, table, text
 
     parts: list[Any] = [text.Text(title, "bold")]
-    for grid in shown:
+    for grid in (grid for grid in shown if grid.rows):
         columns = [
-            table.Column(text.Text(name), justify="right" if i else "left", overflow="fold")
+            table.Column(text.Text(name), justify="right" if i and _is_numeric(grid, i) else "left", overflow="fold")
             for i, name in enumerate(grid.header)
         ]
         drawn = table.Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
@@ -73,6 +73,10 @@ def renderable(title: str, shown: list[Grid], notes: list[str]) -> Any:
             drawn.add_row(*map(text.Text, row))
         parts += ["", *([text.Text(grid.caption, "italic")] if grid.caption else []), drawn]
     return console.Group(*parts, *[""] * bool(notes), *(text.Text(f"- {printable(note)}") for note in notes))
+
+
+def _is_numeric(grid: Grid, column: int) -> bool:
+    return all(re.fullmatch(r"[-+\d.,e]*|undefined|-?inf", row[column]) for row in grid.rows)
 
 
 def plain(drawing: Any) -> str:
@@ -83,14 +87,15 @@ def plain(drawing: Any) -> str:
     return "\n".join(line.rstrip() for line in output.getvalue().splitlines())
 
 
-def html(title: str, shown: list[Grid], notes: list[str]) -> str:
-    def tags(tag: str, items: list[str]) -> str:
-        return "".join(f"<{tag}>{escape(item)}</{tag}>" for item in items)
+def tags(tag: str, items: list[str]) -> str:
+    return "".join(f"<{tag}>{escape(item)}</{tag}>" for item in items)
 
-    tables = (
-        f"<table>{tags('caption', [grid.caption])}<tr>{tags('th', grid.header)}</tr>"
-        + "".join(f"<tr>{tags('td', row)}</tr>" for row in grid.rows)
-        + "</table>"
-        for grid in shown
-    )
-    return f'<div class="tex2jax_ignore">{tags("h3", [title])}{"".join(tables)}<ul>{tags("li", notes)}</ul></div>'
+
+def html_table(grid: Grid) -> str:
+    rows = "".join(f"<tr>{tags('td', row)}</tr>" for row in grid.rows)
+    return f"<table>{tags('caption', [grid.caption])}<tr>{tags('th', grid.header)}</tr>{rows}</table>"
+
+
+def html(title: str, shown: list[Grid], notes: list[str]) -> str:
+    tables = "".join(map(html_table, shown))
+    return f'<div class="tex2jax_ignore">{tags("h3", [title])}{tables}<ul>{tags("li", notes)}</ul></div>'

@@ -73,17 +73,38 @@ class Report:
         with writing(Path(folder, "report.json")) as file:
             file.write(self.to_json().encode() + b"\n")
 
-    def _grids(self) -> list[display.Grid]:
+    @property
+    def plots(self) -> list[str]:
+        """The names that `plot` takes."""
+        from fastmetrics.report.plots import plots_of
+
+        return plots_of(self)
+
+    def plot(self, name: str | None = None, *, ax: Any = None) -> Any:
+        """A Matplotlib figure of one of `plots`, by default the first. `fastmetrics.plot` takes several reports."""
+        from fastmetrics.report.plots import plot
+
+        return plot({"": self}, name, ax=ax)
+
+    def write_html(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained page with every plot."""
+        from fastmetrics.report import page
+
+        content = page.page(self.task, [display.tags("h1", [self.task.capitalize()]), page.section(self)])
+        with writing(path) as file:
+            file.write(content)
+
+    def grids(self) -> list[display.Grid]:
         return display.grids(self.metrics, self.counts, self.tables)
 
     def __rich__(self) -> Any:
-        return display.renderable(self.task, self._grids(), self.notes)
+        return display.renderable(self.task, self.grids(), self.notes)
 
     def __repr__(self) -> str:
         return display.plain(self.__rich__())
 
     def _repr_html_(self) -> str:
-        return display.html(self.task, self._grids(), self.notes)
+        return display.html(self.task, self.grids(), self.notes)
 
 
 def _suggestion(name: str, known: dict[str, Any]) -> str:

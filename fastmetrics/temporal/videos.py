@@ -96,6 +96,10 @@ class SegmentEvaluator(MatchingEvaluator[OptionsT]):
         )
         self._items, self._is_object = 2 * len(self._videos) + 1, fixed["label"] >= 0
 
+    @classmethod
+    def peek(cls, source: Source, side: int, options: SegmentOptions) -> Iterator[object]:
+        return segment_batches(source, side, options)
+
     def _batches(self, source: Source) -> Iterator[Batch]:
         return segment_batches(source, PREDICTIONS, self.options)
 

@@ -1,0 +1,1 @@
+"""Jobs that run every night: gates, baselines, history and the files that CI reads."""

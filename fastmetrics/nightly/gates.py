@@ -1,0 +1,47 @@
+"""Gates fail closed: whatever cannot be shown to hold has failed."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+from fastmetrics.nightly.job import JobTask
+from fastmetrics.nightly.records import Check, StoredReport
+
+
+def judge(task: JobTask, report: StoredReport | None, baseline: StoredReport | str) -> Iterator[Check]:
+    """`baseline` is the earlier report, or why there is none."""
+    if report and not isinstance(baseline, str) and (changed := report.differences(baseline)):
+        baseline = f"the baseline is not comparable: it was made with other {', '.join(changed)}"
+    figures, earlier = (
+        own.figures() if isinstance(own, StoredReport) and task.gates else {} for own in (report, baseline)
+    )
+    for selector, gate in task.gates.items():
+        value, before = figures.get(selector), earlier.get(selector)
+        for rule, limit in gate.rules().items():
+            if value is None:
+                failure: str | None = (
+                    "the task failed"
+                    if report is None
+                    else f"it is {'undefined' if selector in figures else 'missing'}"
+                )
+            elif rule in ("min", "max"):
+                failure = (
+                    None
+                    if (value >= limit if rule == "min" else value <= limit)
+                    else f"{value:.6g} is past the {rule} of {limit:g}"
+                )
+            elif before is None:
+                failure = baseline if isinstance(baseline, str) else "the baseline has no value for it"
+            else:
+                failure = _dropped(value, before, task.options.direction(selector, before), rule, limit)
+            yield Check(selector, rule, limit, value, before, failure)
+
+
+def _dropped(value: float, before: float, direction: int, rule: str, limit: float) -> str | None:
+    """In decimal arithmetic, so that 0.8 to 0.7 is a drop of just 0.1."""
+    if limit == float("inf"):
+        return None
+    now, then, allowed = (Fraction(repr(number)) for number in (value, before, limit))
+    drop, percent = direction * (then - now), rule == "max_drop_pct"
+    if drop <= (allowed * abs(then) / 100 if percent else allowed):
+        return None
+    return f"it worsened from {before:.6g} to {value:.6g}, by more than {limit:g}{'%' * percent}"

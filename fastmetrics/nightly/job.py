@@ -1,0 +1,106 @@
+"""The job file."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+
+from fastmetrics.core.errors import OptionError
+from fastmetrics.core.options import Options, declared
+from fastmetrics.tasks import TASKS
+
+_Allowance = Annotated[float, msgspec.Meta(ge=0)]
+
+
+class Gate(msgspec.Struct, forbid_unknown_fields=True):
+    min: float | None = None
+    max: float | None = None
+    max_drop: _Allowance | None = None
+    max_drop_pct: _Allowance | None = None
+
+    def rules(self) -> dict[str, float]:
+        return {name: limit for name, limit in msgspec.structs.asdict(self).items() if limit is not None}
+
+
+class JobTask(NamedTuple):
+    kind: str
+    inputs: list[Any]
+    given: dict[str, Any]  # the options, as written
+    options: Options
+    gates: dict[str, Gate]
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    tasks: Annotated[dict[str, dict[str, Any]], msgspec.Meta(min_length=1)]
+    out: str = "results"
+    baseline: str = "baseline.json"
+
+
+class Job(NamedTuple):
+    path: Path  # absolute; every other path is relative to its folder
+    out: Path
+    baseline: Path
+    tasks: dict[str, JobTask]
+
+
+def load_job(path: Path) -> Job:
+    try:
+        file = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), _File)
+    except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise OptionError(f"{path}: {error}.") from None
+    tasks = {}
+    for name, table in file.tasks.items():
+        try:
+            if not re.fullmatch(r"\w[\w-]{0,99}", name):
+                raise OptionError("the name becomes a folder's, so use only letters, digits, _ and -.")
+            tasks[name] = _task(dict(table))
+        except OptionError as error:
+            raise OptionError(f"{path}, task {name!r}: {error}") from None
+    path = path.absolute()
+    return Job(path, path.parent / file.out, path.parent / file.baseline, tasks)
+
+
+def _task(table: dict[str, Any]) -> JobTask:
+    kind = table.pop("task", None)
+    if not isinstance(kind, str) or kind not in TASKS:
+        raise OptionError(f"`task` is {kind!r}. Choose from {', '.join(TASKS)}.")
+    task = TASKS[kind]
+    for key in table.keys() - (known := {"gates", *task.inputs, *(option.name for option in declared(task.options))}):
+        raise OptionError(f"{key!r} is not a key of {kind}.{_nearest(key, known)}")
+    for name in task.inputs:
+        if name not in table:
+            raise OptionError(f"the input {name!r} is missing. Add its path.")
+    inputs, gates = [table.pop(name) for name in task.inputs], table.pop("gates", {})
+    if not isinstance(gates, dict):
+        raise OptionError("`gates` must be a table.")
+    return JobTask(
+        kind,
+        inputs,
+        table,
+        task.options(**table),
+        {name: _gate(name, own, task.options) for name, own in gates.items()},
+    )
+
+
+def _gate(selector: str, table: Any, options: type[Options]) -> Gate:
+    try:
+        gate = msgspec.convert(table, Gate)
+    except msgspec.ValidationError as error:
+        raise OptionError(
+            f"gate {selector!r}: {error}. Use min, max, max_drop or max_drop_pct; quote a key with a dot."
+        ) from None
+    if not gate.rules() or any(limit != limit for limit in gate.rules().values()):
+        raise OptionError(f"gate {selector!r} has no limit. Give it min, max, max_drop or max_drop_pct.")
+    if gate.rules().keys() - {"min", "max"} and not options.direction(selector):
+        raise OptionError(
+            f"gate {selector!r}: this figure is neither better high nor low, so it cannot drop. Use min and max."
+        )
+    return gate
+
+
+def _nearest(word: str, known: Iterable[str]) -> str:
+    return "".join(f" Is {close!r} meant?" for close in difflib.get_close_matches(word, list(known), 1))

@@ -1,0 +1,81 @@
+"""Figures of reports. They need the `plots` extra."""
+
+import contextlib
+import importlib.util
+import io
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from fastmetrics.core.errors import InputError, OptionError, printable
+from fastmetrics.report.charts import CHARTS
+
+_STYLE: Any = {
+    "text.parse_math": False,  # a class may be called $x^$
+    "svg.fonttype": "none",  # the browser draws the text, in any script
+    "svg.hashsalt": "fastmetrics",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.titlesize": 11,
+    "grid.color": "0.92",
+    "font.size": 9.5,
+    "legend.fontsize": 8.5,
+    "legend.framealpha": 0.8,
+    "legend.edgecolor": "none",
+}
+
+
+def can_plot() -> bool:
+    return importlib.util.find_spec("matplotlib") is not None
+
+
+def plots_of(report: Any) -> list[str]:
+    """The names of the plots that `report` has."""
+    names = []
+    for name, chart in CHARTS.items():
+        table = report.tables.get(chart.table)
+        if table and chart.lacks not in table.column_names and chart.needs in ("", *table.column_names):
+            names += [name] * (name != "scores" or report.task != "all-pairs")  # whose curve is only the tail
+    return names
+
+
+@contextlib.contextmanager
+def styled() -> Iterator[None]:
+    if not can_plot():
+        raise InputError('Plots need Matplotlib. In a checkout of fastmetrics, run: pip install ".[plots]"')
+    import matplotlib
+
+    with matplotlib.rc_context(_STYLE):
+        yield
+
+
+def new_axes(width: float = 4.8, height: float = 3.8) -> Any:
+    from matplotlib.figure import Figure
+
+    return Figure((width, height), layout="constrained").add_subplot()
+
+
+def plot(reports: Mapping[str, Any], name: str | None = None, *, ax: Any = None) -> Any:
+    """Draw one plot of several models' reports, and return the Matplotlib figure. By default, their first plot."""
+    shared = [own for own in CHARTS if all(own in plots_of(report) for report in reports.values())]
+    if not reports or (name or next(iter(shared), None)) not in shared:
+        raise OptionError(f"name: there is no plot {name!r} here. Choose from {', '.join(shared) or 'none'}.")
+    if name == "confusion" and len(reports) > 1:
+        raise OptionError("name: a confusion matrix shows one model. Plot each report on axes of its own.")
+    with styled():
+        axes = ax or new_axes()
+        for model, report in reports.items():
+            CHARTS[name or shared[0]].draw(axes, report, printable(model))
+        named = [a for a in (*axes.lines, *axes.patches, *axes.collections) if not a.get_label().startswith("_child")]
+        if named := [artist for artist in named if artist.get_label()]:
+            axes.legend(named, [artist.get_label() for artist in named])
+    return axes.figure
+
+
+def svg(figure: Any) -> bytes:
+    with styled(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        figure.savefig(output := io.BytesIO(), format="svg", dpi=150, metadata={"Date": None, "Creator": None})
+    return output.getvalue()
