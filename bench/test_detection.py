@@ -70,26 +70,27 @@ def job(request, tmp_path_factory):
         path.unlink()
 
 
-def as_pycocotools(package, truth, results):
+def as_pycocotools(package, truth, results, iou_type):
     with contextlib.redirect_stdout(io.StringIO()):
         coco = package.COCO(truth)
-        evaluation = package.COCOeval(coco, coco.loadRes(results), "bbox")
+        evaluation = package.COCOeval(coco, coco.loadRes(results), iou_type)
         evaluation.evaluate()
         evaluation.accumulate()
         evaluation.summarize()
     return evaluation.stats[0]
 
 
-def with_vernier(truth, results):
+def with_vernier(truth, results, iou_type):
+    kind = getattr(vernier.instance, iou_type.capitalize())()
     with open(truth, "rb") as first, open(results, "rb") as second:
-        return vernier.instance.Evaluator().evaluate(first.read(), second.read(), num_threads=2).stats[0]
+        return vernier.instance.Evaluator(iou=kind).evaluate(first.read(), second.read(), num_threads=2).stats[0]
 
 
-def peers(truth, results):
+def peers(truth, results, iou_type="bbox"):
     return {
-        "hotcoco": lambda: as_pycocotools(hotcoco, truth, results),
-        "ultrafast": lambda: as_pycocotools(ultrafast_pycocotools, truth, results),
-        "vernier": lambda: with_vernier(truth, results),
+        "hotcoco": lambda: as_pycocotools(hotcoco, truth, results, iou_type),
+        "ultrafast": lambda: as_pycocotools(ultrafast_pycocotools, truth, results, iou_type),
+        "vernier": lambda: with_vernier(truth, results, iou_type),
     }
 
 

@@ -1,12 +1,15 @@
 """Against faiss's flat search. faiss is spared normalising and building its index wherever the input is in memory."""
 
 import functools
+import os
+import shutil
 
 import faiss
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from distributed import Client, LocalCluster
 
 import fastmetrics as fm
 from fastmetrics.face.synthetic import SyntheticFaces
@@ -147,3 +150,20 @@ SHAPES = {
 def test_shape(race, shape):
     inputs = faces(**SHAPES[shape])
     race(lambda: ours(*inputs), faiss=lambda: flat_search(*inputs), tolerance=1e-4)  # float32 can swap a near tie
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_two_dask_workers_against_two_threads(race, peak, tmp_path):
+    gallery, probes = faces()
+    pq.write_table(as_table(gallery), path := tmp_path / "gallery.parquet", row_group_size=MILLION // 8)
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as local,
+        Client(local) as client,
+    ):
+        race(lambda: ours(path, probes, cluster=client), threads=lambda: ours(path, probes))
+        np.savez(tmp_path / "probes.npz", **probes)
+        os.link(path, tmp_path / "again.parquet")
+        for label, source in (("client, a million", str(path)), ("client, two million", f"{tmp_path}/*.parquet")):
+            inputs = f"{source!r}, '{tmp_path}/probes.npz', cluster={local.scheduler_address!r}"
+            assert peak(f"import fastmetrics as fm; print(fm.evaluate_identification({inputs}))", label)
+    shutil.rmtree(tmp_path)

@@ -67,6 +67,8 @@ else:
     __all__ = ["InputError", "OptionError", *_MODULES]
 
     def __getattr__(name: str) -> object:
+        if name == "compat":
+            return importlib.import_module("fastmetrics.compat")
         if name not in _MODULES:
             raise AttributeError(f"module 'fastmetrics' has no attribute {name!r}")
         globals()[name] = getattr(importlib.import_module(f"fastmetrics.{_MODULES[name]}"), name)

@@ -7,7 +7,9 @@ The laws, tested for every task in tests/test_laws.py:
 - A loaded state behaves as the one that was saved.
 """
 
+import copy
 import functools
+import io
 import itertools
 import os
 import uuid
@@ -15,11 +17,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
+from fastmetrics import cluster
 from fastmetrics.core.errors import InputError, OptionError
 from fastmetrics.core.options import Options, Source
 from fastmetrics.core.progress import Progress
 from fastmetrics.io.files import writing
-from fastmetrics.io.state import Record, digest, write_records
+from fastmetrics.io.state import Record, digest, read_records, write_records
 from fastmetrics.report.report import Report
 
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -67,6 +70,31 @@ class Evaluator(ABC, Generic[OptionsT, PartT]):
     def update(self, batch: Source, *, shard: int | None = None) -> Self:
         """Take in more rows: one batch, or any whole source. `shard` overrides the option of that name."""
         place = self.options.shard if shard is None else int(shard)
+        if self.options.cluster is not None:
+            return self._update_on_cluster(batch, place)
+        return self._update_here(batch, place)
+
+    def _update_on_cluster(self, source: Source, place: int | None) -> Self:
+        empty = copy.copy(self)
+        empty._shards = []
+        with cluster.connected(self.options.cluster) as client:
+            pieces = cluster.divided(source, cluster.slots(client))
+            state = cluster.tree(client, self._work, self._join, empty.to_bytes(), pieces)
+        settings = {name: getattr(self.options, name) for name in ("threads", "memory", "temp_dir")}
+        self._shards += [shard._replace(place=place) for shard in self._from_bytes(state, **settings)._shards]
+        self._open.pop(place, None)
+        return self
+
+    @classmethod
+    def _work(cls, empty: bytes, piece: Source) -> bytes:
+        return cls._from_bytes(empty, shard=None, **cluster.worker_settings()).update(piece).to_bytes()
+
+    @classmethod
+    def _join(cls, first: bytes, second: bytes) -> bytes:
+        settings = cluster.worker_settings()
+        return cls._from_bytes(first, **settings).merge(cls._from_bytes(second, **settings)).to_bytes()
+
+    def _update_here(self, batch: Source, place: int | None) -> Self:
         index = self._open.get(place)
         with Progress(self.task, enabled=self.options.progress) as progress:
             part = self._extend(None if index is None else self._shards[index].part, batch, progress)
@@ -106,6 +134,34 @@ class Evaluator(ABC, Generic[OptionsT, PartT]):
         """Write the state atomically, for `fastmetrics.load_state`."""
         with writing(path) as file:
             write_records(file, self._records())
+
+    def to_bytes(self) -> bytes:
+        """What `save` writes, for sending to another process. `fastmetrics.load_state` takes it too."""
+        write_records(buffer := io.BytesIO(), self._records())
+        return buffer.getvalue()
+
+    @classmethod
+    def _from_bytes(cls, state: bytes, **settings: Any) -> Self:
+        return cls.from_records(itertools.islice(read_records(state, "the state"), 1, None), **settings)
+
+    def evaluate(self, *sources: Source) -> Report:
+        """Take in `sources`, and report. With `save_state`, a shard that has no report of its own is no error."""
+        for source in sources:
+            self.update(source)
+        if self.options.save_state is None:
+            return self.compute()
+        self.save(self.options.save_state)
+        try:
+            return self.compute()
+        except InputError as error:
+            return Report(
+                self.task,
+                self.options.defining(),
+                {},
+                {},
+                {},
+                [f"The state is saved. On its own it has no report: {error}"],
+            )
 
     @functools.cached_property
     def _fingerprint(self) -> str:

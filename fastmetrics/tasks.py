@@ -66,7 +66,7 @@ TASKS = {
         "ClassificationEvaluator",
     ),
     "detection": Task(
-        "mAP and average recall of boxes, under the COCO, LVIS or VOC protocol.",
+        "mAP and average recall of boxes, masks or keypoints, under the COCO, LVIS or VOC protocol.",
         ("truth", "predictions"),
         DetectionOptions,
         "evaluate_detection",
@@ -96,16 +96,17 @@ TASKS = {
 }
 
 
-def load_state(path: str | os.PathLike[str], **settings: Any) -> "Evaluator[Any, Any]":
-    """The evaluator that `save` wrote to `path`, ready to update, merge or compute.
+def load_state(path: str | os.PathLike[str] | bytes, **settings: Any) -> "Evaluator[Any, Any]":
+    """The evaluator that `save` wrote to `path`, or that `to_bytes` gave, ready to update, merge or compute.
 
     `settings` are options that do not shape the result, such as `threads` and `memory`.
     """
     from fastmetrics.io.state import read_records
 
-    records = read_records(path, str(path))
+    origin = "the state" if isinstance(path, bytes) else str(path)
+    records = read_records(path, origin)
     _, name = next(records)
     if name not in TASKS:
-        raise InputError(f"{path} is a state of the unknown task {name!r}. Upgrade fastmetrics.")
+        raise InputError(f"{origin} is a state of the unknown task {name!r}. Upgrade fastmetrics.")
     kind: type[Evaluator[Any, Any]] = pkgutil.resolve_name(f"fastmetrics:{TASKS[name].evaluator}")
     return kind.from_records(records, **settings)

@@ -92,7 +92,27 @@ def quality():
     return Case("quality", (), rows, {"by": "site"}, {"mapping": "cubic"}, "mos")
 
 
+def outlines(iou_type):
+    truth, results = boxes.with_outlines(1, images=15, per_image=60)
+    rows = {
+        name: [result[name] for result in results]
+        for name in ("image_id", "category_id", "segmentation", "keypoints", "score")
+    }
+    fixed = {name: [own[name] for own in truth["annotations"]] for name in [*list(rows)[:4], "area", "bbox"]}
+    images = [{"image_id": [own["id"]], "width": [own["width"]], "height": [own["height"]]} for own in truth["images"]]
+    return Case(
+        "detection",
+        (fixed,),
+        rows,
+        {"iou_type": iou_type, "images": images, "errors": True, "box_format": "xywh"},
+        {"strict": True},
+        "score",
+    )
+
+
 CASES = {
+    "masks": outlines("segm"),
+    "keypoints": outlines("keypoints"),
     "activitynet": temporal("temporal"),
     "thumos14": temporal("temporal", protocol="thumos14"),
     "proposals": temporal("proposals"),

@@ -31,7 +31,7 @@ class _Running(NamedTuple):
 
 
 class _Apart(NamedTuple):
-    scores: Source
+    source: Source
     labels: Source
 
 
@@ -58,7 +58,7 @@ class ClassificationEvaluator(Evaluator[ClassificationOptions, _Running | Findin
 
         def checked() -> Iterator[Rows]:
             given = source if isinstance(source, _Apart) else _Apart(source, None)
-            for batch in read_batches(given.scores, given.labels, options):
+            for batch in read_batches(given.source, given.labels, options):
                 if (rows := running.reader.read(batch)) is not None:
                     yield rows
                 progress.advance(len(batch), batch.done)
@@ -113,4 +113,4 @@ def evaluate_classification(data: Source, options: ClassificationJob) -> Report:
     (0.75, 0.5)
     """
     evaluator = ClassificationEvaluator(**options.shared_with(ClassificationOptions))
-    return evaluator.update(_Apart(data, options.labels)).compute()
+    return evaluator.evaluate(_Apart(data, options.labels))

@@ -3,11 +3,13 @@
 import platform
 import time
 from pathlib import Path
+from typing import Any
 
 import click
 
 from fastmetrics import __version__
-from fastmetrics.cli.task_command import deliver
+from fastmetrics.cli.task_command import deliver, output_flags
+from fastmetrics.core.errors import InputError
 
 
 @click.command()
@@ -85,4 +87,24 @@ def convert(dump: str, parquet: str, encoding: str) -> None:
     click.echo(f"Wrote {convert(dump, parquet, encoding=encoding):,} predictions.")
 
 
-COMMANDS = [convert, demo, info, warmup]
+@click.command(params=output_flags())
+@click.argument("states", nargs=-1, required=True)
+@click.option("--save-state", help="Also save the merged state to this file.")
+@click.option("--memory", help="A budget such as 2GB.")
+def merge(states: tuple[str, ...], save_state: str | None, memory: str | None, **outputs: Any) -> None:
+    """Merge saved states, and report on them all."""
+    from fastmetrics.io.sources import files_of
+    from fastmetrics.tasks import load_state
+
+    first, *others = files_of(states) or []
+    merged = load_state(first.location, memory=memory, save_state=save_state)
+    for file in others:
+        other = load_state(file.location, memory=memory)
+        try:
+            merged.merge(other)
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from None
+    deliver(merged.evaluate(), **outputs)
+
+
+COMMANDS = [convert, demo, info, merge, warmup]

@@ -47,7 +47,7 @@ class Declared(NamedTuple):
 
     def normalise(self, value: Any) -> Any:
         """Check `value`; a list option becomes a tuple, and may be given a single item."""
-        if self.item is Source or (value is None and self.default is None):
+        if self.item in (Source, object) or (value is None and self.default is None):
             return value
         value = _plain(value)
         if not self.many:
@@ -118,6 +118,8 @@ class Options:
     )
     temp_dir: str | None = option(None, "Where to spill past the budget. Default: the system's.", defining=False)
     progress: bool = option(True, "Show a progress bar when standard error is a terminal.", defining=False)
+    cluster: object = option(None, "A Dask client, or its scheduler's address.", defining=False)
+    save_state: str | None = option(None, "Also save the state to this file, for merging.", defining=False)
     shard: int | None = option(None, "This part's place in a split input, for merging.", defining=False)
 
     def __post_init__(self) -> None:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,14 +13,14 @@ from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch, listed
 from fastmetrics.io.categories import complete_categories
 from fastmetrics.io.codebook import ABSENT, Index, first_found, stems
-from fastmetrics.io.files import reading
+from fastmetrics.io.files import InputFile, reading
 from fastmetrics.io.text import read_lines
 
 
 def read_names(path: str, encoding: str) -> list[str]:
     """Line k names class k."""
     with reading(path):
-        return "\n".join(line.strip() for line in read_lines(Path(path), encoding)).rstrip().split("\n")
+        return "\n".join(line.strip() for line in read_lines(InputFile(path), encoding)).rstrip().split("\n")
 
 
 def id_kind(batch: Batch, role: str) -> str:

@@ -1,13 +1,13 @@
 """COCO and LVIS files: a list of results, or an object with images, categories and annotations."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from fastmetrics.core.errors import InputError
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.requests import COCO_BOX, Section, coco_request, image_request
 from fastmetrics.io.batch import Batch, Column, Request
+from fastmetrics.io.files import InputFile
 from fastmetrics.io.json.columns import Field
 from fastmetrics.io.json.stream import JsonStream, open_json
 from fastmetrics.io.memory import null_column, record_batch
@@ -21,11 +21,11 @@ def _requests(options: DetectionOptions, side: int) -> dict[str, Request]:
     return listings | {"annotations": coco_request(options, side)}
 
 
-def read_coco(path: Path, side: int, options: DetectionOptions) -> Iterator[Section]:
+def read_coco(path: InputFile, side: int, options: DetectionOptions) -> Iterator[Section]:
     requests = _requests(options, side)
     with open_json(path, options.encoding, options.thread_count) as stream:
         if stream.peek() != "{":
-            yield from _section(stream, "annotations", requests["annotations"], path)
+            yield from _section(stream, "annotations", requests["annotations"], path, options)
             return
         keys = []
         for key in stream.members():
@@ -33,19 +33,22 @@ def read_coco(path: Path, side: int, options: DetectionOptions) -> Iterator[Sect
                 raise InputError(f"{path}, byte {stream.offset}: {key!r} appears twice. Keep one.")
             keys.append(key)
             if key in requests:
-                yield from _section(stream, key, requests[key], path)
+                yield from _section(stream, key, requests[key], path, options)
             else:
                 stream.value()
         if "annotations" not in keys:
             raise InputError(f"{path} has no 'annotations'. Pass a COCO or LVIS file, or a list of results.")
 
 
-def _section(stream: JsonStream, key: str, request: Request, path: Path) -> Iterator[Section]:
-    wanted = {role: Field(column.name, 4 if role == COCO_BOX else 1) for role, column in request.columns.items()}
-    size, start = path.stat().st_size, 0
+def _section(
+    stream: JsonStream, key: str, request: Request, path: InputFile, options: DetectionOptions
+) -> Iterator[Section]:
+    widths = {COCO_BOX: 4, "segmentation": 0, "keypoints": 3 * len(options.keypoint_sigmas)}
+    wanted = {role: Field(column.name, widths.get(role, 1)) for role, column in request.columns.items()}
+    size, start = path.size(), 0
     for scanned in stream.records(wanted):
         absent = {role: null_column(scanned.rows) for role in request.lacking(scanned.columns)}
-        done = stream.offset / size if path.suffix.lower() == ".json" else None
+        done = stream.offset / size if path.path.suffix.lower() == ".json" else None
         yield key, Batch(scanned.columns | absent, request, str(path), start, done, place=f"{_NOUNS[key]} {{}}".format)
         start += scanned.rows
 

@@ -1,5 +1,6 @@
 """Detection: how well do predicted boxes find the objects?"""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -10,13 +11,16 @@ from fastmetrics.core.arrays import Floats
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Source, takes
 from fastmetrics.detection.catalogue import Classes, Images
+from fastmetrics.detection.errors import ErrorAnalysis
 from fastmetrics.detection.geometry import BoxGeometry
 from fastmetrics.detection.options import DetectionOptions
+from fastmetrics.detection.outlines import OutlineGeometry
 from fastmetrics.detection.protocols import rules_of
 from fastmetrics.detection.report import Reporter
 from fastmetrics.detection.requests import PREDICTIONS, format_of_boxes
 from fastmetrics.detection.sources import sections
 from fastmetrics.detection.truth import located_boxes, read_truth
+from fastmetrics.io import columns
 from fastmetrics.io.batch import Batch
 from fastmetrics.matching.evaluator import Collected, MatchingEvaluator, scored
 from fastmetrics.ranking.runs import Rows
@@ -47,7 +51,7 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions]):
         self._about, self._rules = fixed["about"], rules_of(options)
         self._images = Images(fixed["image_id"], fixed["image_file"], self._about["image_kind"])
         self._classes = Classes(fixed["class_id"], fixed["class_name"], self._about["class_kind"])
-        self._geometry = BoxGeometry(fixed, options)
+        self._geometry = (BoxGeometry if options.iou_type == "bbox" else OutlineGeometry)(fixed, options)
 
     @property
     def _numbered(self) -> bool:
@@ -70,13 +74,21 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions]):
         rows = {"item": self._images.find(batch, counts)}
         rows["label"] = self._classes.find(batch, counts, about["prediction_names"], strict=strict)
         rows["shape"], usable = located_boxes(batch, box_format, rows["item"], self._fixed["image_size"], options)
-        return scored(batch, rows, usable, options.missing, counts), counts
+        if options.prediction_area or options.iou_type != "bbox":
+            stated = columns.numbers(batch, "area") if "area" in batch else np.nan
+            rows["area"] = np.where(np.isnan(stated), rows["shape"][:, 2] * rows["shape"][:, 3], stated)
+        if not isinstance(self._geometry, OutlineGeometry):
+            return scored(batch, rows, usable, options.missing, counts), counts
+        kept = scored(batch, {"row": np.arange(len(batch))}, None, options.missing, counts)["row"]
+        rows["score"] = columns.numbers(batch, "score").astype(np.float64)
+        return self._geometry.arrivals(batch, rows, np.bincount(kept, minlength=len(batch)) > 0, counts), counts
 
     def _report(self, parts: list[Collected]) -> Report:
         options, geometry, classes = self.options, self._geometry, len(self._classes.ids)
         slices = {column: unite([self._fixed[f"by:{column}"]], [None]) for column in options.by}
         views = {"class": None} | {column: codes for column, (_, [codes]) in slices.items()}
-        tallies, seen = self._matched(parts, geometry.objects, classes, views, self._rules, geometry)
+        analyses = [ErrorAnalysis(geometry.objects, classes, self._rules, options)] if options.errors else []
+        tallies, seen = self._matched(parts, geometry.objects, classes, views, self._rules, geometry, analyses)
         seen.update(
             self._counts(parts), unpredicted=int(np.count_nonzero(self._sizes(parts, len(self._images.ids)) == 0))
         )
@@ -92,7 +104,15 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions]):
             )
         results = {view: tally.results(options.threshold, options.thread_count) for view, tally in tallies.items()}
         sliced = {column: (values, codes, results[column]) for column, (values, [codes]) in slices.items()}
-        return Reporter(self._fixed, list(geometry.sizes), self._rules, options).report(results["class"], sliced, seen)
+        report = Reporter(self._fixed, list(geometry.sizes), self._rules, options).report(
+            results["class"], sliced, seen
+        )
+        for analysis in analyses:
+            metrics, counts, tables = analysis.results(self._images.ids, report.tables["by_class"]["class"].chunk(0))
+            report = dataclasses.replace(
+                report, metrics=report.metrics | metrics, counts=report.counts | counts, tables=report.tables | tables
+            )
+        return report
 
     def arrays(self) -> CocoArrays:
         """Every precision-recall curve of the predictions so far."""
@@ -111,7 +131,7 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions]):
 
 @takes(DetectionOptions)
 def evaluate_detection(truth: Source, predictions: Source, options: DetectionOptions) -> Report:
-    """mAP and average recall of predicted boxes, under the COCO, LVIS or VOC protocol.
+    """mAP and average recall of boxes, masks or keypoints, under the COCO, LVIS or VOC protocol.
 
     Each input is a COCO or LVIS file, a folder of VOC XML or per-image text, per-image dicts, or a table with
     `image_id`, `category_id`, `bbox` and for predictions `score`. docs/detection.md defines every figure.
@@ -121,4 +141,4 @@ def evaluate_detection(truth: Source, predictions: Source, options: DetectionOpt
     >>> round(evaluate_detection(truth, predictions, box_format="xywh")["map"], 6)
     0.1
     """
-    return DetectionEvaluator(truth, **options.shared_with(DetectionOptions)).update(predictions).compute()
+    return DetectionEvaluator(truth, **options.shared_with(DetectionOptions)).evaluate(predictions)

@@ -1,7 +1,6 @@
 """One file per image: VOC XML, and lines of text. The file's name, without its extension, is the image's id."""
 
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
@@ -10,7 +9,7 @@ from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.requests import Section
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch, Column, Request, shorten
-from fastmetrics.io.files import reading
+from fastmetrics.io.files import InputFile, reading
 from fastmetrics.io.text import read_lines
 from fastmetrics.io.words import is_number
 
@@ -28,29 +27,31 @@ def _batch(rows: list[list[Any]], roles: Sequence[str], place: Callable[[int], s
     return Batch(columns, request, "", 0, separator=" ", place=place)
 
 
-def _groups(files: Sequence[Path]) -> Iterator[Sequence[Path]]:
-    stems: dict[str, Path] = {}
+def _groups(files: Sequence[InputFile]) -> Iterator[Sequence[InputFile]]:
+    stems: dict[str, InputFile] = {}
     for path in files:
-        if stems.setdefault(path.stem, path) != path:
-            raise InputError(f"{path} and {stems[path.stem]} would be the same image. Rename one, or pick one folder.")
+        if stems.setdefault(path.path.stem, path) != path:
+            raise InputError(
+                f"{path} and {stems[path.path.stem]} would be the same image. Rename one, or pick one folder."
+            )
     return (files[start : start + _FILES_PER_BATCH] for start in range(0, len(files), _FILES_PER_BATCH))
 
 
-def read_voc(files: Sequence[Path]) -> Iterator[Section]:
+def read_voc(files: Sequence[InputFile]) -> Iterator[Section]:
     for group in _groups(files):
         images, objects, places = [], [], []
         for path in group:
             with reading(path):
                 try:
-                    root = ElementTree.parse(path).getroot()
+                    root = ElementTree.fromstring(path.stream().read())
                 except (ElementTree.ParseError, LookupError) as error:
                     raise InputError(f"{path} is not valid XML: {error}. Fix or remove it.") from None
             if root.tag != "annotation":
                 raise InputError(f"{path} is not VOC XML: its root is {root.tag!r}, not 'annotation'.")
-            images.append([path.stem, *_texts(root, "size/width", "size/height")])
+            images.append([path.path.stem, *_texts(root, "size/width", "size/height")])
             for number, found in enumerate(root.iterfind("object")):
                 corners = (f"bndbox/{corner}" for corner in ("xmin", "ymin", "xmax", "ymax"))
-                objects.append([path.stem, *_texts(found, "name", "difficult", *corners)])
+                objects.append([path.path.stem, *_texts(found, "name", "difficult", *corners)])
                 places.append(f"{path}, object {number}")
         yield "more images", _batch(images, ["image_id", "width", "height"], list(map(str, group)).__getitem__)
         if objects:
@@ -64,7 +65,7 @@ def _texts(element: ElementTree.Element, *paths: str) -> list[str | None]:
     return [element.findtext(path, "").strip() or None for path in paths]
 
 
-def is_per_image_text(files: Sequence[Path], encoding: str) -> bool:
+def is_per_image_text(files: Sequence[InputFile], encoding: str) -> bool:
     """Whether text files hold bare lines of numbers, and not tables with a header."""
     for path in files:
         with reading(path):
@@ -74,7 +75,7 @@ def is_per_image_text(files: Sequence[Path], encoding: str) -> bool:
     return True
 
 
-def read_text(files: Sequence[Path], side: int, options: DetectionOptions) -> Iterator[Section]:
+def read_text(files: Sequence[InputFile], side: int, options: DetectionOptions) -> Iterator[Section]:
     """Lines of a class and four numbers. A prediction also has a score, and an object may end in `difficult`."""
     if side and options.score_place is None and (options.box_format or ("",))[-1] == "yolo":
         raise OptionError("score_place: YOLO text has its score either last or second. Say which.")
@@ -86,18 +87,21 @@ def read_text(files: Sequence[Path], side: int, options: DetectionOptions) -> It
             with reading(path):
                 for number, line in enumerate(read_lines(path, options.encoding), 1):
                     if words := line.split():
-                        rows.append([path.stem, *_cells(words, side, path, number)])
+                        rows.append([path.path.stem, *_cells(words, side, path, number)])
                         places.append((path, number))
-        yield "more images", _batch([[path.stem] for path in group], ["image_id"], list(map(str, group)).__getitem__)
+        yield (
+            "more images",
+            _batch([[path.path.stem] for path in group], ["image_id"], list(map(str, group)).__getitem__),
+        )
         if rows:
             yield "annotations", _batch(rows, ["image_id", "category_id", *roles], _lines(places))
 
 
-def _lines(places: list[tuple[Path, int]]) -> Callable[[int], str]:
+def _lines(places: list[tuple[InputFile, int]]) -> Callable[[int], str]:
     return lambda row: "{}, line {}".format(*places[row])
 
 
-def _cells(words: list[str], side: int, path: Path, number: int) -> list[str]:
+def _cells(words: list[str], side: int, path: InputFile, number: int) -> list[str]:
     if not side:
         words = [*words[:-1], "1"] if words[-1] == "difficult" else [*words, "0"]
     if len(words) == 6:

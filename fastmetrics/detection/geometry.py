@@ -1,6 +1,6 @@
 """What each protocol makes of boxes: which objects it ignores, and which predictions it excuses."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,8 +24,9 @@ class BoxGeometry:
         elif self._lvis:
             ignored, kept = truth["ignore"], truth["area"] > 0
         else:
-            crowd = ignored
+            ignored, crowd = ignored | truth.get("unlabelled", False), ignored
         by_range = ignored[:, None] | (self._outside(truth["area"])[:, None] >> np.arange(len(self._ranges)) & 1 == 1)
+        self.kept = np.arange(len(ignored))[kept]
         item, self._boxes = truth["item"][kept], truth["shape"][kept]
         starts = item.searchsorted(np.arange(len(truth["image_id"]) + 1))
         self.objects = Objects(starts, item, truth["label"][kept], by_range[kept], crowd[kept])
@@ -35,11 +36,14 @@ class BoxGeometry:
         _mark_outside(area, self._ranges, bits)
         return bits
 
+    def gathered(self, rows: Rows) -> tuple[Rows, Self]:
+        return rows, self
+
     def overlaps(self, rows: Rows, cells: Cells, least: float, out: Candidates) -> None:
         offer_boxes(rows["shape"], self._boxes, self.objects.crowd, self._pixels, cells, least, out)
 
     def excused(self, rows: Rows) -> Ints:
-        bits = self._outside(rows["shape"][:, 2] * rows["shape"][:, 3])
+        bits = self._outside(_areas(rows))
         if self._lvis:
             bits[self._listed(rows, "not_exhaustive_category_ids")] = (1 << len(self._ranges)) - 1
         return bits
@@ -49,12 +53,16 @@ class BoxGeometry:
         if not self._lvis:
             return True
         known = (cells.last > cells.first) | self._listed(rows, "neg_category_ids")
-        return np.asarray(known & (rows["shape"][:, 2] * rows["shape"][:, 3] > 0))
+        return np.asarray(known & (_areas(rows) > 0))
 
     def _listed(self, rows: Rows, name: str) -> Bools:
         keys = rows["item"].astype(np.int64) * (len(self._truth["class_id"]) + 1) + rows["label"]
         listed = self._truth[name]
         return np.asarray(listed.take(listed.searchsorted(keys), mode="clip") == keys) if len(listed) else keys < 0
+
+
+def _areas(rows: Rows) -> Floats:
+    return np.asarray(rows["area"] if "area" in rows else rows["shape"][:, 2] * rows["shape"][:, 3], np.float64)
 
 
 @kernel

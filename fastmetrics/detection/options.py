@@ -3,7 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from fastmetrics.core.errors import OptionError
 from fastmetrics.core.options import Count, Options, Rate, Source, option
@@ -11,9 +13,10 @@ from fastmetrics.core.options import Count, Options, Rate, Source, option
 
 @dataclass(frozen=True, kw_only=True)
 class DetectionOptions(Options):
-    better_low = "fp|fn|duplicates|capped"
+    better_low = "fp|fn|duplicates|capped|cost_.*|errors_.*"
 
     protocol: Literal["coco", "lvis", "voc07", "voc10"] = option("coco", "The rules of matching and of AP.")
+    iou_type: Literal["bbox", "segm", "keypoints"] = option("bbox", "What is compared: boxes, masks or keypoints.")
     iou: Sequence[Rate] | None = option(None, "An IoU threshold. Default: 0.5 to 0.95 by 0.05; for VOC 0.5.")
     strict: bool = option(False, "An overlap must exceed the threshold, not just reach it.")
     max_dets: Sequence[Count] | None = option(
@@ -23,6 +26,8 @@ class DetectionOptions(Options):
         None, "A range of object areas, such as tiny=0:256. Default: COCO's small, medium and large."
     )
     threshold: float = option(0.5, "The score from which a detection counts for TP, FP, precision and recall.")
+    errors: bool = option(False, "Also break the errors down, with the mAP that each kind costs.")
+    sigmas: Sequence[Annotated[float, Meta(gt=0)]] | None = option(None, "Each keypoint's spread. Default: COCO's 17.")
     box_format: Sequence[Literal["xywh", "xyxy", "cxcywh", "yolo"]] | None = option(
         None, "Where the format or columns do not tell: one for both inputs, or the truth's and the predictions'."
     )
@@ -37,6 +42,9 @@ class DetectionOptions(Options):
     category_id: Sequence[str] = option(("category_id",), "The class column.")
     bbox: Sequence[str] = option(("bbox",), "The box column, or four joined by commas: x1,y1,x2,y2.")
     score: str = option("score", "The score column.")
+    segmentation: Sequence[str] = option(("segmentation",), "The mask column.")
+    keypoints: Sequence[str] = option(("keypoints",), "The keypoints column.")
+    prediction_area: str | None = option(None, "A column of the predictions' areas. Default: that of the box.")
 
     def __post_init__(self) -> None:
         if isinstance(self.area_ranges, Mapping):
@@ -50,6 +58,8 @@ class DetectionOptions(Options):
                 object.__setattr__(self, name, tuple(sorted(set(values))))
         if self.protocol == "lvis" and len(self.max_dets or ()) > 1:
             raise OptionError("max_dets: LVIS has one cap, per image.")
+        if self.protocol not in {"segm": ("coco", "lvis"), "keypoints": ("coco",)}.get(self.iou_type, [self.protocol]):
+            raise OptionError(f"iou_type: the {self.protocol} protocol has no {self.iou_type}. Use protocol='coco'.")
         if self.is_voc and self.area_ranges:
             raise OptionError("area_ranges: the VOC protocols have none. Use protocol='coco'.")
         if len(self.sizes) > 15 or len(self.box_format or ()) > 2 or len(self.names) > 2:
@@ -62,10 +72,21 @@ class DetectionOptions(Options):
         return self.protocol.startswith("voc")
 
     @property
+    def shape_role(self) -> str:
+        return "segmentation" if self.iou_type == "segm" else self.iou_type
+
+    @property
+    def keypoint_sigmas(self) -> Sequence[float]:
+        return self.sigmas or [
+            own / 100 / 10 for own in (26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89)
+        ]
+
+    @property
     def sizes(self) -> dict[str, tuple[float, float]]:
         """The named ranges of area, closed at both ends."""
         if self.area_ranges is None:
-            return {} if self.is_voc else {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, 1e10)}
+            usual = [("small", (0, 32**2)), ("medium", (32**2, 96**2)), ("large", (96**2, 1e10))]
+            return {} if self.is_voc else dict(usual[self.iou_type == "keypoints" :])
         number = r"(inf|\d+\.?\d*(?:e[-+]?\d+)?)"
         ranges = {}
         for text in self.area_ranges:

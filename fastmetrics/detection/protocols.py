@@ -29,6 +29,8 @@ PROTOCOLS = {
 
 def rules_of(options: DetectionOptions) -> Rules:
     rules = PROTOCOLS[options.protocol]._replace(strict=options.strict)
+    if options.iou_type == "keypoints":
+        rules = rules._replace(caps=np.array([20]))
     if options.iou:
         # pycocotools forgives an exact box its rounding.
         rules = rules._replace(thresholds=np.minimum(options.iou, 1 if options.is_voc or options.strict else 1 - 1e-10))

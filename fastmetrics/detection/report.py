@@ -81,6 +81,10 @@ class Reporter:
         for m, cap in enumerate(np.minimum(self._rules.caps, self._rules.item_cap)):
             figures["ar" if cap == NO_CAP else f"ar@{cap}"] = results.recall[:, 0, m].mean(axis=1)
         figures |= {f"ar_{name}": results.recall[:, a, -1].mean(axis=1) for a, name in enumerate(self._sizes, 1)}
+        if self._options.iou_type == "keypoints":
+            figures |= {
+                f"ar@iou={t}": results.recall[:, 0, -1, i] for i, t in enumerate(self._thresholds) if t in (0.5, 0.75)
+            }
         return figures | at_each
 
     def _notes(self, metrics: dict[str, float], counts: dict[str, int], seen: Counter[str]) -> list[str]:

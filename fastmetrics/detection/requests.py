@@ -27,7 +27,17 @@ def _optional(*names: str) -> dict[str, Column]:
 
 def _besides_the_box(options: DetectionOptions, side: int) -> dict[str, Column]:
     ids = {role: Column(options.column(role, side)) for role in ("image_id", "category_id")}
-    return ids | ({"score": Column(options.score)} if side else _optional("area", "iscrowd", "ignore", "difficult"))
+    if options.iou_type != "bbox":
+        ids[options.shape_role] = Column(options.column(options.shape_role, side))
+    if side:
+        return (
+            ids
+            | {"score": Column(options.score)}
+            | ({"area": Column(options.prediction_area, required=False)} if options.prediction_area else {})
+        )
+    return ids | _optional(
+        "area", "iscrowd", "ignore", "difficult", *["num_keypoints"] * (options.iou_type == "keypoints")
+    )
 
 
 def table_request(options: DetectionOptions, side: int) -> Request:
@@ -42,14 +52,20 @@ def table_request(options: DetectionOptions, side: int) -> Request:
         boxes = {"bbox": Column(name, vector=True, required=False)} | boxes
     slices = {} if side else {f"by:{column}": Column(column, required=False) for column in options.by}
     return Request(
-        _besides_the_box(options, side) | boxes | slices, None, options.encoding, tuple(boxes), options.thread_count
+        _besides_the_box(options, side) | boxes | slices,
+        None,
+        options.encoding,
+        tuple(boxes) * (options.iou_type == "bbox"),
+        options.thread_count,
     )
 
 
 def coco_request(options: DetectionOptions, side: int) -> Request:
     """A COCO file keeps its own keys, whatever the other input's columns are called."""
-    standard = _besides_the_box(DetectionOptions(score=options.score), side)
-    return Request(standard | {COCO_BOX: Column("bbox", vector=True)})
+    standard = _besides_the_box(
+        DetectionOptions(score=options.score, iou_type=options.iou_type, prediction_area=options.prediction_area), side
+    )
+    return Request(standard | {COCO_BOX: Column("bbox", vector=True, required=options.iou_type == "bbox")})
 
 
 def image_request(options: DetectionOptions, name: str) -> Request:
@@ -60,12 +76,15 @@ def image_request(options: DetectionOptions, name: str) -> Request:
 
 
 def box_role(batch: Batch) -> str:
-    return next(role for role in batch.request.columns if role.startswith("bbox") and role in batch)
+    """Empty if the batch has no boxes, which masks and keypoints can do without."""
+    return next((role for role in batch.request.columns if role.startswith("bbox") and role in batch), "")
 
 
 def format_of_boxes(batch: Batch, side: int, options: DetectionOptions, *, option_unused: bool = False) -> str:
     """`option_unused` says that the other input had no need of a lone `box_format`, so it must be meant for this."""
     role, given = box_role(batch), options.box_format or ()
+    if not role:
+        return "xywh"
     if role == "bbox":
         if not given:
             raise OptionError(

@@ -9,6 +9,7 @@ import numpy as np
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Source
 from fastmetrics.detection import coco_json, folders
+from fastmetrics.detection.masks import as_text
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.requests import Section, coco_request, table_request
 from fastmetrics.io.batch import Batch, Request
@@ -16,7 +17,12 @@ from fastmetrics.io.files import format_of
 from fastmetrics.io.memory import as_values, record_batch
 from fastmetrics.io.sources import batches, files_of
 
-_ALIASES = {"bbox": "boxes", "category_id": "labels", "score": "scores"}  # as torchvision has them
+_ALIASES = {
+    "bbox": "boxes",
+    "category_id": "labels",
+    "score": "scores",
+    "segmentation": "masks",
+}  # as torchvision has them
 _ITEMS_PER_BATCH = 4096
 
 
@@ -29,7 +35,7 @@ def sections(source: Source, side: int, options: DetectionOptions) -> Iterator[S
         else:
             yield from _from_objects(source, name, side, request, options)
         return
-    files = [path for path in files if path.name != "classes.txt"] or files  # labelImg leaves it among YOLO labels
+    files = [path for path in files if path.path.name != "classes.txt"] or files  # labelImg leaves it among YOLO labels
     for kind, group in itertools.groupby(files, format_of):
         paths = list(group)
         if kind == ".json":
@@ -58,22 +64,23 @@ def _from_objects(source: Any, name: str, side: int, request: Request, options: 
 
 
 def _items(source: Any, request: Request) -> Iterator[tuple[str, Any]]:
-    key = request.columns["image_id"].name
+    key, label = (request.columns[role].name for role in ("image_id", "category_id"))
     if isinstance(source, Mapping):
-        boxes = source.get(request.columns.get("bbox", request.columns["image_id"]).name, source.get("boxes"))
         if source and all(isinstance(value, Mapping) for value in source.values()):
             for image, own in source.items():
                 yield from _items({key: image, **own}, request)
-        elif "boxes" in source and key not in source:
-            raise InputError(f"A dict of one image's boxes needs its {key!r}. Add it.")
-        elif key not in source or not ("boxes" in source or _is_single(source[key])):
+        elif "labels" in source and key not in source:
+            raise InputError(f"A dict of one image's objects needs its {key!r}. Add it.")
+        elif key not in source or not ("labels" in source or _is_single(source[key])):
             yield from [("table", source)] * bool(source)
-        elif "boxes" not in source and (boxes is None or _is_single(boxes) or (len(boxes) and _is_single(boxes[0]))):
+        elif "labels" not in source and _is_single(source.get(label)):
             yield "record", source
         else:  # copied, since a training loop may reuse its arrays
-            names = {column.name: _ALIASES.get(role, "") for role, column in request.columns.items()}
-            given = {name: source.get(name, source.get(alias)) for name, alias in names.items()}
-            yield "image", {name: np.array(as_values(value)) for name, value in given.items() if value is not None}
+            given = {
+                own.name: (role, source.get(own.name, source.get(_ALIASES.get(role))))
+                for role, own in request.columns.items()
+            }
+            yield "image", {name: _copied(role, value) for name, (role, value) in given.items() if value is not None}
     elif isinstance(source, Iterable) and not any(
         hasattr(source, n) for n in ("__arrow_c_stream__", "__array__", "encode")
     ):
@@ -83,26 +90,35 @@ def _items(source: Any, request: Request) -> Iterator[tuple[str, Any]]:
         yield "table", source
 
 
+def _copied(role: str, value: Any) -> Any:
+    if role == "segmentation":
+        return np.array([as_text(mask) for mask in (value if isinstance(value, list) else as_values(value))], object)
+    return np.array(as_values(value))
+
+
 def _is_single(value: Any) -> bool:
     return isinstance(value, str) or getattr(value, "ndim", None) == 0 or not hasattr(value, "__len__")
 
 
 def _per_image(images: list[dict[str, Any]], request: Request, name: str) -> Iterator[Section]:
-    key, box = request.columns["image_id"].name, request.columns["bbox"].name
+    key, label = (request.columns[role].name for role in ("image_id", "category_id"))
     for image in images:
         image[key] = image[key].reshape(-1)[:1]
     ids = as_values([image[key].item() for image in images])
     yield "more images", Batch({"image_id": ids}, request, name, 0)
-    if not (images := [image for image in images if image[box].size]):
+    if not (images := [image for image in images if image[label].size]):
         return
     found = request.require(list(dict.fromkeys(itertools.chain(*images))), name)
-    sizes = [len(image[box]) for image in images]
+    sizes = [len(image[label]) for image in images]
     owners, ends = np.repeat(np.arange(len(images)), sizes), np.cumsum(sizes)
 
     def column(own: str) -> Any:
         parts = []
         for image, size in zip(images, sizes, strict=True):
-            values, shape = image.get(own, np.full(size, np.nan)), (size, 4) if own == box else (size,)
+            values, shape = (
+                image.get(own, np.full(size, np.nan)),
+                (size, *next(i[own] for i in images if own in i).shape[1:]),
+            )
             if values.shape != shape and not (own == key or values.ndim == 0):
                 raise InputError(f"{name}, image {image[key].item()!r}: {own!r} has shape {values.shape}, not {shape}.")
             parts.append(np.broadcast_to(values, shape))

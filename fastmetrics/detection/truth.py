@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 from fastmetrics.core.arrays import Array, Floats, Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Source
+from fastmetrics.core.threads import ordered_map
+from fastmetrics.detection import keypoints, masks
 from fastmetrics.detection.boxes import converted, read_boxes
 from fastmetrics.detection.catalogue import Classes, Images, id_kind, read_names
 from fastmetrics.detection.options import DetectionOptions
@@ -58,6 +60,8 @@ def read_truth(source: Source, options: DetectionOptions) -> dict[str, Any]:
     about["dropped"] = sum(map(len, found["annotations"])) - len(rows["item"])
     order = grouped_order(rows["item"], grouped_order(rows["label"]))
     fixed |= {name: column[order] for name, column in rows.items()}
+    if options.iou_type != "bbox":
+        fixed |= _outlines(found["annotations"], rows["item"], order, fixed, options)
     fixed |= {"class_id": classes.ids, "class_name": classes.names}
     if options.protocol == "lvis":
         fixed |= _federation(found, images, classes)
@@ -67,7 +71,7 @@ def read_truth(source: Source, options: DetectionOptions) -> dict[str, Any]:
 def _empty_rows(batch: Batch) -> Array:
     """Rows with neither a class nor a box, which say that an image has no objects."""
     values = batch.columns["category_id"]
-    if isinstance(values, np.ndarray) and values.dtype.kind in "iu":
+    if not box_role(batch) or (isinstance(values, np.ndarray) and values.dtype.kind in "iu"):
         return np.zeros(len(batch), bool)
     unlabelled = ~validity(columns.keys(batch, "category_id"))
     return (
@@ -101,7 +105,11 @@ def _images(found: dict[str, list[Batch]], options: DetectionOptions) -> tuple[d
     places = [images.find(batch, Counter()) for batch in described]
     fixed = {"image_id": ids, "image_file": files, "image_kind": kind, "image_size": np.full((len(ids), 2), np.nan)}
     for batch, own in zip(described, places, strict=True):
-        if "yolo" in (options.box_format or ()) and "width" in batch and "height" in batch:
+        if (
+            ("yolo" in (options.box_format or ()) or options.iou_type == "segm")
+            and "width" in batch
+            and "height" in batch
+        ):
             fixed["image_size"][own] = np.stack([columns.numbers(batch, side) for side in ("width", "height")], axis=1)
     for column in options.by:
         if not any(f"by:{column}" in batch for batch in described):
@@ -139,7 +147,10 @@ def located_boxes(
 ) -> tuple[Floats, Any]:
     """A batch's boxes in pixels, in the form that the protocol computes with, and which are usable."""
     role = box_role(batch)
-    boxes, usable = read_boxes(batch, role, box_format, options.missing)
+    if not role:
+        return np.full((len(batch), 4), np.nan), None
+    boxes, usable = read_boxes(batch, role, box_format, options.missing if options.iou_type == "bbox" else "drop")
+    usable = usable if options.iou_type == "bbox" else None
     if box_format == "yolo":
         for row in np.flatnonzero(np.abs(boxes).max(axis=1) > 2)[:1]:
             raise batch.error(role, row, f"{boxes[row].tolist()} is not in fractions of the image. Check `box_format`.")
@@ -152,7 +163,7 @@ def located_boxes(
 def _objects(batch: Batch, images: Images, classes: Classes, sizes: Floats, options: DetectionOptions) -> Rows:
     items = images.find(batch, Counter())
     boxes, usable = located_boxes(batch, format_of_boxes(batch, TRUTH, options), items, sizes, options)
-    area = boxes[:, 2] * boxes[:, 3]
+    area = boxes[:, 2] * boxes[:, 3] if options.iou_type != "segm" else np.full(len(batch), np.nan)
     if "area" in batch:
         given = columns.numbers(batch, "area")
         for row in np.flatnonzero(given < 0)[:1]:
@@ -161,6 +172,47 @@ def _objects(batch: Batch, images: Images, classes: Classes, sizes: Floats, opti
     rows = {"item": items, "label": classes.find(batch, Counter()), "shape": boxes, "area": area}
     rows |= {role: columns.flags(batch, role) for role in ("iscrowd", "ignore", "difficult")}
     return rows if usable is None else {name: column[usable] for name, column in rows.items()}
+
+
+def _outlines(
+    annotations: list[Batch], items: Ints, order: Ints, fixed: dict[str, Any], options: DetectionOptions
+) -> dict[str, Any]:
+    """The objects' masks or keypoints in `order`. They give the boxes, areas and image sizes that are not stated."""
+    if options.iou_type == "keypoints":
+        count = len(options.keypoint_sigmas)
+        points = np.concatenate(
+            [np.empty((0, count, 3)), *(keypoints.read_keypoints(batch, count) for batch in annotations)]
+        )
+        stated = np.concatenate(
+            [
+                [],
+                *(
+                    columns.numbers(b, "num_keypoints") if "num_keypoints" in b else np.full(len(b), np.nan)
+                    for b in annotations
+                ),
+            ]
+        )
+        unlabelled = np.where(np.isnan(stated), (points[..., 2] > 0).sum(axis=1), stated) == 0
+        for row in order[np.isnan(fixed["area"]) | (np.isnan(fixed["shape"][:, 0]) & unlabelled[order])][:1]:
+            raise InputError(
+                f"truth, record {row}: keypoints need the object's `area` and `bbox` for their scale. Add them."
+            )
+        return {"keypoints": points[order], "unlabelled": unlabelled[order]}
+    sizes, ends = (
+        np.nan_to_num(fixed["image_size"][items, ::-1]).astype(np.int64),
+        np.cumsum(list(map(len, annotations))),
+    )
+    jobs = zip(annotations, np.split(sizes, ends[:-1]), strict=False)
+    found = masks.taken(list(ordered_map(lambda job: masks.read_masks(*job), jobs, options.thread_count)), order)
+    fixed["image_size"][fixed["item"]] = found.sizes[:, ::-1]
+    for row in order[(fixed["image_size"][fixed["item"]] != found.sizes[:, ::-1]).any(axis=1)][:1]:
+        raise InputError(f"truth, record {row}: its mask differs in size from another of the same image. Resize it.")
+    area = (
+        np.where(np.isnan(fixed["area"]), masks.extents_of(found).area, fixed["area"])
+        if np.isnan(fixed["area"]).any()
+        else fixed["area"]
+    )
+    return {f"mask_{name}": column for name, column in found._asdict().items()} | {"area": area}
 
 
 def _federation(found: dict[str, list[Batch]], images: Images, classes: Classes) -> dict[str, Any]:

@@ -1,14 +1,16 @@
 """All pairs: exact TAR at FAR over every unordered pair of a set of embeddings."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
+from fastmetrics import cluster
 from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.backlog import Backlog
-from fastmetrics.core.errors import InputError
+from fastmetrics.core.errors import InputError, OptionError
 from fastmetrics.core.options import Source, takes
 from fastmetrics.core.progress import Progress
 from fastmetrics.evaluator import Evaluator
@@ -24,6 +26,7 @@ from fastmetrics.ranking.points import count_above, highest
 from fastmetrics.ranking.runs import Ranking
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import ratio, slice_table, unite
+from fastmetrics.search.exact import Vectors
 
 _RESAMPLES = 1000
 
@@ -35,6 +38,19 @@ class _Held(NamedTuple):
     width: int | None
 
 
+class _Plan(NamedTuple):
+    blocks: list[Vectors]
+    triangle: Triangle
+    keys: dict[str, pa.Array]
+    numbers: Ints  # of the rows in their input
+    person: Ints
+    slices: dict[str, tuple[pa.Array, list[Ints]]]
+    fars: Sequence[float]
+    deepest: int  # the most false accepts that any FAR allows
+    impostors: int
+    dropped: int
+
+
 class AllPairsEvaluator(Evaluator[AllPairsOptions, _Held]):
     """Collects embeddings through `update`, and compares them all in `compute`."""
 
@@ -44,6 +60,10 @@ class AllPairsEvaluator(Evaluator[AllPairsOptions, _Held]):
     @takes(AllPairsOptions)
     def __init__(self, options: AllPairsOptions) -> None:
         self._begin(options, {})
+
+    def _begin(self, options: AllPairsOptions, fixed: dict[str, Any]) -> None:
+        super()._begin(options, fixed)
+        self._files: list[tuple[Source, int | None]] = []
 
     @classmethod
     def peek(cls, source: Source, side: int, options: AllPairsJob) -> Iterator[object]:
@@ -65,7 +85,41 @@ class AllPairsEvaluator(Evaluator[AllPairsOptions, _Held]):
         blocks = blocks + [faces if lent else Faces.join([faces]) for faces in backlog.feed(checked())]
         return _Held(blocks, backlog, rows, reader.width)
 
-    def _report(self, parts: list[_Held]) -> Report:
+    def _update_on_cluster(self, source: Source, place: int | None) -> Self:
+        """Any pair of rows may meet, so every worker reads them all, and the triangle is what gets divided."""
+        [whole] = cluster.divided(source, 1)
+        self._update_here(source, place)
+        self._files.append((whole, place))
+        return self
+
+    @classmethod
+    def _scan_share(cls, common: Any, share: slice) -> Any:
+        options, files = common
+        evaluator = cls(**options | cluster.worker_settings())
+        for source, place in files:
+            evaluator.update(source, shard=place)
+        plan = evaluator._plan(evaluator._parts())
+        ranking = plan.triangle.run(plan.blocks, Progress("", enabled=False), share)
+        runs: Any = [[{name: np.array(column[:]) for name, column in run.items()} for run in side] for side in ranking]
+        return [(Ranking(*runs), plan.triangle.hardest)]
+
+    def _scan(self, plan: _Plan) -> Ranking:
+        options = self.options
+        if options.cluster is None:
+            with Progress(self.task, enabled=options.progress) as progress:
+                return plan.triangle.run(plan.blocks, progress)
+        if len(self._shards) != len({place for _, place in self._files}):
+            raise OptionError("cluster: workers cannot read the rows of a merged state. Pass the files to `update`.")
+        with cluster.connected(options.cluster) as client:
+            count, common = cluster.slots(client), (options.defining() | {"encoding": options.encoding}, self._files)
+            shares: Any = cluster.tree(
+                client, self._scan_share, operator.add, common, [slice(i, None, count) for i in range(count)]
+            )
+        for _, hardest in shares:
+            plan.triangle.consider(*hardest)
+        return Ranking.union(ranking for ranking, _ in shares)
+
+    def _plan(self, parts: list[_Held]) -> _Plan:
         options, starts = self.options, np.cumsum([0, *(part.rows for part in parts)])
         held = [
             faces._replace(row=faces.row + start)
@@ -90,16 +144,18 @@ class AllPairsEvaluator(Evaluator[AllPairsOptions, _Held]):
             person, {view: codes for view, (_, [codes]) in slices.items()}, max(deepest + 1, options.hardest), options
         )
         blocks = [faces.sliced(slice(i, i + BLOCK)).vectors for faces in held for i in range(0, len(faces.row), BLOCK)]
-        with Progress(self.task, enabled=options.progress) as progress:
-            ranking = triangle.run(blocks, progress)
+        numbers, dropped = np.concatenate([faces.row for faces in held]), int(starts[-1]) - len(person)
+        return _Plan(blocks, triangle, keys, numbers, person, slices, fars, deepest, impostors, dropped)
 
+    def _report(self, parts: list[_Held]) -> Report:
+        _, triangle, keys, numbers, person, slices, fars, deepest, impostors, dropped = plan = self._plan(parts)
+        options, ranking = self.options, self._scan(plan)
         points = points_at(ranking, fars, impostors)
         metrics, counts = overall(rates_at(ranking, points, impostors=np.array([impostors])), points, options.sign)
         metrics |= _intervals(ranking, points, person.max() + 1, options.confidence)
         counts = {"embeddings": len(person), "identities": int(person.max()) + 1} | counts
-        counts |= {"dropped": int(starts[-1]) - len(person)} if options.missing == "drop" else {}
+        counts |= {"dropped": dropped} if options.missing == "drop" else {}
         tables = {"roc": _curve(ranking, deepest, impostors, options.sign)}
-        numbers = np.concatenate([faces.row for faces in held])
         for name, pairs in zip(("worst_genuine", "worst_impostors"), triangle.hardest, strict=True):
             sides = {"left": pairs.probe, "right": pairs.row}
             named = {
@@ -177,4 +233,4 @@ def evaluate_all_pairs(embeddings: Source, options: AllPairsJob) -> Report:
     0.5
     """
     evaluator = AllPairsEvaluator(**options.shared_with(AllPairsOptions))
-    return evaluator.update(Input(embeddings, "embeddings", PROBES, options.labels)).compute()
+    return evaluator.evaluate(Input(embeddings, "embeddings", PROBES, options.labels))

@@ -1,7 +1,6 @@
 """The files without a header that face teams hold, told apart by their first lines."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from fastmetrics.face.options import IdentificationOptions
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import text_array, to_numpy
 from fastmetrics.io.batch import Batch, Column, Request, shorten
-from fastmetrics.io.files import reading
+from fastmetrics.io.files import InputFile, reading
 from fastmetrics.io.sources import batches, files_of
 from fastmetrics.io.text import read_lines
 from fastmetrics.io.words import first_words, is_number, read_words
@@ -63,7 +62,7 @@ def _with_label(batch: Batch) -> Batch:
     return batch
 
 
-def _read_lfw(path: Path, encoding: str) -> Batch:
+def _read_lfw(path: InputFile, encoding: str) -> Batch:
     """A line of counts; then `name i j` for a genuine pair, and `name i other j` for an impostor pair."""
     with reading(path):
         (_, counts), *lines = [
@@ -92,7 +91,7 @@ def _read_lfw(path: Path, encoding: str) -> Batch:
     )
 
 
-def bob_layouts(source: Source, encoding: str) -> dict[Path, list[str]]:
+def bob_layouts(source: Source, encoding: str) -> dict[InputFile, list[str]]:
     """The words of each file's lines, if they are all bob's."""
     layouts = {path: _roles(first_words(path, encoding)) or [] for path in files_of(source) or ()}
     return layouts if all(roles in _BOB.values() for roles in layouts.values()) else {}

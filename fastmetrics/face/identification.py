@@ -66,9 +66,12 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findin
 
     def add_distractors(self, source: Source, *, shard: int | None = None) -> Self:
         """As `update`, for rows that are of nobody among the probes. They need no identity column."""
+        return self.update(self._distractors(source), shard=shard)
+
+    def _distractors(self, source: Source) -> Input:
         if not self._width:
             raise OptionError("distractors need embeddings. With a score_matrix, list them in the gallery.")
-        return self.update(Input(source, "distractors", distractors=True), shard=shard)
+        return Input(source, "distractors", distractors=True)
 
     @classmethod
     def peek(cls, source: Source, side: int, options: IdentificationJob) -> Iterator[object]:
@@ -175,11 +178,9 @@ def evaluate_identification(gallery: Source, probes: Source, options: Identifica
             "The gallery and the probes are the same input, so each probe would match itself. "
             "Give it an id column, and set `exclude_self`."
         )
-    evaluator.update(Input(gallery, "gallery", labels=options.gallery_labels))
-    if options.distractors is not None:
-        evaluator.add_distractors(options.distractors)
-    report = evaluator.compute()
-    if evaluator._scores:
+    extra = [] if options.distractors is None else [evaluator._distractors(options.distractors)]
+    report = evaluator.evaluate(Input(gallery, "gallery", labels=options.gallery_labels), *extra)
+    if evaluator._scores and report.counts:
         evaluator._scores.check_used(report.counts["gallery"])
     return report
 

@@ -218,7 +218,7 @@ def evaluate_retrieval(gallery: Source, probes: Source, options: RetrievalJob) -
     0.8333
     """
     evaluator = RetrievalEvaluator(gallery, **options.shared_with(RetrievalOptions))
-    report = evaluator.update(Input(probes, "probes", PROBES, options.probe_labels)).compute()
-    if evaluator._matrix is not None and report.counts["probes"] != len(evaluator._matrix):
+    report = evaluator.evaluate(Input(probes, "probes", PROBES, options.probe_labels))
+    if evaluator._matrix is not None and report.counts and report.counts["probes"] != len(evaluator._matrix):
         raise evaluator._mismatch(report.counts["probes"])
     return report

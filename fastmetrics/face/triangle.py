@@ -58,22 +58,28 @@ class Triangle:
         self._held_size = self._pruned_size = 0
         self.hardest = [_NO_PAIRS, _NO_PAIRS]  # genuine, impostor
 
-    def run(self, blocks: Sequence[Vectors], progress: Progress) -> Ranking:
-        """The positives have a "person" payload. Both sides have each view's slice; the last is for mixed pairs."""
+    def run(self, blocks: Sequence[Vectors], progress: Progress, share: slice = slice(None)) -> Ranking:
+        """The positives have a "person" payload. Both sides have each view's slice; the last is for mixed pairs.
+
+        `share` picks some of the triangle's rows of tiles.
+        """
         total = len(self._person) ** 2 / 2
-        for tile, genuine, impostors in ordered_map(self._compare, self._tiles(blocks), self._options.thread_count):
+        for tile, genuine, impostors in ordered_map(
+            self._compare, self._tiles(blocks, share), self._options.thread_count
+        ):
             self._store(0, self._rows(genuine) | {"person": self._person[genuine.probe]})
             self._floor.add(impostors.score)
             self._hold(self._rows(impostors))
-            self.hardest = [self._harder(0, genuine, 1), self._harder(1, impostors, -1)]
+            self.consider(genuine, impostors)
             self._seen += len(tile.rows) * len(tile.scan.probes.norms)
             progress.advance(len(tile.rows) * (tile.start == tile.first), min(self._seen / total, 1))
+        self._store(0, self._rows(_NO_PAIRS) | {"person": self._person[:0]})
         self._store(1, self._pruned())
         return Ranking(self._stores[0].rankings()[0].positives, self._stores[1].rankings()[0].negatives)
 
-    def _tiles(self, blocks: Sequence[Vectors]) -> Iterator[_Tile]:
+    def _tiles(self, blocks: Sequence[Vectors], share: slice) -> Iterator[_Tile]:
         starts = np.cumsum([0, *(len(block.norms) for block in blocks)]).tolist()
-        for i, probes in enumerate(blocks):
+        for i, probes in list(enumerate(blocks))[share]:
             scan = Scan(probes, self._options.similarity)
             for j in range(i, len(blocks)):
                 rows = np.arange(len(blocks[j].norms))
@@ -103,6 +109,9 @@ class Triangle:
             for view, codes in self._slices.items()
         }
         return {"score": pairs.score} | within
+
+    def consider(self, genuine: Pairs, impostors: Pairs) -> None:
+        self.hardest = [self._harder(0, genuine, 1), self._harder(1, impostors, -1)]
 
     def _harder(self, kind: int, pairs: Pairs, sign: int) -> Pairs:
         held, most = self.hardest[kind], self._options.hardest

@@ -249,5 +249,5 @@ def evaluate_verification(pairs: Source, options: VerificationJob) -> Report:
     """
     evaluator = VerificationEvaluator(**options.shared_with(VerificationOptions))
     if options.impostors is None:
-        return evaluator.update(pairs).compute()
-    return evaluator.update(_OneKind(pairs, True)).update(_OneKind(options.impostors, False)).compute()
+        return evaluator.evaluate(pairs)
+    return evaluator.evaluate(_OneKind(pairs, True), _OneKind(options.impostors, False))

@@ -1,8 +1,8 @@
 """Readers of Parquet, Arrow IPC and NumPy files. Each holds one batch at a time."""
 
+import io
 import math
 import zipfile
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -11,19 +11,29 @@ import pyarrow as pa
 from fastmetrics.core.arrays import Array
 from fastmetrics.core.errors import InputError
 from fastmetrics.io.batch import Pieces, Request
+from fastmetrics.io.files import InputFile
 from fastmetrics.io.memory import read_arrays, read_bare, read_batches, rows_per_batch
 
 
-def read_parquet(path: Path, request: Request) -> Pieces:
+def read_parquet(path: InputFile, request: Request) -> Pieces:
     import pyarrow.parquet as pq
 
     # By default a whole row group is buffered, and that can be the whole file.
-    with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True) as file:
+    with (
+        path.open() as opened,
+        pq.ParquetFile(opened, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True) as file,
+    ):
         found = request.require(file.schema_arrow.names, str(path))
         names = list(dict.fromkeys(name for names in found.values() for name in names))
         rows = file.metadata.num_rows
         step = rows_per_batch(_decoded_size(file.metadata, set(names)), rows)
-        yield from read_batches(file.iter_batches(step, columns=names, use_threads=request.threads > 1), found, rows)
+        yield from read_batches(
+            file.iter_batches(
+                step, path.row_groups and list(path.row_groups), columns=names, use_threads=request.threads > 1
+            ),
+            found,
+            rows,
+        )
 
 
 def _decoded_size(metadata: Any, names: set[str]) -> int:
@@ -34,8 +44,8 @@ def _decoded_size(metadata: Any, names: set[str]) -> int:
     return sum(max(chunk.total_uncompressed_size, 4 * chunk.num_values) for chunk in chunks)
 
 
-def read_ipc(path: Path, request: Request) -> Pieces:
-    with pa.OSFile(str(path)) as file:
+def read_ipc(path: InputFile, request: Request) -> Pieces:
+    with path.open() as file:
         is_stream = file.read(6) != b"ARROW1"
         file.seek(0)
         reader = pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
@@ -82,20 +92,20 @@ class StoredArray:
 
     def _read(self, offset: int, shape: tuple[int, ...]) -> Array:
         size = math.prod(shape) * self.dtype.itemsize
-        if size and not isinstance(self._file, zipfile.ZipExtFile):
+        if size and isinstance(self._file, io.BufferedReader):
             # A map per range is free of copies, and gives its pages back when the range is dropped.
             return np.asarray(np.memmap(self._file, self.dtype, "r", self._start + offset, shape))
         self._file.seek(self._start + offset)
         return np.frombuffer(self._file.read(size), self.dtype).reshape(shape)
 
 
-def read_npy(path: Path, request: Request) -> Pieces:
-    with path.open("rb") as file:
-        yield from read_bare(StoredArray(file, path.stat().st_size, str(path)), request, str(path))
+def read_npy(path: InputFile, request: Request) -> Pieces:
+    with open(path.location, "rb") if path.is_local else path.open() as file:
+        yield from read_bare(StoredArray(file, path.size(), str(path)), request, str(path))
 
 
-def read_npz(path: Path, request: Request) -> Pieces:
-    with zipfile.ZipFile(path) as archive:
+def read_npz(path: InputFile, request: Request) -> Pieces:
+    with path.open() as opened, zipfile.ZipFile(opened) as archive:
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
 
         def stored(name: str) -> StoredArray:

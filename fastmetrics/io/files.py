@@ -1,48 +1,144 @@
 """Finding input files, explaining why one cannot be read, and writing output safely."""
 
 import contextlib
+import dataclasses
+import fnmatch
+import functools
 import glob
 import os
+import re
 import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
-from typing import BinaryIO
+from pathlib import Path, PurePath
+from typing import Any, BinaryIO
+
+import pyarrow as pa
 
 from fastmetrics.core.errors import InputError
 
-_COMPRESSED = {".gz", ".bz2", ".zst", ".lz4"}
+_COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+_URI = re.compile(r"[a-z][a-z0-9]+://")
 
 
-def expand(pattern: str | os.PathLike[str]) -> list[Path]:
-    """The files that a path, folder or glob stands for, sorted. Hidden and `_` files in folders are left out."""
-    path = Path(pattern).expanduser()
-    if path.is_dir():
-        inside = (file for file in path.rglob("*") if not file.is_dir())
-        files = [file for file in inside if not any(p.startswith((".", "_")) for p in file.relative_to(path).parts)]
-        problem = "is an empty folder"
-    elif path.exists():
-        return [path]
-    else:
-        matches = map(Path, glob.glob(str(path), recursive=True))
-        files = list({file for match in matches if match.exists() for file in expand(match)})
-        problem = "matches no file" if glob.has_magic(str(path)) else "does not exist"
-    if not files:
-        raise InputError(f"{path} {problem}. Check the path.")
-    return sorted(files)
+@dataclasses.dataclass(frozen=True)
+class InputFile:
+    """A local file, or one in an object store; of a Parquet file, perhaps only some row groups."""
+
+    location: str
+    row_groups: range | None = None
+
+    def __str__(self) -> str:
+        shown = (
+            self.location if self.is_local else re.sub(r"//[^/]*@", "//", self.location).partition("?")[0]
+        )  # no secrets
+        return shown + (
+            f" (from row group {self.row_groups.start})" if self.row_groups and self.row_groups.start else ""
+        )
+
+    @property
+    def is_local(self) -> bool:
+        return not _URI.match(self.location)
+
+    @property
+    def path(self) -> PurePath:
+        return PurePath(self.location if self.is_local else self.location.partition("?")[0])
+
+    def absolute(self) -> str:
+        return os.path.abspath(self.location) if self.is_local else self.location
+
+    def open(self) -> Any:
+        """The bytes as they are stored, for random access."""
+        if self.is_local:
+            return pa.OSFile(self.location)
+        system, inner = _file_system(self.location)
+        return system.open_input_file(inner)
+
+    def stream(self) -> Any:
+        """The bytes from front to back, decompressed."""
+        return pa.input_stream(self.open(), _COMPRESSED.get(self.path.suffix.lower()))
+
+    def size(self) -> int:
+        with reading(self), self.open() as file:
+            return int(file.size())
 
 
-def format_of(path: Path) -> str:
+def _file_system(uri: str) -> tuple[Any, str]:
+    """pyarrow's file system for a URI, and the path within it."""
+    scheme, _, rest = uri.partition("://")
+    inner, mark, query = rest.partition("?")
+    host, _, path = inner.partition("/")
+    system, root = _connected(f"{scheme}://{host}/{mark}{query}")
+    return system, f"{root.rstrip('/')}/{path}"
+
+
+@functools.cache
+def _connected(root: str) -> Any:
+    from pyarrow.fs import FileSystem
+
+    return FileSystem.from_uri(root)
+
+
+def expand(pattern: str | os.PathLike[str] | InputFile) -> list[InputFile]:
+    """The files that a path, URI, folder or glob stands for, sorted. In folders, hidden and `_` files are left out."""
+    if isinstance(pattern, InputFile):
+        return [pattern]
+    location = os.path.expanduser(pattern)
+    found = _remote(location) if _URI.match(location) else _local(location)
+    if not found:
+        problem = (
+            "matches no file"
+            if "*" in location
+            else "is an empty folder"
+            if os.path.isdir(location)
+            else "does not exist"
+        )
+        raise InputError(f"{InputFile(location)} {problem}. Check the path.")
+    return [InputFile(own) for own in sorted(set(found), key=lambda own: own.split(os.sep))]
+
+
+def _is_visible(relative: str) -> bool:
+    return not any(part.startswith((".", "_")) for part in PurePath(relative).parts)
+
+
+def _local(location: str) -> list[str]:
+    if os.path.isdir(location):
+        inside = (
+            os.path.join(folder, name) for folder, _, names in os.walk(location, followlinks=True) for name in names
+        )
+        return [file for file in inside if _is_visible(file[len(location) :].lstrip(os.sep))]
+    if os.path.lexists(location):
+        return [location]
+    return [file for match in glob.glob(location, recursive=True) for file in _local(match)]
+
+
+def _remote(uri: str) -> list[str]:
+    from pyarrow.fs import FileSelector
+
+    plain, mark, query = uri.partition("?")
+    folder = plain.partition("*")[0].rpartition("/")[0] if "*" in plain else plain.rstrip("/")
+    with reading(InputFile(uri)):
+        system, inner = _file_system(folder + mark + query)
+        inner = inner.rstrip("/")
+        if "*" not in plain and system.get_file_info(inner).is_file:
+            return [uri]
+        listed = system.get_file_info(FileSelector(inner, allow_not_found=True, recursive=True))
+    files = (
+        folder + own.path[len(inner) :] for own in listed if own.is_file and _is_visible(own.path[len(inner) + 1 :])
+    )
+    return [file + mark + query for file in files if "*" not in plain or fnmatch.fnmatchcase(file, plain)]
+
+
+def format_of(file: InputFile) -> str:
     """The extension in lower case, under any compression."""
-    return (path.with_suffix("") if path.suffix in _COMPRESSED else path).suffix.lower()
+    path = file.path
+    return (path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
 
 
 @contextlib.contextmanager
 def reading(origin: object) -> Iterator[None]:
     """Turn a library's complaint about an input into an error that names it."""
-    import pyarrow as pa
-
     try:
         yield
     except InputError:

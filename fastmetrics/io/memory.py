@@ -34,7 +34,8 @@ def as_values(column: Any) -> Values:
     if not (column and isinstance(column[0], str)):
         try:
             array = np.asarray(column)
-            if array.dtype.kind in "biu" or (array.dtype.kind == "f" and not _has_huge_integers(column, array)):
+            numeric = array.dtype.kind in "biu" or (array.dtype.kind == "f" and not _has_huge_integers(column, array))
+            if numeric and not (array.ndim > 2 and isinstance(column[0], list)):  # polygons may happen to be alike
                 return array
         except ValueError:  # rows of different widths, to be named later
             pass

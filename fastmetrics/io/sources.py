@@ -1,8 +1,8 @@
 """Any source to a stream of batches."""
 
 import dataclasses
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,9 @@ from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Source, is_path
 from fastmetrics.io import binary, memory, text
 from fastmetrics.io.batch import Batch, Piece, Pieces, Request, copy_arrays, sliced
-from fastmetrics.io.files import expand, format_of, reading
+from fastmetrics.io.files import InputFile, expand, format_of, reading
 
-Reader = Callable[[Path, Request], Pieces]
+Reader = Callable[[InputFile, Request], Pieces]
 
 READERS: dict[str, Reader] = {
     **dict.fromkeys([".parquet", ".pq"], binary.read_parquet),
@@ -43,17 +43,17 @@ def batches(source: Source, request: Request, name: str) -> Iterator[Batch]:
             yield dataclasses.replace(batch, done=(index + (batch.done or 0)) / len(files) if known else None)
 
 
-def files_of(source: Source) -> list[Path] | None:
+def files_of(source: Source) -> list[InputFile] | None:
     """The files that `source` names, if it names files. A list keeps its order."""
     patterns = source if isinstance(source, list | tuple) else [source]
-    if not patterns or not all(map(is_path, patterns)):
+    if not patterns or not all(is_path(own) or isinstance(own, InputFile) for own in patterns):
         return None
     files = [file for pattern in patterns for file in expand(pattern)]
     seen = set()
     for file in files:
-        if file.resolve() in seen:
+        if (identity := os.path.realpath(file.location) if file.is_local else file.location) in seen:
             raise InputError(f"{file} is given twice, which would count its rows twice. Give it once.")
-        seen.add(file.resolve())
+        seen.add(identity)
     return files
 
 
@@ -126,7 +126,7 @@ def whole_array(source: Source) -> Array | None:
     files = files_of(source)
     if files is None:
         return np.asarray(memory.as_values(source)) if _is_bare(source) else None
-    if [format_of(file) for file in files] != [".npy"]:
+    if [format_of(file) for file in files] != [".npy"] or not files[0].is_local:
         return None
     with reading(files[0]):
-        return np.asarray(np.load(files[0], mmap_mode="r", allow_pickle=False))
+        return np.asarray(np.load(files[0].location, mmap_mode="r", allow_pickle=False))

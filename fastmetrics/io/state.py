@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from fastmetrics.core.errors import InputError
 from fastmetrics.io.arrow import text_array, text_buffers, text_from_bytes, to_arrow, validity
-from fastmetrics.io.files import reading
+from fastmetrics.io.files import InputFile, reading
 
 FORMAT = 1
 
@@ -48,7 +48,10 @@ def write_records(file: BinaryIO, records: Iterable[Record]) -> None:
 
 def read_records(file: str | os.PathLike[str] | bytes, origin: str) -> Iterator[Record]:
     """The records of a state, one at a time, each checked before it is given out."""
-    with reading(origin), pa.BufferReader(file) if isinstance(file, bytes) else pa.OSFile(os.fspath(file)) as source:
+    with (
+        reading(origin),
+        pa.BufferReader(file) if isinstance(file, bytes) else InputFile(os.fspath(file)).open() as source,
+    ):
         reader = pa.ipc.open_file(source)
         version = (reader.schema.metadata or {}).get(b"fastmetrics.format")
         if version is None:

@@ -5,7 +5,6 @@ import io
 import itertools
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,6 +13,7 @@ import pyarrow.compute as pc
 
 from fastmetrics.core.errors import InputError
 from fastmetrics.io.batch import BATCH_BYTES, Piece, Pieces, Request, pick, shorten
+from fastmetrics.io.files import InputFile
 from fastmetrics.io.memory import as_values
 
 SEPARATORS = ",;\t| "
@@ -21,9 +21,9 @@ HEADER_LINES = 100  # how far down the header may be
 MAX_LINE = 4 << 20
 
 
-def read_lines(path: Path, encoding: str) -> Iterator[str]:
+def read_lines(path: InputFile, encoding: str) -> Iterator[str]:
     """The lines of a text file, which may be compressed."""
-    with io.TextIOWrapper(pa.input_stream(str(path)), encoding) as file:
+    with io.TextIOWrapper(path.stream(), encoding) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
             if len(line) == MAX_LINE:
                 raise InputError(f"{path}, line {number}: longer than the limit of {MAX_LINE:,} characters.")
@@ -44,7 +44,7 @@ def _cells(line: str, separator: str) -> list[str]:
         return [line]
 
 
-def _layout(path: Path, request: Request) -> _Layout | None:
+def _layout(path: InputFile, request: Request) -> _Layout | None:
     """The header is the first line that holds the wanted columns; it also gives the separator."""
     lines = list(itertools.islice(read_lines(path, request.encoding), HEADER_LINES))
     nearest: tuple[tuple[int, bool], list[str]] | None = None
@@ -66,7 +66,7 @@ def _layout(path: Path, request: Request) -> _Layout | None:
     return _headerless(next(line for line in lines if line.strip()), request, nearest[1], path)
 
 
-def _headerless(line: str, request: Request, nearest: list[str], path: Path) -> _Layout:
+def _headerless(line: str, request: Request, nearest: list[str], path: InputFile) -> _Layout:
     """A file that holds the request's main column alone: one value, or one vector, per line."""
     role = str(request.bare)
     separator = next((s for s in "\t;|, " if s in line.strip()), "\t")
@@ -80,7 +80,7 @@ def _headerless(line: str, request: Request, nearest: list[str], path: Path) -> 
     raise AssertionError("a line with the wanted columns is a header")
 
 
-def read_delimited(path: Path, request: Request) -> Pieces:
+def read_delimited(path: InputFile, request: Request) -> Pieces:
     """Every cell is read as text: inference would merge the ids 007 and 7, and fail on a late float."""
     from pyarrow import csv as arrow_csv
 
@@ -98,7 +98,7 @@ def read_delimited(path: Path, request: Request) -> Pieces:
         return "error"
 
     try:
-        with pa.input_stream(str(path)) as file:
+        with path.stream() as file:
             reader = arrow_csv.open_csv(
                 file,
                 arrow_csv.ReadOptions(
@@ -144,7 +144,7 @@ def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch.filter(pc.invert(empty))
 
 
-def read_json_lines(path: Path, request: Request) -> Pieces:
+def read_json_lines(path: InputFile, request: Request) -> Pieces:
     """One object per line. A key that a record lacks is null there."""
     found: dict[str, list[str]] = {}
     for records in _json_records(path, request.encoding):
@@ -154,7 +154,7 @@ def read_json_lines(path: Path, request: Request) -> Pieces:
         yield Piece(pick(found, cells))
 
 
-def _json_records(path: Path, encoding: str) -> Iterator[list[dict[str, Any]]]:
+def _json_records(path: InputFile, encoding: str) -> Iterator[list[dict[str, Any]]]:
     decoder = msgspec.json.Decoder(dict[str, Any])
     records, size = [], 0
     for number, line in enumerate(read_lines(path, encoding), 1):

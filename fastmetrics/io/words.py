@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 from fastmetrics.core.errors import InputError
 from fastmetrics.io.arrow import to_arrow, to_numpy
 from fastmetrics.io.batch import Batch, Column, Request, shorten
-from fastmetrics.io.files import format_of, reading
+from fastmetrics.io.files import InputFile, format_of, reading
 from fastmetrics.io.text import HEADER_LINES, MAX_LINE, read_lines
 
 _NOT_WORDS = {".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc", ".npy", ".npz", ".json", ".jsonl", ".ndjson"}
@@ -22,7 +21,7 @@ def is_number(word: str) -> bool:
     return bool(re.fullmatch(r"(?i)[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", word))
 
 
-def first_words(path: Path, encoding: str) -> list[list[str]]:
+def first_words(path: InputFile, encoding: str) -> list[list[str]]:
     """The first lines of a file without a header, split as `read_words` splits them. None if it is not such text."""
     if format_of(path) in _NOT_WORDS:
         return []
@@ -35,7 +34,7 @@ def _is_listed(line: str) -> bool:
     return (len(line.split()) == 1 and not is_number(line)) or bool(re.search(r"[,;]\s", line))
 
 
-def read_words(path: Path, roles: Sequence[str], encoding: str) -> Iterator[Batch]:
+def read_words(path: InputFile, roles: Sequence[str], encoding: str) -> Iterator[Batch]:
     """A file without a header: a word for each role on every line, but for empty ones and comments after #."""
     from pyarrow import csv as arrow_csv
 
@@ -49,7 +48,7 @@ def read_words(path: Path, roles: Sequence[str], encoding: str) -> Iterator[Batc
         )
         whole_lines = arrow_csv.ParseOptions(delimiter="\x1f", quote_char=False)
         as_text = arrow_csv.ConvertOptions(column_types={"line": pa.string()})
-        for batch in arrow_csv.open_csv(pa.input_stream(str(path)), options, whole_lines, as_text):
+        for batch in arrow_csv.open_csv(path.stream(), options, whole_lines, as_text):
             lines = pc.ascii_trim_whitespace(batch[0])
             lines = lines.filter(pc.invert(pc.or_(pc.starts_with(lines, "#"), pc.match_like(lines, ""))))
             listed = len(roles) > 1 and _is_listed(sample)

@@ -66,6 +66,10 @@ class Accumulation:
         self._rows.add(runs[0])
         self._states.add(runs[1])
 
+    def forgive(self, labels: Ints) -> None:
+        """Take one object away for each of `labels`."""
+        self._objects = self._objects - np.bincount(labels, minlength=self._classes)[:, None]
+
     def results(self, threshold: float, threads: int, *, every_curve: bool = False) -> ClassResults:
         rules, ranges = self._rules, self._objects.shape[1]
         curve_cells = ranges * len(rules.thresholds) * len(rules.recalls)

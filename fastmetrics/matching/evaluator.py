@@ -5,8 +5,8 @@ A later prediction with a higher score changes what earlier ones match, so nothi
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -147,18 +147,23 @@ class MatchingEvaluator(Evaluator[OptionsT, Collected]):
         views: Mapping[str, Ints | None],
         rules: Rules,
         geometry: Geometry,
+        observers: Sequence[Any] = (),
     ) -> tuple[dict[str, Accumulation], Counter[str]]:
-        """Match everything once, and collect the outcome for each view: all items, or each item's slice."""
+        """Match everything once, and collect the outcome for each view: all items, or each item's slice.
+
+        `observers` are shown the matches too, through `prepare` and `add` as an `Accumulation` is.
+        """
         budget, disk = 0.3 * self.options.memory_bytes / len(views), SpillArea(self.options.temp_dir)
         tallies = {view: Accumulation(objects, classes, slices, rules, budget, disk) for view, slices in views.items()}
+        observers = [*tallies.values(), *observers]
 
-        def work(rows: Rows, items: range) -> tuple[list[tuple[KeyedRun, KeyedRun]], Counter[str]]:
+        def work(rows: Rows, items: range) -> tuple[list[Any], Counter[str]]:
             matched = match(rows, items, objects, rules, geometry)
-            return [tally.prepare(matched) for tally in tallies.values()], matched.counts
+            return [tally.prepare(matched) for tally in observers], matched.counts
 
         counts: Counter[str] = Counter()
         for prepared, notable in self._each_range(parts, work):
             counts.update(notable)
-            for tally, runs in zip(tallies.values(), prepared, strict=True):
+            for tally, runs in zip(observers, prepared, strict=True):
                 tally.add(runs)
         return tallies, counts

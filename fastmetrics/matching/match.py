@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -25,6 +25,9 @@ _MATCHERS: dict[str, Callable[..., None]] = {
 class Geometry(Protocol):
     """What a subject knows about its shapes. Rows have the columns item, label, score and shape."""
 
+    def gathered(self, rows: Rows) -> tuple[Rows, Self]:
+        """A row for each prediction among the stored `rows`, and the geometry that knows the rest."""
+
     def overlaps(self, rows: Rows, cells: Cells, least: float, out: Candidates) -> None:
         """Offer each pair of a prediction and an object of its cell that overlaps by `least` or more."""
 
@@ -40,11 +43,14 @@ class Matched(NamedTuple):
     code: Ints  # see `accumulate_kernels`
     states: Array  # (predictions that match anywhere, ranges, thresholds)
     counts: Counter[str]
+    taken: Ints  # the objects matched in the first range, at the first threshold
+    geometry: Geometry
 
 
 def match(rows: Rows, items: range, objects: Objects, rules: Rules, geometry: Geometry) -> Matched:
     """`rows` are in the order of input within each item. Those that count come back by item, class and score."""
     counts: Counter[str] = Counter()
+    rows, geometry = geometry.gathered(rows)
     sizes = np.bincount(rows["item"] - items.start)
     order = best_first(rows, sizes)
     if sizes.max() > rules.item_cap:
@@ -67,7 +73,7 @@ def match(rows: Rows, items: range, objects: Objects, rules: Rules, geometry: Ge
         cells = Cells(*(column.take(chosen) for column in cells))
 
     least = np.nextafter(rules.thresholds, 2) if rules.strict else rules.thresholds
-    candidates = _candidates(rows, cells, float(least[0]), geometry)
+    candidates = find_candidates(len(cells.place), lambda out: geometry.overlaps(rows, cells, float(least[0]), out))
     has_candidate = np.diff(candidates.starts) > 0
     starts = np.append(candidates.starts[:-1][has_candidate], candidates.starts[-1])
     base, stop = objects.starts[[items.start, items.stop]].tolist()
@@ -81,7 +87,7 @@ def match(rows: Rows, items: range, objects: Objects, rules: Rules, geometry: Ge
 
     level = rules.caps.searchsorted(np.arange(cells.place.max(initial=0) + 1), "right").astype(np.int32)
     code = (level << LEVEL_SHIFT).take(cells.place) | geometry.excused(rows) << 1 | has_candidate
-    return Matched(rows, code, states[matched], counts)
+    return Matched(rows, code, states[matched], counts, base + np.flatnonzero(taken[:, 0, 0]), geometry)
 
 
 def best_first(rows: Rows, sizes: Ints) -> Ints:
@@ -93,14 +99,18 @@ def best_first(rows: Rows, sizes: Ints) -> Ints:
     return stable_order(-score)
 
 
-def _candidates(rows: Rows, cells: Cells, least: float, geometry: Geometry) -> Candidates:
-    room = len(cells.place)
+def find_candidates(rows: int, offer: Callable[[Candidates], None]) -> Candidates:
+    room = rows
     while True:
-        found = Candidates(np.zeros(len(cells.place) + 1, np.int64), np.empty(room, np.int32), np.empty(room))
-        geometry.overlaps(rows, cells, least, found)
+        offer(found := Candidates(np.zeros(rows + 1, np.int64), np.empty(room, np.int32), np.empty(room)))
         if found.starts[-1] <= room:
             return found
         room = found.starts[-1]
+
+
+def whole_items(items: Ints, objects: Objects) -> Cells:
+    """Cells that span every class."""
+    return Cells(items, objects.starts[items].astype(np.int32), objects.starts[items + 1].astype(np.int32))
 
 
 def _duplicates(rows: Rows, place: Ints) -> int:

@@ -17,9 +17,9 @@ class Change(NamedTuple):
 
     @property
     def size(self) -> float:
-        """Relative, so that rates and errors of any scale compare."""
+        """Absolute for rates, and relative for anything larger."""
         before, after = self.before or 0, self.after or 0
-        return abs(after - before) / (max(abs(before), abs(after)) or 1)
+        return abs(after - before) / max(abs(before), abs(after), 1)
 
 
 def changes(before: Mapping[str, StoredReport], after: Mapping[str, StoredReport]) -> tuple[list[Change], list[str]]:

@@ -6,6 +6,7 @@ so a killed run or two at once harm nothing.
 
 import contextlib
 import hashlib
+import os
 import shutil
 import time
 import traceback
@@ -115,7 +116,10 @@ def sources_of(task: JobTask) -> dict[str, Source]:
 
 def _fingerprint(source: Source) -> dict[str, Any]:
     """From names, sizes and times alone, so that it costs nothing however large the files are."""
-    facts = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files_of(source) or ()]
+    facts = [
+        (str(file), file.size(), file.is_local and os.stat(file.location).st_mtime_ns)
+        for file in files_of(source) or ()
+    ]
     return {
         "files": len(facts),
         "bytes": sum(size for _, size, _ in facts),

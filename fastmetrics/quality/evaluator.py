@@ -91,6 +91,7 @@ class QualityEvaluator(Evaluator[QualityOptions, _Held]):
                 "prediction", names, _side_by_side([r.metrics | {"rows": r.counts["rows"]} for r in results])
             )
         }
+        tables = tables if len(results) > 1 else {}
         shown = slice(None, None, -(-len(rows["mos"]) // 5000))
         tables["points"] = make_table(
             {"prediction": rows[f"prediction:{options.prediction[0]}"][shown], "mos": rows["mos"][shown]}
@@ -171,4 +172,4 @@ def evaluate_quality(data: Source, options: QualityOptions) -> Report:
     >>> report["srocc"], report["discordant"]
     (0.8, 1)
     """
-    return QualityEvaluator(**options.shared_with(QualityOptions)).update(data).compute()
+    return QualityEvaluator(**options.shared_with(QualityOptions)).evaluate(data)

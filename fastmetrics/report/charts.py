@@ -40,8 +40,16 @@ def _figure(report: Any, name: str, key: str) -> str:
 def _log_axis(axes: Any, which: str) -> None:
     getattr(axes, f"set_{which}scale")("log", nonpositive="mask")
     axis = getattr(axes, f"{which}axis")
-    axis.set_major_formatter(lambda value, _: f"{value:,.0f}" if value >= 1 else f"{value:g}")
-    axis.set_minor_formatter(lambda *_: "")
+
+    def spelt(value: float, _: object) -> str:
+        return f"{value:,.0f}" if value >= 1 else f"{value:g}"
+
+    def minor(value: float, _: object) -> str:
+        low, high = axis.get_view_interval()
+        return spelt(value, _) if high < 4 * low or (high < 100 * low and f"{value:e}"[0] in "25") else ""
+
+    axis.set_major_formatter(spelt)
+    axis.set_minor_formatter(minor)
 
 
 def _curves(axes: Any, table: pa.Table, x: str, y: str, label: str, style: str = "default") -> None:
@@ -57,10 +65,16 @@ def _curves(axes: Any, table: pa.Table, x: str, y: str, label: str, style: str =
             axes.plot(*part.T, label=_label(_short(name), label), drawstyle=style, linewidth=1.2)
         return
     grid, colour = np.linspace(0, 1, 201), axes.plot([], [])[0].get_color()
-    values = np.array([np.interp(grid, *part.T) for part in parts if np.isfinite(part).all()])
-    low, middle, high = np.quantile(values, [0.1, 0.5, 0.9], axis=0)
+    values = np.array([_resampled(grid, part[:, 0], part[:, 1], style) for part in parts if np.isfinite(part).all()])
+    low, middle, high = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
     axes.plot(grid, middle, color=colour, label=_label(label, f"median of {len(values):,} classes"))
-    axes.fill_between(grid, low, high, color=colour, alpha=0.2, linewidth=0, label="10th to 90th percentile")
+    axes.fill_between(grid, low, high, color=colour, alpha=0.2, linewidth=0, label="middle half")
+
+
+def _resampled(grid: Array, x: Array, y: Array, style: str) -> Array:
+    """A line as it is; steps of precision by their envelope."""
+    envelope = np.append(np.maximum.accumulate(y[::-1])[::-1], 0)
+    return np.asarray(np.interp(grid, x, y) if style == "default" else envelope[x.searchsorted(grid)])
 
 
 def _unit_square(axes: Any, title: str, x: str, y: str) -> None:
@@ -176,7 +190,14 @@ def _confusion(axes: Any, report: Any, model: str) -> None:
     np.add.at(counts, cells, table["count"])
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     ends = -0.5, len(places) - 0.5
-    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest", extent=(*ends, *ends[::-1]))
+    image = axes.imshow(
+        shares,
+        cmap="Blues",
+        vmin=0,
+        vmax=1 if size <= 12 else None,
+        interpolation="nearest",
+        extent=(*ends, *ends[::-1]),
+    )
     axes.set(title=_label("Confusion matrix", model), xlabel="Prediction", ylabel="Truth")
     axes.grid(False)
     names = list(map(_short, places))
@@ -201,9 +222,21 @@ def _confusion(axes: Any, report: Any, model: str) -> None:
         axes.spines[:].set_visible(False)
     if size <= MOST_LABELLED:
         axes.set_xticks(
-            range(len(names)), names, **({"rotation": 45, "ha": "right"} if len("".join(names)) > 30 else {})
+            range(len(names)),
+            names,
+            **(
+                {"rotation": 45, "ha": "right"}
+                if max(map(len, names)) * size > 30 + 30 * all(map(str.isdecimal, names[:size]))
+                else {}
+            ),
         )
         axes.set_yticks(range(len(names)), names)
+
+
+def _errors(axes: Any, report: Any, model: str) -> None:
+    table = report.tables["errors"].to_pydict()
+    axes.barh(table["error"], table["map_cost"], alpha=0.6 if model else 1, label=model)
+    axes.set(title="What each kind of error costs", xlabel="mAP gained by fixing it", ylim=(5.6, -0.6))
 
 
 def _ar_an(axes: Any, report: Any, model: str) -> None:
@@ -242,6 +275,7 @@ CHARTS = {
     "open_set_det": _by_far("tar_far", "fnir", "Open set: DET", "False negative identification rate"),
     "scores": Chart("roc", _scores, lacks="class"),
     "per_class": Chart("by_class", _per_class),
+    "errors": Chart("errors", _errors),
     "ar_an": Chart("ar_an", _ar_an),
     "scatter": Chart("points", _scatter),
 }

@@ -88,4 +88,4 @@ def evaluate_temporal(truth: Source, predictions: Source, options: TemporalOptio
     >>> evaluate_temporal(truth, truth | {"end": [7], "score": [0.9]})["map"]
     0.5
     """
-    return TemporalEvaluator(truth, **options.shared_with(TemporalOptions)).update(predictions).compute()
+    return TemporalEvaluator(truth, **options.shared_with(TemporalOptions)).evaluate(predictions)

@@ -126,4 +126,4 @@ def evaluate_proposals(truth: Source, predictions: Source, options: ProposalsOpt
     >>> evaluate_proposals(truth, truth | {"score": [0.9, 0.8]})["ar@1"]
     0.5
     """
-    return ProposalsEvaluator(truth, **options.shared_with(ProposalsOptions)).update(predictions).compute()
+    return ProposalsEvaluator(truth, **options.shared_with(ProposalsOptions)).evaluate(predictions)

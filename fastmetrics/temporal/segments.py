@@ -1,5 +1,7 @@
 """Segments of time: their checks and their overlap."""
 
+from typing import Self
+
 import numpy as np
 
 from fastmetrics.core.arrays import Bools, Floats, Ints
@@ -74,6 +76,9 @@ class SegmentGeometry:
 
     def __init__(self, truth: Floats, spans: Floats, span_starts: Ints) -> None:
         self._truth, self._spans, self._span_starts = truth, spans, span_starts
+
+    def gathered(self, rows: Rows) -> tuple[Rows, Self]:
+        return rows, self
 
     def overlaps(self, rows: Rows, cells: Cells, least: float, out: Candidates) -> None:
         _offer_segments(rows["shape"], self._truth, cells, least, out)

@@ -6,7 +6,6 @@ import itertools
 import json
 import operator
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -17,7 +16,7 @@ from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Source
 from fastmetrics.io.arrow import text_array, to_arrow
 from fastmetrics.io.batch import Batch, Column, Request
-from fastmetrics.io.files import format_of, reading
+from fastmetrics.io.files import InputFile, format_of, reading
 from fastmetrics.io.memory import as_values
 from fastmetrics.io.sources import batches, files_of
 from fastmetrics.io.words import first_words, is_number, read_words
@@ -48,10 +47,10 @@ def segment_batches(source: Source, side: int, options: SegmentOptions) -> Itera
         yield from batches(source, request, name)
     for path in files or ():
         if format_of(path) == ".json":
-            with reading(path), io.TextIOWrapper(pa.input_stream(str(path)), options.encoding) as file:
+            with reading(path), io.TextIOWrapper(path.stream(), options.encoding) as file:
                 text = file.read().removeprefix("\ufeff")
             yield from _activitynet(text, request, str(path), side)
-        elif path.name.lower() != CLASS_LIST:
+        elif path.path.name.lower() != CLASS_LIST:
             words = (first_words(path, options.encoding) or [[]])[0]
             if words and len(words) > 2 and all(map(is_number, words[1:3])):
                 yield from _thumos(path, len(words), side, request)
@@ -127,10 +126,10 @@ def _activitynet(document: str | Mapping[str, Any], request: Request, origin: st
     yield Batch(cells, request, origin, 0, place=place)
 
 
-def _thumos(path: Path, width: int, side: int, request: Request) -> Iterator[Batch]:
+def _thumos(path: InputFile, width: int, side: int, request: Request) -> Iterator[Batch]:
     """`video start end` in a file named for its class; or `video start end class score`, proposals having no class."""
     roles = ["video", "start", "end", *(["label", "score"][width == 4 :] if side else [])]
-    label = path.name.partition(".")[0].rsplit("_", 1)[0]
+    label = path.path.name.partition(".")[0].rsplit("_", 1)[0]
     for batch in read_words(path, roles, request.encoding):
         if not side:
             batch.columns |= {
@@ -144,6 +143,6 @@ def _thumos(path: Path, width: int, side: int, request: Request) -> Iterator[Bat
 
 def class_numbers(source: Source, encoding: str) -> dict[str, str]:
     """The classes that THUMOS14's detections give by number, from the list in its annotation folder."""
-    lists = [path for path in files_of(source) or () if path.name.lower() == CLASS_LIST]
+    lists = [path for path in files_of(source) or () if path.path.name.lower() == CLASS_LIST]
     read = [batch.columns for path in lists for batch in read_words(path, ["number", "name"], encoding)]
     return {number: name for own in read for number, name in zip(*(own[role].to_pylist() for role in own), strict=True)}

@@ -22,7 +22,7 @@ from fastmetrics.io.arrow import take, text_array
 from fastmetrics.io.batch import Batch, listed
 from fastmetrics.io.categories import complete_categories
 from fastmetrics.io.codebook import ABSENT, Codebook
-from fastmetrics.io.files import reading
+from fastmetrics.io.files import InputFile, reading
 from fastmetrics.io.text import read_lines
 from fastmetrics.matching.attributes import attribute
 from fastmetrics.matching.evaluator import Collected, MatchingEvaluator, scored
@@ -82,7 +82,7 @@ def _listed(item: str, encoding: str) -> list[str]:
     with reading(item):
         return [
             name
-            for line in read_lines(Path(item), encoding)
+            for line in read_lines(InputFile(item), encoding)
             for part in line.split(",")
             if (name := part.strip('[]" \t'))
         ]

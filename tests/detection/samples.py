@@ -66,3 +66,38 @@ def dataset(seed, images=12, classes=4, per_image=40):
 
 def table(records, keys=("image_id", "category_id", "bbox", "score")):
     return {key: np.array([record[key] for record in records]) for key in keys if key in records[0]}
+
+
+def polygon(random, box):
+    points = np.array(box[:2]) + random.uniform(-0.2, 1.1, (random.integers(3, 9), 2)) * box[2:]
+    return points.round(random.choice([0, 1, 15])).reshape(-1).tolist()
+
+
+def with_outlines(seed, **sizes):
+    """The same, with masks in every encoding and with keypoints."""
+    from pycocotools import mask
+
+    (truth, results), random = dataset(seed, **sizes), np.random.default_rng(seed)
+    for image in truth["images"]:
+        image |= {"width": 150, "height": 120}
+    layout = random.random((17, 2))
+    for is_result, record in [(False, own) for own in truth["annotations"]] + [(True, own) for own in results]:
+        box = record["bbox"]
+        shape = [polygon(np.random.default_rng(int(box[2]) + i), box) for i in range(random.integers(1, 4))]
+        rle = mask.merge(mask.frPyObjects(shape, 120, 150))
+        if is_result:
+            shape = rle | {"counts": rle["counts"].decode()}
+        elif record["iscrowd"]:
+            flat = np.asarray(mask.toBbox(rle), int)
+            pixels = np.zeros((120, 150), bool)
+            pixels[flat[1] : flat[1] + flat[3], flat[0] : flat[0] + flat[2]] = True
+            ends = np.flatnonzero(np.diff(pixels.ravel("F"), prepend=False))
+            shape = {"counts": np.diff(ends, prepend=0, append=18_000).tolist(), "size": [120, 150]}
+        visible = random.integers(3, size=17) * (random.random() < 0.85)
+        points = np.c_[box[:2] + layout * box[2:] + random.normal(size=(17, 2)) * 2, visible]
+        record |= {
+            "segmentation": shape,
+            "keypoints": points.reshape(-1).tolist(),
+            "num_keypoints": int((visible > 0).sum()),
+        }
+    return truth, results

@@ -21,11 +21,11 @@ LVIS_KEYS = [*COCO_KEYS[:6], "map_rare", "map_common", "map_frequent", "ar@300",
 X, Y = [0, 0, 10, 10], [50, 50, 10, 10]
 
 
-def pycocotools(truth, results, **parameters):
+def pycocotools(truth, results, iou_type="bbox", **parameters):
     coco = COCO()
     coco.dataset = copy.deepcopy(truth)
     coco.createIndex()
-    evaluation = COCOeval(coco, coco.loadRes(copy.deepcopy(results)), "bbox")
+    evaluation = COCOeval(coco, coco.loadRes(copy.deepcopy(results)), iou_type)
     vars(evaluation.params).update(parameters)
     evaluation.evaluate()
     evaluation.accumulate()

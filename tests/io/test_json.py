@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import fastmetrics as fm
+from fastmetrics.io.files import InputFile
 from fastmetrics.io.json import stream
 from fastmetrics.io.json.columns import Field
 
@@ -23,7 +24,7 @@ def scan(tmp_path, monkeypatch):
         monkeypatch.setattr(stream, "BLOCK", block)
         (tmp_path / name).write_bytes(text)
         rows = []
-        with stream.open_json(tmp_path / name, "utf-8", 1 + block % 2) as opened:
+        with stream.open_json(InputFile(str(tmp_path / name)), "utf-8", 1 + block % 2) as opened:
             for key in opened.members() if opened.peek() == "{" else ["rows"]:
                 for found in opened.records(WANTED) if key == "rows" else [][: len(opened.value())]:
                     columns = [found.columns.get(role, [None] * found.rows) for role in WANTED]

@@ -17,7 +17,7 @@ from fastmetrics.io.memory import as_values
 
 class Field(NamedTuple):
     key: str
-    width: int = 1  # of a list of numbers
+    width: int = 1  # of a list of numbers; 0 gives any value's JSON text
 
 
 class Scanned(NamedTuple):
@@ -60,10 +60,11 @@ def scan(data: Array, wanted: Mapping[str, Field]) -> Scanned:
 
 def _column(data: Array, kinds: Array, spans: Ints, numbers: Array) -> Values:
     present, most = kinds != ABSENT, kinds.max()
-    if most == TEXT and (kinds[present] == TEXT).all():
-        offsets = np.append(0, np.cumsum(np.where(present, spans[:, 1] - spans[:, 0] - 2, 0)))
+    if not numbers.shape[1] or (most == TEXT and (kinds[present] == TEXT).all()):
+        quotes = int(numbers.shape[1] > 0)
+        offsets = np.append(0, np.cumsum(np.where(present, spans[:, 1] - spans[:, 0] - 2 * quotes, 0)))
         text = np.empty(offsets[-1], np.uint8)
-        kernels.gather(data, spans[:, 0] + 1, offsets, text)
+        kernels.gather(data, np.where(present, spans[:, 0] + quotes, 0), offsets, text)
         return text_from_bytes(offsets, text, present)
     rest = np.flatnonzero(kinds >= HARD)
     decoded, listed = _decoded(data, spans[rest]), numbers.shape[1] > 1

@@ -28,7 +28,7 @@ class Fields(NamedTuple):
     """The wanted keys."""
 
     names: Array  # (fields, bytes), padded with zeros
-    widths: Ints  # 1 for a number, or the length of a list of numbers
+    widths: Ints  # 1 for a number, or the length of a list of numbers, or 0 to keep the text
     offsets: Ints  # where each one's values start in `Found.numbers`
 
 
@@ -39,14 +39,14 @@ class Found(NamedTuple):
 
 
 @helper
-def _space(data: Array, at: int) -> int:
+def space(data: Array, at: int) -> int:
     while byte(data, at) <= 32 and 0x100002600 >> byte(data, at) & 1:
         at += 1
     return at
 
 
 @helper
-def _escape(data: Array, at: int) -> tuple[int, int]:
+def escape(data: Array, at: int) -> tuple[int, int]:
     """The position after the escape whose backslash is at `at`, and its character."""
     if byte(data, at + 1) != 117:
         character = np.int64(_ESCAPES[byte(data, at + 1)])
@@ -60,14 +60,26 @@ def _escape(data: Array, at: int) -> tuple[int, int]:
 
 
 @helper
-def _string(data: Array, at: int) -> tuple[int, bool]:
+def _is_plain(word: np.uint64) -> bool:
+    """Whether none of eight bytes is a quote, a backslash or a control character."""
+    ones = np.uint64(0x0101010101010101)
+    quotes, slashes = word ^ ones * np.uint64(QUOTE), word ^ ones * np.uint64(BACKSLASH)
+    under = (quotes - ones) & ~quotes | (slashes - ones) & ~slashes | (word - ones * np.uint64(32)) & ~word
+    return not under & ones * np.uint64(128)
+
+
+@helper
+def string(data: Array, at: int) -> tuple[int, bool]:
     """The position after a string, and whether it is free of escapes."""
     if byte(data, at) != QUOTE:
         return -1 - at, False
     at, plain = at + 1, True
     while at >= 0 and byte(data, at) != QUOTE:
+        if at + 8 <= len(data) and _is_plain(load_word(address(data, at))):
+            at += 8
+            continue
         if byte(data, at) == BACKSLASH:
-            at, plain = _escape(data, at)[0], False
+            at, plain = escape(data, at)[0], False
         else:
             at = at + 1 if byte(data, at) >= 32 else -1 - at
     return at + (at >= 0), plain
@@ -91,20 +103,20 @@ def _word(data: Array, at: int) -> int:
 
 
 @helper
-def _after_colon(data: Array, at: int) -> int:
+def after_colon(data: Array, at: int) -> int:
     if at < 0:
         return at
-    at = _space(data, at)
-    return _space(data, at + 1) if byte(data, at) == COLON else -1 - at
+    at = space(data, at)
+    return space(data, at + 1) if byte(data, at) == COLON else -1 - at
 
 
 @shared_helper
-def _skip(data: Array, at: int, stack: Array) -> int:
+def skip(data: Array, at: int, stack: Array) -> int:
     """The position after any value. Too deep a one fails at its bracket, leaving `stack[-1]` set."""
     depth = 0
     while True:
         if depth and stack[depth - 1] == CLOSE_OBJECT:
-            at = _after_colon(data, _string(data, at)[0])
+            at = after_colon(data, string(data, at)[0])
             if at < 0:
                 return at
         first = byte(data, at)
@@ -112,21 +124,21 @@ def _skip(data: Array, at: int, stack: Array) -> int:
             stack[depth] = first + 2
             if depth == MAX_DEPTH:
                 return -1 - at
-            at = _space(data, at + 1)
+            at = space(data, at + 1)
             if byte(data, at) != first + 2:
                 depth += 1
                 continue
             at += 1
         elif first == QUOTE:
-            at = _string(data, at)[0]
+            at = string(data, at)[0]
         elif 48 <= byte(data, at + (first == 45)) <= 57:
             at = read_number(data, at)[0]
         else:
             at = _word(data, at)
         while at >= 0 and depth:
-            at = _space(data, at)
+            at = space(data, at)
             if byte(data, at) == COMMA:
-                at = _space(data, at + 1)
+                at = space(data, at + 1)
                 break
             at = at + 1 if byte(data, at) == stack[depth - 1] else -1 - at
             depth -= 1
@@ -136,15 +148,15 @@ def _skip(data: Array, at: int, stack: Array) -> int:
 
 @kernel
 def skip_value(data: Array, stack: Array) -> int:
-    return _skip(data, 0, stack)
+    return skip(data, 0, stack)
 
 
 @helper
-def _is_key(data: Array, at: int, name: Array) -> bool:
+def is_key(data: Array, at: int, name: Array) -> bool:
     """Whether the valid string at `at` spells `name`, perhaps with escapes."""
     at, size = at + 1, 0
     while byte(data, at) != QUOTE:
-        at, character = _escape(data, at) if byte(data, at) == BACKSLASH else (at + 1, byte(data, at))
+        at, character = escape(data, at) if byte(data, at) == BACKSLASH else (at + 1, byte(data, at))
         if not name[size] or name[size] != character:
             return False
         size += 1
@@ -155,7 +167,7 @@ def _is_key(data: Array, at: int, name: Array) -> bool:
 def _field(data: Array, at: int, names: Array) -> int:
     """Which wanted key the valid string at `at` is; −1 for none."""
     for field in range(len(names)):
-        if _is_key(data, at, names[field]):
+        if is_key(data, at, names[field]):
             return field
     return -1
 
@@ -182,12 +194,12 @@ def _numbers(data: Array, at: int, out: Floats) -> tuple[int, int]:
         if listed:
             if byte(data, at) != (COMMA if i else OPEN_LIST):
                 return -1, OTHER
-            at = _space(data, at + 1)
+            at = space(data, at + 1)
         at, out[i], own = read_number(data, at)
         if at < 0:
             return -1, OTHER
         kind = max(kind, own)
-        at = _space(data, at)
+        at = space(data, at)
     return (at + listed if not listed or byte(data, at) == CLOSE_LIST else -1), kind
 
 
@@ -198,30 +210,30 @@ def _record(data: Array, at: int, row: int, fields: Fields, leads: Ints, stack: 
     while True:
         lead = leads[np.uint64(min(place, len(leads) - 1))]
         if _repeats(data, at, lead[0], lead[1]):
-            start = _space(data, at + lead[1])
+            start = space(data, at + lead[1])
         else:
-            mark = _space(data, at)
+            mark = space(data, at)
             if place and byte(data, mark) == CLOSE_OBJECT:
                 return mark + 1
             if byte(data, mark) != (COMMA if place else OPEN_OBJECT):
                 return -1 - mark
-            key = _space(data, mark + 1)
+            key = space(data, mark + 1)
             if not place and byte(data, key) == CLOSE_OBJECT:
                 return key + 1
-            start = _after_colon(data, _string(data, key)[0])
+            start = after_colon(data, string(data, key)[0])
             if start < 0:
                 return start
             lead[0], lead[1], lead[2] = at, start - at, _field(data, key, fields.names)
         field, place = lead[2], place + 1
         at, kind = -1, OTHER
-        if field >= 0:
+        if field >= 0 and fields.widths[field]:
             first = fields.offsets[field] + row * fields.widths[field]
             at, kind = _numbers(data, start, found.numbers[first : first + fields.widths[field]])
             if at < 0 and byte(data, start) == QUOTE:
-                at, plain = _string(data, start)
+                at, plain = string(data, start)
                 kind = TEXT if plain else OTHER
         if at < 0:
-            at, kind = _skip(data, start, stack), ABSENT if byte(data, start) == 110 else OTHER
+            at, kind = skip(data, start, stack), ABSENT if byte(data, start) == 110 else OTHER
         if at < 0:
             return at
         if field >= 0:
@@ -240,7 +252,7 @@ def scan_records(data: Array, fields: Fields, leads: Ints, stack: Array, found: 
     for row in range(found.kinds.shape[1]):
         at = _record(data, used, row, fields, leads, stack, found)
         if at >= 0:
-            at = _space(data, at)
+            at = space(data, at)
             at = at if byte(data, at) == COMMA or byte(data, at) == CLOSE_LIST else -1 - at
         if at < 0:
             result[0], result[1], result[2], result[3] = STUCK, row, used, -1 - at
@@ -255,5 +267,6 @@ def scan_records(data: Array, fields: Fields, leads: Ints, stack: Array, found: 
 @kernel
 def gather(data: Array, starts: Ints, offsets: Ints, out: Array) -> None:
     for i in range(len(starts)):
-        for j in range(offsets[i + 1] - offsets[i]):
-            out[offsets[i] + j] = data[starts[i] + j]
+        source, target = data[starts[i] :], out[offsets[i] : offsets[i + 1]]
+        for j in range(len(target)):
+            target[j] = source[j]

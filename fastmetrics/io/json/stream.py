@@ -6,7 +6,6 @@ import json
 import re
 from collections import deque
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ import pyarrow as pa
 from fastmetrics.core.arrays import Array
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.threads import ordered_map
-from fastmetrics.io.files import reading
+from fastmetrics.io.files import InputFile, reading
 from fastmetrics.io.json import kernels
 from fastmetrics.io.json.columns import Field, Scanned, new_stack, scan
 
@@ -27,9 +26,9 @@ _TOKEN = re.compile(rb"[^ \t\r\n]")
 
 
 @contextlib.contextmanager
-def open_json(path: Path, encoding: str, threads: int) -> Iterator["JsonStream"]:
+def open_json(path: InputFile, encoding: str, threads: int) -> Iterator["JsonStream"]:
     """A stream at the start of the file's one value. Nothing may follow that value."""
-    with reading(path), pa.input_stream(str(path)) as file:
+    with reading(path), path.stream() as file:
         plain = codecs.lookup(encoding).name == "utf-8"
         stream = JsonStream(file if plain else pa.transcoding_input_stream(file, encoding, "utf-8"), str(path), threads)
         yield stream

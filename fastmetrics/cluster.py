@@ -1,0 +1,106 @@
+"""Spreading an input over a Dask cluster. Workers read their own files; only descriptors and states travel."""
+
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastmetrics.core.errors import InputError, OptionError
+from fastmetrics.core.options import Source
+from fastmetrics.io.files import InputFile, format_of, reading
+from fastmetrics.io.sources import files_of
+
+T = TypeVar("T")
+
+
+@contextlib.contextmanager
+def connected(cluster: Any) -> Iterator[Any]:
+    """The user's client; or one of our own, to an address."""
+    if hasattr(cluster, "submit"):
+        yield cluster
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError('A cluster needs Dask. In a checkout of fastmetrics, run: pip install ".[cluster]"') from None
+    with Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+def slots(client: Any) -> int:
+    """How many tasks can run at once. A cluster that is still starting counts as one."""
+    return max(sum(client.nthreads().values()), 1)
+
+
+def worker_settings() -> dict[str, Any]:
+    """A task has the one thread that Dask runs it on, and that thread's share of the worker's memory."""
+    from distributed import get_worker
+
+    worker = get_worker()
+    limit = worker.memory_manager.memory_limit
+    return {"threads": 1, "progress": False, "memory": limit // 4 // worker.state.nthreads if limit else None}
+
+
+def divided(stream: Source, count: int) -> list[Source]:
+    """`stream` as at most `count` consecutive pieces of about equal size, cut between files or Parquet's row groups.
+
+    A task may have wrapped its source in a named tuple, whose field `source` is then replaced.
+    """
+    wrapped = isinstance(stream, tuple) and hasattr(stream, "source")
+    files = files_of(stream.source if wrapped else stream)
+    if files is None or getattr(stream, "labels", None) is not None:
+        raise OptionError(
+            "cluster: workers read for themselves, so the input must be files that hold their own labels."
+        )
+    units = [
+        unit for file in files for unit in (_row_groups(file) if len(files) < 8 * count else [(file, file.size())])
+    ]
+    sizes = np.array([size + 1 for _, size in units])
+    owners = (sizes.cumsum() - sizes / 2) * count // sizes.sum()
+    pieces = [
+        _rejoined([file for (file, _), _ in own])
+        for _, own in itertools.groupby(zip(units, owners, strict=True), lambda u: u[1])
+    ]
+    return [stream._replace(source=piece) for piece in pieces] if wrapped else pieces
+
+
+def _row_groups(file: InputFile) -> list[tuple[InputFile, int]]:
+    import pyarrow.parquet as pq
+
+    if format_of(file) not in (".parquet", ".pq"):
+        return [(file, file.size())]
+    with reading(file), file.open() as opened:
+        about = pq.read_metadata(opened)
+    groups = [
+        (dataclasses.replace(file, row_groups=range(i, i + 1)), about.row_group(i).total_byte_size)
+        for i in range(about.num_row_groups)
+    ]
+    return groups or [(file, 0)]
+
+
+def _rejoined(units: list[InputFile]) -> list[InputFile]:
+    """One descriptor for each file, with a location that does not depend on the worker's folder."""
+    files = []
+    for _, group in itertools.groupby(units, lambda unit: unit.location):
+        own = list(group)
+        first, last = own[0].row_groups, own[-1].row_groups
+        files.append(InputFile(own[0].absolute(), range(first.start, last.stop) if first and last else None))
+    return files
+
+
+def tree(client: Any, work: Callable[[T, Any], T], join: Callable[[T, T], T], common: T, pieces: Sequence[Any]) -> T:
+    """`work(common, piece)` for every piece, joined pairwise in order. Dask redoes whatever a lost worker held."""
+    shared = client.submit(_same, common, pure=False)  # as a task, so that it is sent once and can be made again
+    futures = [client.submit(work, shared, piece, pure=False) for piece in pieces]
+    while len(futures) > 1:
+        pairs = (futures[i : i + 2] for i in range(0, len(futures), 2))
+        futures = [client.submit(join, *pair, pure=False) if len(pair) == 2 else pair[0] for pair in pairs]
+    result: T = futures[0].result()
+    return result
+
+
+def _same(value: T) -> T:
+    return value

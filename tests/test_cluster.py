@@ -1,0 +1,129 @@
+"""Many machines: state files, Dask and object stores, all on loopback."""
+
+import os
+import signal
+import threading
+import time
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from distributed import Client, LocalCluster
+
+import fastmetrics as fm
+from fastmetrics.tasks import TASKS
+from tests.test_laws import assert_same, case  # noqa: F401
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::UserWarning:distributed", "ignore::DeprecationWarning"
+)
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        LocalCluster(
+            n_workers=3, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
+        ) as local,
+        Client(local) as own,
+    ):
+        yield own
+
+
+def stored(case, folder):  # noqa: F811
+    """The rows that stream as two files of several row groups, and the function's inputs."""
+    folder.mkdir(exist_ok=True)
+    for i, rows in enumerate(case.split(case.size // 3)):
+        table = pa.table(
+            {name: list(column) if getattr(column, "ndim", 1) > 1 else column for name, column in rows.items()}
+        )
+        pq.write_table(table, folder / f"{i}.parquet", row_group_size=case.size // 7)
+    return (folder, *case.fixed) if case.task == "identification" else (*case.fixed, folder)
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same(case, client, tmp_path):  # noqa: F811
+    inputs, done = stored(case, tmp_path), threading.Event()
+    client.wait_for_workers(3)
+    pids, killed = client.run(os.getpid), []
+
+    def kill_a_busy_worker():
+        while not done.is_set() and not killed:
+            killed.extend([worker for worker, tasks in client.processing().items() if tasks and worker in pids][:1])
+            time.sleep(0.001)
+        for worker in killed:
+            os.kill(pids[worker], signal.SIGKILL)
+
+    (killer := threading.Thread(target=kill_a_busy_worker)).start()
+    try:
+        report = TASKS[case.task].run(*inputs, **case.options, cluster=client)
+    finally:
+        done.set()
+        killer.join()
+    assert killed
+    assert_same(report, case.whole())
+    while set(killed) & set(client.nthreads()):
+        time.sleep(0.01)
+
+
+def test_an_address_and_bad_input(client, cli, tmp_path):
+    address = f"--cluster={client.scheduler.address}"
+    for i, scores in enumerate([[0.1, 0.9], [0.3, 0.2]]):
+        pq.write_table(pa.table({"label": [0, 1], "score": scores}), tmp_path / f"{i}.parquet")
+    assert cli("classification", tmp_path, address, "--json")["metrics"]["auc"] == 0.75
+    pq.write_table(pa.table({"label": [0, 1], "score": [1, np.nan]}), tmp_path / "2.parquet")
+    assert "2.parquet, row 1" in cli("classification", tmp_path, address, code=3)
+    with pytest.raises(fm.OptionError, match="must be files"):
+        fm.evaluate_classification({"label": [0], "score": [1]}, cluster=client)
+
+
+def test_an_array_of_jobs(cli, tmp_path):
+    (tmp_path / "probes.csv").write_text("identity,embedding\na,1 0\n")
+    for shard, rows in enumerate(["b,1 0.1", "a,1 0.2", "c,0 1"]):  # only one shard has a mate
+        (tmp_path / "part.csv").write_text(f"identity,embedding\n{rows}\n")
+        cli(
+            "identification",
+            tmp_path / "part.csv",
+            tmp_path / "probes.csv",
+            f"--shard={shard}",
+            f"--save-state={tmp_path}/{9 - shard}.state",
+        )
+    report = cli("merge", f"{tmp_path}/*.state", "--json", f"--save-state={tmp_path}/all")
+    assert (report["metrics"]["rank@1"], report["metrics"]["rank@5"], report["counts"]["gallery"]) == (0, 1, 3)
+    assert "9.state: Cannot merge shard 0 twice" in cli("merge", tmp_path / "all", tmp_path / "9.state", code=3)
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")  # nothing but loopback may be asked
+    from moto.server import ThreadedMotoServer
+    from pyarrow.fs import FileSystem
+
+    (server := ThreadedMotoServer("127.0.0.1", 0, verbose=False)).start()
+    query = f"?scheme=http&endpoint_override=127.0.0.1:{server.get_host_and_port()[1]}"
+    query += "&region=us-east-1&allow_bucket_creation=true"
+    system, _ = FileSystem.from_uri(f"s3://key:secret@bucket{query}")
+    system.create_dir("bucket")
+    yield system, lambda path: f"s3://key:secret@bucket/{path}{query}"
+    server.stop()
+
+
+def test_an_object_store(bucket, tmp_path):
+    system, uri = bucket
+    pq.write_table(pa.table({"label": [0, 1], "score": [0.1, 0.9]}), "bucket/rows/a.parquet", filesystem=system)
+    np.savez(tmp_path / "c.npz", label=[0], score=[0.0])
+    for name, content in {
+        "b.csv.gz": b"label,score\n0,0.3\n1,0.2\n",
+        "c.npz": (tmp_path / "c.npz").read_bytes(),
+        "_SUCCESS": b"",
+    }.items():
+        with system.open_output_stream(f"bucket/rows/{name}") as file:
+            file.write(content)
+    assert [fm.evaluate_classification(uri(path))["rows"] for path in ("rows", "rows/*.gz", "rows/a.parquet")] == [
+        5,
+        2,
+        2,
+    ]
+    assert fm.evaluate_classification(uri("rows/"))["auc"] == 5 / 6
+    with pytest.raises(fm.InputError, match="^s3://bucket/absent.csv does not exist"):
+        fm.evaluate_classification(uri("absent.csv"))
