@@ -14,6 +14,7 @@ from fastmetrics.io.batch import Batch, listed
 from fastmetrics.io.categories import complete_categories
 from fastmetrics.io.codebook import ABSENT, Index, first_found, stems
 from fastmetrics.io.files import InputFile, reading
+from fastmetrics.io.spelling import refuse_misspelt
 from fastmetrics.io.text import read_lines
 
 
@@ -62,7 +63,15 @@ class Classes:
         self.ids, self.names, self._kind = ids, names, kind
         self._by_id, self._by_name = Index(ids), Index(names)
 
-    def find(self, batch: Batch, counts: Counter[str], names: Sequence[str] = (), *, strict: bool = True) -> Ints:
+    def find(
+        self,
+        batch: Batch,
+        counts: Counter[str],
+        names: Sequence[str] = (),
+        *,
+        strict: bool = True,
+        spelling: bool = True,
+    ) -> Ints:
         """By id or else by name; with `names`, a number stands for that name. An unknown class is one past the last."""
         found = complete_categories(batch, "category_id")
         keys = found.keys
@@ -87,5 +96,7 @@ class Classes:
                     f"{listed((self.names if names else self.ids).to_pylist(), 8)}. The ids may be shifted; "
                     "to leave such predictions out, set `allow_unknown_classes`.",
                 )
+            if spelling:
+                refuse_misspelt(batch, "category_id", found, places, self.names)
             counts["unknown_class"] += int(unknown.sum())
         return found.translate(np.where(places == ABSENT, np.int32(len(self.ids)), places))

@@ -72,7 +72,9 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions]):
             raise InputError("truth: its YOLO boxes need the images' sizes to meet these. Give a table of `images`.")
         strict = about["declared"] and not options.allow_unknown_classes
         rows = {"item": self._images.find(batch, counts)}
-        rows["label"] = self._classes.find(batch, counts, about["prediction_names"], strict=strict)
+        rows["label"] = self._classes.find(
+            batch, counts, about["prediction_names"], strict=strict, spelling=not options.allow_unknown_classes
+        )
         rows["shape"], usable = located_boxes(batch, box_format, rows["item"], self._fixed["image_size"], options)
         if options.prediction_area or options.iou_type != "bbox":
             stated = columns.numbers(batch, "area") if "area" in batch else np.nan

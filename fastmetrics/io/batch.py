@@ -80,7 +80,7 @@ def _matches(column: Column, present: Sequence[str]) -> list[str]:
 
 
 def _folded(name: str) -> str:
-    return name.strip().casefold()
+    return name.strip().casefold().replace(" ", "_")
 
 
 def listed(names: Sequence[object], most: int = 20) -> str:

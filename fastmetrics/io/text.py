@@ -121,6 +121,8 @@ def read_delimited(path: InputFile, request: Request) -> Pieces:
             found = {role: [names[i] for i in places] for role, places in layout.found.items()}
             for batch in map(_without_empty_rows, reader):
                 cells = {name: pc.ascii_trim_whitespace(batch[name]) for names in found.values() for name in names}
+                if names[0] not in cells:
+                    _refuse_summary(batch[0], path)
                 yield Piece(pick(found, cells), separator=layout.separator)
     except pa.ArrowInvalid:
         for row in ragged:
@@ -132,6 +134,15 @@ def read_delimited(path: InputFile, request: Request) -> Pieces:
         for _ in read_lines(path, request.encoding):  # names a wrong encoding, if that is the cause
             pass
         raise
+
+
+def _refuse_summary(captions: pa.Array, path: InputFile) -> None:
+    """A spreadsheet's last row of totals would pass for data where its caption is in a column that is not read."""
+    last = captions[-1].as_py() if len(captions) else None
+    if re.fullmatch(r"(?i)\s*((grand )?totals?|sum|mean|average):?\s*", last or "") and (
+        pc.equal(captions, captions[-1]).true_count == 1
+    ):
+        raise InputError(f"{path}: the last row, {last!r}, seems to sum up the others. Delete it, or rename it.")
 
 
 def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:

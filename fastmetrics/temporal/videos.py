@@ -23,6 +23,7 @@ from fastmetrics.io.batch import Batch, listed
 from fastmetrics.io.categories import complete_categories
 from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.io.files import InputFile, reading
+from fastmetrics.io.spelling import refuse_misspelt
 from fastmetrics.io.text import read_lines
 from fastmetrics.matching.attributes import attribute
 from fastmetrics.matching.evaluator import Collected, MatchingEvaluator, scored
@@ -126,6 +127,7 @@ class SegmentEvaluator(MatchingEvaluator[OptionsT]):
     def _labels(self, batch: Batch) -> Ints:
         found, numbers = complete_categories(batch, "label"), self._fixed["about"]["numbers"]
         codes = self._classes.find(text_array([numbers.get(key, key) for key in found.keys.to_pylist()]))
+        refuse_misspelt(batch, "label", found, codes, self._classes.keys)
         return found.translate(np.where(codes == ABSENT, np.int32(len(self._classes)), codes))
 
     def _slices(self, column: str) -> tuple[pa.Array, Ints]:

@@ -1,0 +1,36 @@
+"""Class names that differ only as typing mistakes do: in letter case or width, outer spaces or a full stop."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastmetrics.core.arrays import Ints
+from fastmetrics.io.batch import Batch
+from fastmetrics.io.categories import Categories
+from fastmetrics.io.codebook import ABSENT, Index
+
+
+def _loosely(names: pa.Array) -> pa.Array:
+    return pc.utf8_rtrim(pc.utf8_trim_whitespace(pc.utf8_lower(pc.utf8_normalize(names, "NFKC"))), ".")
+
+
+def refuse_misspelt(batch: Batch, role: str, found: Categories, places: Ints, known: pa.Array) -> None:
+    """`places` has the class of each of `found`'s keys. One that has none may not look like a `known` one."""
+    if (places != ABSENT).all():
+        return
+    like = Index(_loosely(known)).find(_loosely(found.keys))
+    for row in np.flatnonzero(found.translate((places == ABSENT) & (like != ABSENT)))[:1]:
+        code = int(found.codes[row])
+        name, other = found.keys[code].as_py(), known[int(like[code])].as_py()
+        raise batch.error(role, row, f"the truth has no class {name!r}, but it has {other!r}. Spell the two alike.")
+
+
+def look_alike_notes(names: pa.Array) -> list[str]:
+    """Such classes can be meant, as `a` and `A` are in handwriting."""
+    loose = _loosely(names)
+    first = Index(loose).find(loose)
+    return [
+        f"The classes {names[int(first[i])].as_py()!r} and {names[int(i)].as_py()!r} count as two. "
+        "If they are one, spell them alike."
+        for i in np.flatnonzero((first != ABSENT) & (first != np.arange(len(names))))[:1]
+    ]

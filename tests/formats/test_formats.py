@@ -1,0 +1,43 @@
+"""What an earlier release stored must open whole. Each folder here is a format version, and is never rewritten."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+import fastmetrics as fm
+from fastmetrics.tasks import TASKS
+
+ONE = Path(__file__).parent / "1"
+FIGURES = json.loads((ONE / "states/figures.json").read_text())
+
+
+@pytest.mark.parametrize("name", FIGURES)
+def test_a_state(name):
+    state, stored = fm.load_state(ONE / f"states/{name}.state"), FIGURES[name]
+    for report in (state.compute(), fm.load_state(state.to_bytes()).compute()):
+        metrics = json.loads(report.to_json())["metrics"]
+        assert {key: metrics[key] for key in stored["metrics"]} == pytest.approx(stored["metrics"], rel=1e-6)
+        assert stored["counts"].items() <= report.counts.items()
+        assert {key: len(report.tables[key]) for key in stored["tables"]} == stored["tables"]
+
+
+def test_every_task_has_a_state():
+    assert {fm.load_state(path).task for path in ONE.glob("states/*.state")} == set(TASKS)
+
+
+def test_a_baseline_a_history_and_a_report(cli, tmp_path):
+    folder = shutil.copytree(ONE, tmp_path / "job")
+    job = folder / "nightly.toml"
+    cli("run", job)
+    (folder / "rows.csv").write_text("label,score,site\n0,0.36,eu\n0,0.4,us\n1,0.35,eu\n1,0.8,us\n")
+    assert "auc[site=eu]" in cli("run", job, code=1)
+    history = cli("history", job)
+    assert "4 runs" in history
+    assert "2027-01-02T15:41:57Z" in history
+    changes = cli("compare", folder / "report", max((folder / "results/runs").iterdir()) / "clicks")
+    assert "0.7500" in changes
+    assert "auc[site=eu]" in changes
+    assert pq.read_table(folder / "report/by_site.parquet")["auc"].to_pylist() == [1, 1]
