@@ -3,17 +3,19 @@
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from threadpoolctl import threadpool_info
 
 ROWS = []
+PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 
 
-def best_time(function):
-    """The result and the best time of as many calls as fit in a second or two."""
+def best_time(function, seconds=1.5):
+    """The result and the best time of as many calls as fit in `seconds`."""
     times, result = [], None
-    while sum(times) < 1.5 and len(times) < 2000:
+    while sum(times) < seconds and len(times) < 2000:
         started = time.perf_counter()
         result = function()
         times.append(time.perf_counter() - started)
@@ -37,32 +39,49 @@ def race(benchmark, request):
         benchmark.extra_info.update(seconds)
         own, fastest = benchmark.stats["min"], min(seconds, key=seconds.get)
         ratio = f"{seconds[fastest] / own:.1f}×"
-        ROWS.append([request.node.name[5:], f"{own:.3g} s", f"{fastest} {seconds[fastest]:.3g} s", ratio])
+        ROWS.append([job_name(request), f"{own:.3g} s", f"{fastest} {seconds[fastest]:.3g} s", ratio])
 
     return run
 
 
+def in_a_process(script):
+    """The lines that Python code prints in a fresh process, its time, and its peak resident memory in MB."""
+    report = "\nprint(next(line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line))"
+    started = time.perf_counter()
+    done = subprocess.run([sys.executable, "-c", script + report], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    *output, kilobytes = done.stdout.splitlines()
+    return output, time.perf_counter() - started, int(kilobytes) * 1024 / 1e6
+
+
 @pytest.fixture
 def peak(request):
-    """`peak(script)` runs Python code in a fresh process, and records its time and peak resident memory."""
+    """`peak(script)` records the time and memory of a fresh process."""
 
     def run(script, label=""):
-        report = "\nprint(next(line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line))"
-        started = time.perf_counter()
-        done = subprocess.run([sys.executable, "-c", script + report], capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stderr
-        *output, kilobytes = done.stdout.splitlines()
-        seconds, memory = time.perf_counter() - started, f"peak {int(kilobytes) * 1024 / 1e6:.0f} MB"
-        ROWS.append([f"{request.node.name[5:]} {label}".strip(), f"{seconds:.3g} s, {memory}", "", ""])
+        output, seconds, memory = in_a_process(script)
+        ROWS.append([f"{job_name(request)} {label}".strip(), f"{seconds:.3g} s, peak {memory:.0f} MB", "", ""])
         return output
 
     return run
 
 
-def pytest_terminal_summary(terminalreporter):
+def job_name(request):
+    return request.node.name[5:].replace("_", " ").replace("[", ", ").removesuffix("]")
+
+
+def pytest_terminal_summary(terminalreporter, config):
     for pool in threadpool_info():
         terminalreporter.line(
             f"{pool['prefix']} {pool['version']}: {pool.get('architecture')}, {pool['num_threads']} threads"
         )
-    for row in (["Job", "fastmetrics", "Fastest peer", "Ratio"], ["---"] * 4, *ROWS):
-        terminalreporter.line(f"| {' | '.join(row)} |")
+    rows = {f"| {row[0]} ": f"| {' | '.join(row)} |" for row in ROWS}
+    for row in rows.values():
+        terminalreporter.line(row)
+    if config.getoption("--write-page"):
+        lines = [rows.pop("|".join(line.split("|")[:2]), line) for line in PAGE.read_text("utf-8").splitlines()]
+        PAGE.write_text("\n".join([*lines, *rows.values(), ""]), "utf-8")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--write-page", action="store_true", help="Put the figures in docs/benchmarks.md.")

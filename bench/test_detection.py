@@ -1,7 +1,5 @@
 """Against hotcoco, ultrafast-pycocotools and vernier, from files to the summary."""
 
-import contextlib
-import io
 import json
 
 import hotcoco
@@ -12,6 +10,7 @@ import ultrafast_pycocotools
 import vernier
 
 import fastmetrics as fm
+from bench.baselines import as_pycocotools
 from fastmetrics.detection.convert import convert
 
 JOBS = {
@@ -68,16 +67,6 @@ def job(request, tmp_path_factory):
     yield str(folder / "truth.json"), str(folder / "results.json"), str(folder / "results.parquet")
     for path in folder.iterdir():
         path.unlink()
-
-
-def as_pycocotools(package, truth, results, iou_type):
-    with contextlib.redirect_stdout(io.StringIO()):
-        coco = package.COCO(truth)
-        evaluation = package.COCOeval(coco, coco.loadRes(results), iou_type)
-        evaluation.evaluate()
-        evaluation.accumulate()
-        evaluation.summarize()
-    return evaluation.stats[0]
 
 
 def with_vernier(truth, results, iou_type):

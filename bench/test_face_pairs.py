@@ -7,6 +7,7 @@ import pytest
 from sklearn.metrics import roc_curve
 
 import fastmetrics as fm
+from bench.baselines import product_and_argsort, product_of_all_pairs
 
 MAKE_PEOPLE = """
 def people(identities, width, noise, seed=0):
@@ -24,16 +25,11 @@ people = scope["people"]
 
 def test_all_pairs_against_the_bare_product(race):
     identities = np.arange(100_000) // 10
-    faces = {"identity": identities, "embedding": (vectors := people(identities, 512, 3))}
+    faces = {"identity": identities, "embedding": people(identities, 512, 3)}
 
-    def product():
-        out = np.empty((2000, 2000), np.float32)
-        for i in range(0, 100_000, 2000):
-            for j in range(i, 100_000, 2000):
-                np.matmul(vectors[i : i + 2000], vectors[j : j + 2000].T, out=out)
-        return 100_000
-
-    race(lambda: fm.evaluate_all_pairs(faces, far=[1e-4, 1e-6])["embeddings"], numpy=product)
+    race(
+        lambda: fm.evaluate_all_pairs(faces, far=[1e-4, 1e-6])["embeddings"], numpy=lambda: product_of_all_pairs(faces)
+    )
 
 
 def test_ijb_c(race):
@@ -78,18 +74,7 @@ def test_msmt17(race, noise):
     exec(MSMT17, made := scope | {"NOISE": noise})
     gallery, probes = made["gallery"], made["probes"]
 
-    def product_and_argsort():
-        with ThreadPoolExecutor(2) as pool:
-            for start in range(0, 11_659, 1000):
-                list(
-                    pool.map(
-                        np.argsort,
-                        np.array_split(probes["embedding"][start : start + 1000] @ gallery["embedding"].T, 8),
-                    )
-                )
-        return 11_659
-
-    race(lambda: fm.evaluate_retrieval(gallery, probes)["probes"], numpy=product_and_argsort)
+    race(lambda: fm.evaluate_retrieval(gallery, probes)["probes"], numpy=lambda: product_and_argsort(gallery, probes))
 
 
 def test_msmt17_memory(peak):

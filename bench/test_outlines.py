@@ -7,7 +7,8 @@ import pytest
 from pycocotools import mask
 
 import fastmetrics as fm
-from bench.test_detection import as_pycocotools, peers, write_job
+from bench.baselines import as_pycocotools
+from bench.test_detection import peers, write_job
 from fastmetrics import compat
 
 

@@ -8,8 +8,7 @@ import pyarrow as pa
 import pytest
 
 import fastmetrics as fm
-
-THRESHOLDS = np.arange(50, 100, 5) / 100
+from bench.baselines import numpy_auc, numpy_map
 
 
 @functools.lru_cache(1)
@@ -34,45 +33,6 @@ def job(per_video=100, videos=5000):
         "end": start + length[near] * np.exp(shifts[1]),
         "score": score,
     }
-
-
-def tiou(truth, objects, start, end):
-    shared = (np.minimum(truth["end"][objects], end) - np.maximum(truth["start"][objects], start)).clip(0)
-    return shared / (truth["end"][objects] - truth["start"][objects] + end - start - shared)
-
-
-def groups(keys):
-    order = np.argsort(keys, kind="stable")
-    distinct, starts = np.unique(keys[order], return_index=True)
-    return dict(zip(distinct.tolist(), np.split(order, starts[1:]), strict=True))
-
-
-def numpy_map(truth, found):
-    aps, predicted = [], groups(found["label"])
-    for label, objects in groups(truth["label"]).items():
-        rows = predicted[label][np.argsort(-found["score"][predicted[label]], kind="stable")]
-        hits, by_video = np.zeros((len(rows), 10), bool), groups(found["video"][rows])
-        for video, own in groups(truth["video"][objects]).items():
-            places = by_video.get(video, np.empty(0, int))
-            overlaps = tiou(truth, objects[own], found["start"][rows[places], None], found["end"][rows[places], None])
-            free = np.ones((10, len(own)), bool)
-            for i in np.flatnonzero(overlaps.max(axis=1) >= 0.5):
-                options = overlaps[i] * free
-                hits[places[i]] = passes = options.max(axis=1) >= THRESHOLDS
-                free[passes, options.argmax(axis=1)[passes]] = False
-        precision = hits.cumsum(axis=0) / np.arange(1, len(rows) + 1)[:, None]
-        aps.append((np.maximum.accumulate(precision[::-1])[::-1] * hits).sum(axis=0) / len(objects))
-    return np.mean(aps)
-
-
-def numpy_auc(truth, found):
-    """For an average of 100 proposals, which is all of them."""
-    recalled, shares, proposed = np.zeros(100), np.arange(1, 101) / 100, groups(found["video"])
-    for video, objects in groups(truth["video"]).items():
-        rows = proposed[video][np.argsort(-found["score"][proposed[video]], kind="stable")]
-        best = np.maximum.accumulate(tiou(truth, objects, found["start"][rows, None], found["end"][rows, None]))
-        recalled += (best[(len(rows) * shares).astype(int) - 1, :, None] >= THRESHOLDS).sum(axis=(1, 2))
-    return np.trapezoid(recalled / 10 / len(truth["video"]), shares)
 
 
 TASKS = {"temporal": ("map", numpy_map), "proposals": ("auc", numpy_auc)}

@@ -132,41 +132,47 @@ def read_polygons(text: Array, offsets: Ints, rows: Ints, out: Outlines, faults:
     return polygons
 
 
+@helper
+def _across(start: int, slope: float, step: int) -> int:
+    return int(start + slope * step + 0.5)
+
+
+@helper
+def _step_before(fifth: int, start: int, slope: float, steps: int) -> int:
+    """The last step along a steep side before it moves between `fifth` and the next."""
+    step = min(max(int((fifth + 0.5 - start) / slope), 0), steps - 1)
+    while (_across(start, slope, step) > fifth) == (slope > 0):
+        step -= 1
+    while (_across(start, slope, step + 1) > fifth) != (slope > 0):
+        step += 1
+    return step
+
+
 @kernel
 def trace_polygons(outlines: Outlines, sizes: Ints, crossings: Ints) -> int:
     """Where each outline crosses the middle of a pixel column, as polygon · 2³² + position. Returns how many there are.
 
-    An outline is walked in whole fifths of a pixel along its longer axis, rounding as pycocotools does.
+    pycocotools walks each side in whole fifths of a pixel along its longer axis. These are the steps that cross.
     """
     count = 0
     for p in range(len(outlines.owner)):
         points, (height, width) = outlines.points[outlines.starts[p] : outlines.starts[p + 1]], sizes[outlines.owner[p]]
-        last_u = last_v = 0
+        x1, y1 = points[-2], points[-1]
         for j in range(0, len(points), 2):
-            x0, y0, x1, y1 = points[j], points[j + 1], points[(j + 2) % len(points)], points[(j + 3) % len(points)]
+            x0, y0, x1, y1 = x1, y1, points[j], points[j + 1]
             level = abs(x1 - x0) >= abs(y1 - y0)
             a0, b0, a1, b1 = (x0, y0, x1, y1) if level else (y0, x0, y1, x1)
-            backwards, steps = a0 > a1, abs(a1 - a0)
-            a0, b0, b1 = (a1, b1, b0) if backwards else (a0, b0, b1)
-            slope = (b1 - b0) / max(steps, 1)
-            for d in range(steps + 1):
-                t = steps - d if backwards else d
-                along, across = a0 + t, int(b0 + slope * t + 0.5)
-                u, v = (along, across) if level else (across, along)
-                fifth = u if u < last_u else u - 1
-                if (
-                    u != last_u
-                    and (j or d)
-                    and fifth >= 0
-                    and np.uint32(fifth) % np.uint32(5) == 2
-                    and fifth // 5 < width
-                ):
-                    if count < len(crossings):
-                        crossings[count] = (
-                            (p << 32) + fifth // 5 * height + min(max((min(v, last_v) + 2) // 5, 0), height)
-                        )
-                    count += 1
-                last_u, last_v = u, v
+            a0, b0, a1, b1 = (a1, b1, a0, b0) if a0 > a1 else (a0, b0, a1, b1)
+            slope = (b1 - b0) / max(a1 - a0, 1)
+            for column in range(max((min(x0, x1) + 2) // 5, 0), min((max(x0, x1) + 2) // 5, width)):
+                fifth = 5 * column + 2
+                if level:
+                    y = _across(b0, slope, fifth - a0 + (slope < 0))
+                else:
+                    y = a0 + _step_before(fifth, b0, slope, a1 - a0)
+                if count < len(crossings):
+                    crossings[count] = (p << 32) + column * height + min(max((y + 2) // 5, 0), height)
+                count += 1
     return count
 
 

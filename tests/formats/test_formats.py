@@ -1,6 +1,7 @@
 """What an earlier release stored must open whole. Each folder here is a format version, and is never rewritten."""
 
 import json
+import math
 import shutil
 from pathlib import Path
 
@@ -18,8 +19,8 @@ FIGURES = json.loads((ONE / "states/figures.json").read_text())
 def test_a_state(name):
     state, stored = fm.load_state(ONE / f"states/{name}.state"), FIGURES[name]
     for report in (state.compute(), fm.load_state(state.to_bytes()).compute()):
-        metrics = json.loads(report.to_json())["metrics"]
-        assert {key: metrics[key] for key in stored["metrics"]} == pytest.approx(stored["metrics"], rel=1e-6)
+        for key, value in stored["metrics"].items():
+            assert report[key] == pytest.approx(math.nan if value is None else value, rel=1e-6, nan_ok=True), key
         assert stored["counts"].items() <= report.counts.items()
         assert {key: len(report.tables[key]) for key in stored["tables"]} == stored["tables"]
 
