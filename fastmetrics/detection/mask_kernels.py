@@ -105,30 +105,35 @@ class Outlines(NamedTuple):
     owner: Ints
 
 
+@helper
+def _polygon(text: Array, at: int, stop: int, points: Ints, count: int) -> tuple[int, int, int]:
+    """Append the numbers of the list at `at`. Returns the position after it, the new count and the fault."""
+    first = count
+    while byte(text, at) == (json.COMMA if count > first else json.OPEN_LIST):
+        at, value, kind = read_number(text, json.space(text, at + 1))
+        if not 0 <= at < stop:
+            return at, first, FEW_POINTS
+        if kind == HARD or abs(value) > MAX_COORDINATE:
+            return at, first, POLYGONS if kind == HARD else FAR_POINT  # the caller must shorten hard numbers first
+        points[count], count, at = int(5 * value + 0.5), count + 1, json.space(text, at)
+    if byte(text, at) != json.CLOSE_LIST or count - first < 6 or (count - first) % 2:
+        return at, first, FEW_POINTS
+    return json.space(text, at + 1), count, FINE
+
+
 @kernel
 def read_polygons(text: Array, offsets: Ints, rows: Ints, out: Outlines, faults: Array) -> int:
     """Returns the number of polygons."""
     polygons = count = 0
     for i in rows:
-        at, faults[i] = json.space(text, offsets[i]), FINE
-        while faults[i] == FINE and byte(text, at) != json.CLOSE_LIST:
-            at, first = json.space(text, at + 1), count
-            faults[i] = FINE if byte(text, at) == json.OPEN_LIST else FEW_POINTS
-            while faults[i] == FINE and byte(text, at) != json.CLOSE_LIST:
-                at, value, kind = read_number(text, json.space(text, at + 1))
-                faults[i] = (
-                    FEW_POINTS if not 0 <= at < offsets[i + 1] else FINE if abs(value) <= MAX_COORDINATE else FAR_POINT
-                )
-                if faults[i] == FINE:
-                    out.points[count], count, at = int(5 * value + 0.5), count + 1, json.space(text, at)
-                    faults[i] = POLYGONS if kind == HARD else FINE  # the caller must shorten the numbers first
-            if faults[i] == FINE and (count - first < 6 or (count - first) % 2):
-                faults[i] = FEW_POINTS
-            if faults[i] == FINE:
+        at, stop, mark, fault = json.space(text, offsets[i]), offsets[i + 1], json.OPEN_LIST, FINE
+        while fault == FINE and byte(text, at) == mark:
+            at, count, fault = _polygon(text, json.space(text, at + 1), stop, out.points, count)
+            mark = json.COMMA
+            if fault == FINE:
                 out.owner[polygons], out.starts[polygons + 1], polygons = i, count, polygons + 1
-                at = json.space(text, at + 1)
-            else:
-                count = first
+        closed = fault == FINE and at < stop and byte(text, at) == json.CLOSE_LIST and json.space(text, at + 1) >= stop
+        faults[i] = FINE if closed else fault or NOT_A_MASK
     return polygons
 
 

@@ -110,7 +110,7 @@ def test_fuzzed_masks_are_read_or_refused(seed):
         '{"counts": [3, 60, 9], "size": [8, 9]}',
         "[[0, 0, 5.5, 0, 5, 5], [1, 1, 9, 9, -3, 20]]",
     ]
-    for _ in range(400):
+    for _ in range(1000):
         text = list(pick.choice(seeds))
         for _ in range(pick.randint(1, 3)):
             at = pick.randrange(len(text) + 1)
@@ -121,6 +121,12 @@ def test_fuzzed_masks_are_read_or_refused(seed):
         except fm.InputError:
             outcomes.add("refused")
     assert outcomes == {"read", "refused"}
+
+
+@pytest.mark.parametrize("text", ["[[0 10 15 10 15 15]]", "[[0, 0, 5, 0, 5, 5]", "[[0, 0, 5, 0, 5, 5]], [1]"])
+def test_polygons_as_text_must_be_json(text):
+    with pytest.raises(fm.InputError, match="record 1"):
+        fm.evaluate_detection(TRUTH, with_second(segmentation=text), iou_type="segm")
 
 
 def test_each_kind_of_error():
