@@ -62,9 +62,10 @@ def offer_keypoints(points: Floats, truth: People, sigmas: Floats, cells: Cells,
                 u, v = points[i, k, 0], points[i, k, 1]
                 dx = u - known[k, 0] if labelled else max(0.0, x - width - u) + max(0.0, u - (x + width * 2))
                 dy = v - known[k, 1] if labelled else max(0.0, y - height - v) + max(0.0, v - (y + height * 2))
-                error = (dx * dx + dy * dy) / (sigmas[k] * 2) ** 2 / (truth.area[j] + 2.0**-52) / 2
-                if (known[k, 2] > 0 or not labelled) and (error < 60 or not least):  # past that it adds nothing
-                    total += np.exp(-error)
+                squared, spread, area = dx * dx + dy * dy, (sigmas[k] * 2) ** 2, truth.area[j] + 2.0**-52
+                near = squared < 120 * spread * area or not least  # further off, it adds nothing
+                if (known[k, 2] > 0 or not labelled) and near:
+                    total += np.exp(-(squared / spread / area / 2))
             if total / (labelled or len(sigmas)) >= least:
                 count = offer(out, count, j, total / (labelled or len(sigmas)))
         out.starts[i + 1] = count

@@ -39,7 +39,7 @@ def _listed_runs(text: Array, at: int, edges: Ints, count: int) -> tuple[int, in
     position = 0
     while byte(text, at) != json.CLOSE_LIST:
         at, run = _next_number(text, at)
-        if at < 0 or not 0 <= run <= MAX_PIXELS or run % 1 or position > MAX_PIXELS:
+        if at < 0 or not 0 <= run <= MAX_PIXELS or run != int(run) or position > MAX_PIXELS:
             return count, -1
         position += int(run)
         edges[count], count = position, count + 1
@@ -47,56 +47,64 @@ def _listed_runs(text: Array, at: int, edges: Ints, count: int) -> tuple[int, in
 
 
 @helper
-def _packed_runs(text: Array, at: int, edges: Ints, count: int) -> tuple[int, int]:
-    """COCO's text: five bits a character, and from the fourth run on as the change from two runs before."""
-    at, first, position, before, last = at + 1, count, 0, 0, 0
-    while byte(text, at) != json.QUOTE:
-        run, shift, code = 0, 0, 32
-        while code & 32:
-            at, code = json.escape(text, at) if byte(text, at) == json.BACKSLASH else (at + 1, byte(text, at))
-            code -= 48
-            if not 0 <= code < 64 or shift > 30:
-                return count, -1
-            run, shift = run | (code & 31) << shift, shift + 5
-        run += (before if count - first > 2 else 0) - ((code & 16) << shift - 4)
+def _packed_runs(text: Array, at: int, edges: Ints, count: int) -> tuple[int, int, int]:
+    """COCO's text: five bits a character, and from the fourth run on as the change from two runs before.
+
+    Returns the position after it, the new count and the runs' sum. The sum is negative if the text is corrupt.
+    """
+    at, fourth, position, before, last, signs = at + 1, count + 3, 0, 0, 0, 0
+    while True:
+        code = byte(text, at) - 48
+        if np.uint64(code) < 32:
+            at, run = at + 1, (code ^ 16) - 16
+        elif byte(text, at) == json.QUOTE:
+            return at + 1, count, position if signs >= 0 else -1
+        else:
+            run, shift, code = 0, 0, 32
+            while code & 32:
+                at, code = json.escape(text, at) if byte(text, at) == json.BACKSLASH else (at + 1, byte(text, at))
+                code -= 48
+                if not 0 <= code < 64 or shift > 30:
+                    return -1, count, -1
+                run, shift = run | (code & 31) << shift, shift + 5
+            run -= (code & 16) << shift - 4
+        run += before if count >= fourth else 0
         position, before, last = position + run, last, run
-        if run < 0 or position > MAX_PIXELS:
-            return count, -1
-        edges[np.uint64(count)], count = position, count + 1
-    return count, position
+        edges[np.uint64(count)], count, signs = position, count + 1, signs | run | position
 
 
 @kernel
 def read_runs(text: Array, offsets: Ints, stack: Array, out: Masks, faults: Array) -> None:
     """Decode each JSON text that is an RLE; polygons are only flagged. A text has fewer edges than bytes."""
-    count = 0
     for i in range(len(faults)):
-        at, size, counts = json.space(text, offsets[i]), -1, -1
-        faults[i] = POLYGONS if at < offsets[i + 1] and byte(text, at) == json.OPEN_LIST else NOT_A_MASK
-        while at < offsets[i + 1] and (byte(text, at) == json.OPEN_OBJECT or byte(text, at) == json.COMMA):
+        at, stop, first = json.space(text, offsets[i]), offsets[i + 1], out.starts[i]
+        size, total, count = -1, -1, first
+        faults[i] = POLYGONS if at < stop and byte(text, at) == json.OPEN_LIST else NOT_A_MASK
+        while 0 <= at < stop and (byte(text, at) == json.OPEN_OBJECT or byte(text, at) == json.COMMA):
             key = json.space(text, at + 1)
             value = json.after_colon(text, json.string(text, key)[0])
-            at = json.skip(text, value, stack) if value >= 0 else -1
-            if at < 0 or at > offsets[i + 1]:
-                size = -1
+            if not 0 <= value < stop:
                 break
-            size, counts = (
-                value if json.is_key(text, key, _SIZE) else size,
-                value if json.is_key(text, key, _COUNTS) else counts,
-            )
-            at = json.space(text, at)
-        if size >= 0 and counts >= 0 and byte(text, size) == json.OPEN_LIST:
+            is_runs = json.is_key(text, key, _COUNTS)
+            faults[i] = CORRUPT if is_runs else faults[i]
+            if is_runs and byte(text, value) == json.QUOTE:
+                at, count, total = _packed_runs(text, value, out.edges, first)
+            else:
+                at = json.skip(text, value, stack)
+                is_list = 0 <= at <= stop and byte(text, value) == json.OPEN_LIST
+                size = value if is_list and json.is_key(text, key, _SIZE) else size
+                if is_list and is_runs:
+                    count, total = _listed_runs(text, value, out.edges, first)
+            at = json.space(text, at) if at >= 0 else at
+        out.starts[i + 1] = first
+        if faults[i] == CORRUPT and total >= 0 and (size < 0 or not 0 <= at < stop):
+            faults[i] = NOT_A_MASK
+        elif faults[i] == CORRUPT and total >= 0:
             at, height = _next_number(text, size)
             at, width = _next_number(text, max(at, size))
-            total, first = -1, count
-            if byte(text, counts) == json.QUOTE:
-                count, total = _packed_runs(text, counts, out.edges, count)
-            elif byte(text, counts) == json.OPEN_LIST:
-                count, total = _listed_runs(text, counts, out.edges, count)
-            fits = at >= 0 and min(height, width) >= 1 and total == height * width <= MAX_PIXELS
-            count, faults[i] = (count - (count - first) % 2, FINE) if fits else (first, CORRUPT)
-            out.sizes[i, 0], out.sizes[i, 1] = (int(height), int(width)) if fits else (0, 0)
-        out.starts[i + 1] = count
+            if at >= 0 and min(height, width) >= 1 and total == height * width <= MAX_PIXELS:
+                out.starts[i + 1], faults[i] = count - (count - first) % 2, FINE
+                out.sizes[i, 0], out.sizes[i, 1] = int(height), int(width)
 
 
 class Outlines(NamedTuple):
@@ -182,6 +190,20 @@ def trace_polygons(outlines: Outlines, sizes: Ints, crossings: Ints) -> int:
 
 
 @kernel
+def spans_between(crossings: Ints, owner: Ints) -> int:
+    """Overwrite sorted crossings with the events of the spans that are not empty. Returns the number of events.
+
+    A closed outline crosses each column's middle an even number of times, so starts and ends alternate throughout.
+    """
+    count = 0
+    for k in range(0, len(crossings), 2):
+        start, stop, mask = crossings[k] & 0xFFFFFFFF, crossings[k + 1] & 0xFFFFFFFF, owner[crossings[k] >> 32] << 33
+        crossings[count], crossings[count + 1] = mask + 2 * start, mask + 2 * stop + 1
+        count += 2 * (stop > start)
+    return count
+
+
+@kernel
 def unite_spans(events: Ints, edges: Ints, counts: Ints) -> None:
     """From sorted events, mask · 2³³ + position · 2 + (1 at a span's end), to each mask's edges and their number."""
     depth = count = 0
@@ -195,25 +217,19 @@ def unite_spans(events: Ints, edges: Ints, counts: Ints) -> None:
 @kernel
 def measure_masks(masks: Masks, out: Extents) -> None:
     for i in range(len(out.area)):
-        height, area, digest = masks.sizes[i, 0], 0, np.uint64(0)
-        left, top, right, bottom, column, base = -1, height, 0, 0, 0, 0
-        for k in range(masks.starts[i], masks.starts[i + 1], 2):
-            start, stop = masks.edges[np.uint64(k)], masks.edges[np.uint64(k + 1)]
-            if stop == start:
-                continue
-            area, digest = (
-                area + stop - start,
-                (digest + np.uint64(start)) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(stop),
-            )
-            column = column + 1 if height <= start - base < 2 * height else start // height
-            base, left = column * height, column if left < 0 else left
-            wraps = stop > base + height
-            top, bottom = 0 if wraps else min(top, start - base), height if wraps else max(bottom, stop - base)
-            right = (stop - 1) // height + 1 if wraps else column + 1
-        out.area[i], out.digest[i] = area, digest >> np.uint64(11)
-        out.box[i, 0], out.box[i, 1], out.box[i, 2], out.box[i, 3] = (
-            (left, top, right - left, bottom - top) if area else (0, 0, 0, 0)
-        )
+        edges, height = masks.edges[masks.starts[i] : masks.starts[i + 1]], masks.sizes[i, 0]
+        first, last, top, bottom, area, digest, inverse = MAX_PIXELS, 0, height, 0, 0, 0, 1 / max(height, 1)
+        for k in range(len(edges) // 2):  # free of branches, so that it is vectorised
+            start, stop = int(np.int64(edges[2 * k])), int(np.int64(edges[2 * k + 1]))
+            base, some = int((start + 0.5) * inverse) * height, stop > start
+            first, last = min(first, start if some else MAX_PIXELS), max(last, stop if some else 0)
+            top, bottom = min(top, start - base if some else height), max(bottom, stop - base if some else 0)
+            mixed = (start << 32 | stop) * 0x1E3779B97F4A7C15
+            area, digest = area + stop - start, digest + (mixed ^ mixed >> 29 if some else 0)
+        left, right = (first // height, (last - 1) // height + 1) if area else (0, 0)
+        top, bottom = (0, 0) if not area else (0, height) if bottom > height else (top, bottom)
+        out.area[i], out.digest[i] = area, digest >> 11
+        out.box[i, 0], out.box[i, 1], out.box[i, 2], out.box[i, 3] = left, top, right - left, bottom - top
 
 
 @helper

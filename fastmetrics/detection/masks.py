@@ -10,9 +10,10 @@ import pyarrow as pa
 from fastmetrics.core.arrays import Array, Ints
 from fastmetrics.detection import mask_kernels as kernels
 from fastmetrics.detection.mask_kernels import FINE, MAX_COORDINATE, POLYGONS, Extents, Masks, Outlines
-from fastmetrics.io.arrow import TEXT, text_array, text_buffers, to_arrow, to_numpy, without_views
+from fastmetrics.io.arrow import TEXT, text_array, text_buffers, without_views
 from fastmetrics.io.batch import Batch, Values
 from fastmetrics.io.json.columns import new_stack
+from fastmetrics.io.json.kernels import gather
 
 ROLE = "segmentation"
 _PROBLEMS = {
@@ -72,7 +73,7 @@ def read_masks(batch: Batch, sizes: Ints) -> Masks:
         return read_masks(batch.with_column(ROLE, _shortened(texts, faults == POLYGONS)), sizes)
     for row in np.flatnonzero(faults != FINE)[:1]:
         raise batch.error(ROLE, row, f"{_PROBLEMS[faults[row]]}. Fix the record.")
-    for row in np.flatnonzero((masks.sizes != sizes).any(axis=1) & sizes.all(axis=1))[:1]:
+    for row in np.flatnonzero((masks.sizes != sizes) & (sizes > 0))[:1] // 2:
         raise batch.error(
             ROLE, row, f"the mask is {masks.sizes[row].tolist()}, but its image is {sizes[row].tolist()}. Resize it."
         )
@@ -84,10 +85,8 @@ def read_masks(batch: Batch, sizes: Ints) -> Masks:
     if not count:
         return masks
     counts, edges = _filled(Outlines(outlines.starts, outlines.points, outlines.owner[:count]), sizes)
-    starts = masks.starts + np.append(0, counts.cumsum())
-    merged, from_polygon = np.empty(starts[-1], np.int32), np.repeat(counts > 0, np.diff(starts))
-    merged[from_polygon], merged[~from_polygon] = edges, masks.edges
-    return Masks(starts, merged, masks.sizes)
+    firsts = np.where(counts > 0, counts.cumsum() - counts, len(edges) + masks.starts[:-1])
+    return _gathered(np.append(edges, masks.edges), firsts, counts + np.diff(masks.starts), masks.sizes)
 
 
 def _shortened(texts: pa.Array, chosen: Array) -> pa.Array:
@@ -108,21 +107,17 @@ def _shortened(texts: pa.Array, chosen: Array) -> pa.Array:
 
 def _filled(outlines: Outlines, sizes: Ints) -> tuple[Ints, Ints]:
     """Each mask's number of edges, and the edges: those of its polygons united, each filled between crossings."""
-    room = 8 * int(outlines.starts[len(outlines.owner)]) + 4096
+    room = 16 * int(outlines.starts[len(outlines.owner)]) + 4096
     while (count := kernels.trace_polygons(outlines, sizes, crossings := np.empty(room, np.int64))) > room:
         room = count
     crossings = crossings[:count]
     crossings.sort()
-    # A closed outline crosses each column's middle an even number of times, so starts and ends alternate throughout.
-    events = (outlines.owner[crossings >> 32] << 33) + ((crossings & 0xFFFFFFFF) << 1)
-    events[1::2] += 1
-    return united(events, len(sizes))
+    return united(crossings[: kernels.spans_between(crossings, outlines.owner)], len(sizes))
 
 
 def united(events: Ints, masks: int) -> tuple[Ints, Ints]:
-    spans = events.reshape(-1, 2)
-    events = spans[spans[:, 1] > spans[:, 0] + 1].reshape(-1)
-    events.sort()
+    """See `unite_spans`. No span may be empty."""
+    events.sort(kind="stable")  # a merge sort, as the events come in long sorted runs
     counts, edges = np.zeros(masks, np.int64), np.empty(len(events), np.int32)
     kernels.unite_spans(events, edges, counts)
     return counts, edges[: counts.sum()]
@@ -134,10 +129,15 @@ def extents_of(masks: Masks) -> Extents:
     return extents
 
 
+def _gathered(edges: Ints, firsts: Ints, counts: Ints, sizes: Ints) -> Masks:
+    starts = np.append(0, counts.cumsum())
+    gather(edges, firsts, starts, chosen := np.empty(starts[-1], np.int32))
+    return Masks(starts, chosen, sizes)
+
+
 def taken(parts: Sequence[Masks], rows: Ints) -> Masks:
     """Some of the masks of all `parts`, in the order of `rows`."""
     counts = np.concatenate([np.empty(0, np.int64), *(np.diff(part.starts) for part in parts)])
     edges = np.concatenate([np.empty(0, np.int32), *(part.edges for part in parts)])
-    lists = pa.LargeListArray.from_arrays(to_arrow(np.append(0, counts.cumsum())), to_arrow(edges)).take(to_arrow(rows))
     sizes = np.concatenate([np.empty((0, 2), np.int64), *(part.sizes for part in parts)])
-    return Masks(np.append(0, counts[rows].cumsum()), to_numpy(lists.flatten()), sizes[rows])
+    return _gathered(edges, (counts.cumsum() - counts)[rows], counts[rows], sizes[rows])

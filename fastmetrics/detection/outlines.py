@@ -20,7 +20,7 @@ from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.protocols import rules_of
 from fastmetrics.io.batch import Batch
 from fastmetrics.matching.match import find_candidates, whole_items
-from fastmetrics.matching.match_kernels import Candidates, Cells, offer
+from fastmetrics.matching.match_kernels import Candidates, Cells, locate, offer
 from fastmetrics.ranking.runs import Rows
 
 
@@ -30,7 +30,10 @@ class OutlineGeometry(BoxGeometry):
         self._options, self._links = options, np.empty((0, 4))
         self._least = min(rules_of(options).thresholds[0], BACKGROUND if options.errors else 1)
         if options.iou_type == "segm":
-            self._masks = masks.taken([Masks(*(truth[f"mask_{name}"] for name in Masks._fields))], self.kept)
+            self._masks = Masks(*(truth[f"mask_{name}"] for name in Masks._fields))
+            if len(self.kept) < len(self._masks.sizes):
+                self._masks = masks.taken([self._masks], self.kept)
+            self._image_sizes = np.nan_to_num(truth["image_size"][:, ::-1]).astype(np.int64)
             self._extents = masks.extents_of(self._masks)
         else:
             self._people = keypoints.People(truth["keypoints"], truth["shape"], truth["area"])
@@ -39,13 +42,9 @@ class OutlineGeometry(BoxGeometry):
         """`rows` has each prediction's item, label and score, and its area or NaN."""
         cells = whole_items(rows["item"], self.objects)
         if not self._options.errors:  # which also look at other classes
-            keys = self.objects.item.astype(np.int64) << 32 | self.objects.label
-            own = rows["item"].astype(np.int64) << 32 | rows["label"]
-            cells = Cells(cells.place, *(keys.searchsorted(own, side).astype(np.int32) for side in ("left", "right")))
+            locate(rows["item"], rows["label"], self.objects, cells := Cells(*np.empty((3, len(batch)), np.int32)))
         if self._options.iou_type == "segm":
-            found = masks.read_masks(
-                batch, np.nan_to_num(self._truth["image_size"][rows["item"], ::-1]).astype(np.int64)
-            )
+            found = masks.read_masks(batch, self._image_sizes.take(rows["item"], axis=0))
             area, _, digest = extents = masks.extents_of(found)
             near = find_candidates(
                 len(area),
@@ -68,12 +67,13 @@ class OutlineGeometry(BoxGeometry):
         rows["area"] = np.where(np.isnan(rows["area"]), area, rows["area"])
         sizes = np.diff(near.starts)
         owners = np.repeat(np.arange(len(sizes)), np.maximum(sizes, 1))
-        shape, linked = np.zeros((len(owners), 4)), sizes[owners] > 0
+        shape, linked = np.zeros((len(owners), 4)), np.flatnonzero(sizes[owners])
         shape[:, 0], shape[:, 1], shape[:, 2] = digest[owners], np.diff(owners, prepend=-1), -1
         shape[linked, 2], shape[linked, 3] = near.object[: near.starts[-1]], near.overlap[: near.starts[-1]]
-        shape, owners = shape[usable[owners]], owners[usable[owners]]
+        if not usable.all():
+            shape, owners = shape[usable[owners]], owners[usable[owners]]
         counts["predictions"] -= len(owners) - int(usable.sum())  # the further rows are no predictions
-        return {name: column[owners] for name, column in rows.items()} | {"shape": shape}
+        return {name: shape if name == "shape" else column[owners] for name, column in rows.items()}
 
     def gathered(self, rows: Rows) -> tuple[Rows, Self]:
         twin, firsts = copy.copy(self), np.flatnonzero(rows["shape"][:, 1])

@@ -33,7 +33,7 @@ def locate(items: Ints, labels: Ints, objects: Objects, cells: Cells) -> None:
     for i in range(len(items)):
         place += 1
         if not i or items[i] != items[i - 1] or labels[i] != labels[i - 1]:
-            first = last if i and items[i] == items[i - 1] else objects.starts[items[i]]
+            first = last if i and items[i] == items[i - 1] and labels[i] > labels[i - 1] else objects.starts[items[i]]
             stop = objects.starts[items[i] + 1]
             while first < stop and objects.label[first] < labels[i]:
                 first += 1

@@ -2,6 +2,8 @@
 
 import codecs
 import contextlib
+import functools
+import itertools
 import json
 import re
 from collections import deque
@@ -95,7 +97,9 @@ class JsonStream:
             return
         ahead: deque[Array] = deque()
         left = b""
-        for scanned in ordered_map(lambda block: scan(block, wanted), self._blocks(ahead), self._threads):
+        blocks, read = self._blocks(ahead), functools.partial(scan, wanted=wanted)
+        first = map(read, itertools.islice(blocks, 1))  # a short array ends in it, and reading ahead would be a waste
+        for scanned in itertools.chain(first, ordered_map(read, blocks, self._threads)):
             block = ahead.popleft()
             if left:
                 block = np.concatenate([np.frombuffer(left, np.uint8), block])
