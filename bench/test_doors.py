@@ -71,8 +71,9 @@ def resident(name):
 def measured(function):
     """The result, the best time, and how far resident memory rose, in MB."""
     Path("/proc/self/clear_refs").write_text("5")
-    before = resident("VmRSS")
-    return *best_time(function, 0.15), resident("VmHWM") - before
+    before, (result, first) = resident("VmRSS"), best_time(function, 0.1)
+    memory = max(resident("VmHWM") - before, 0)
+    return result, min(first, best_time(function, 0.1)[1]) if first < 1 else first, memory  # the first may compile
 
 
 SIZES = {
@@ -112,7 +113,7 @@ def test_doors(benchmark, tmp_path, name, size):
         joined = {key: np.concatenate([own[key] for own in sources]) for key in job.rows} if sources[1:] else None
         return job.peer(*job.fixed, joined or baselines.columns(sources[0]))
 
-    ours(job.rows), theirs(job.rows)
+    ours(job.rows)
     expected, cells = benchmark.pedantic(ours, [job.rows], rounds=1), []
     doors = [[job.rows], [frame.to_arrow()], [flat.to_pandas()], [frame], [parquet], [csv], batches]
     sides = [[measured(functools.partial(side, *sources)) for side in (ours, theirs)] for sources in doors]

@@ -1,6 +1,7 @@
 """What a task asks of a source, and what it gets back."""
 
 import fnmatch
+import functools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -35,9 +36,9 @@ class Request:
     threads: int = 1  # more than one lets a reader decode columns in parallel
 
     def find(self, present: Sequence[str]) -> dict[str, list[str]]:
-        """The columns in `present` that fill each role. Letter case and outer spaces are forgiven."""
-        found = {role: _matches(column, present) for role, column in self.columns.items()}
-        return {role: names for role, names in found.items() if names}
+        """The columns in `present` that fill each role. Letter case and spaces are forgiven."""
+        found = _found(tuple(self.columns.items()), tuple(present))
+        return {role: list(names) for role, names in found}
 
     def lacking(self, found: Mapping[str, object]) -> list[str]:
         absent = [role for role, column in self.columns.items() if column.required and role not in found]
@@ -52,9 +53,14 @@ class Request:
                 f"Name the right one with the `{role.partition(':')[0]}` option."
             )
         for role, names in found.items():
-            if len({_folded(name) for name in names}) < len(names):
+            if names[1:] and len({_folded(name) for name in names}) < len(names):
                 raise InputError(f"{origin} has more than one column {self.columns[role].name!r}. Rename one.")
         return found
+
+
+@functools.lru_cache(64)  # a training loop sends the same columns with every batch
+def _found(columns: tuple[tuple[str, Column], ...], present: tuple[str, ...]) -> list[tuple[str, list[str]]]:
+    return [(role, names) for role, column in columns if (names := _matches(column, present))]
 
 
 def _matches(column: Column, present: Sequence[str]) -> list[str]:
@@ -64,7 +70,7 @@ def _matches(column: Column, present: Sequence[str]) -> list[str]:
     if names or not column.vector:
         return names
     if "," in wanted:
-        parts = [_matches(Column(part), present) for part in wanted.split(",")]
+        parts = [_matches(Column(part), present) for part in column.name.split(",")]
         return [name for part in parts for name in part] if all(parts) else []
     if "*" in wanted:
         names = [name for name in present if fnmatch.fnmatchcase(_folded(name), wanted)]

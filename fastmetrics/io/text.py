@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -120,7 +121,7 @@ def read_delimited(path: InputFile, request: Request) -> Pieces:
             )
             found = {role: [names[i] for i in places] for role, places in layout.found.items()}
             for batch in map(_without_empty_rows, reader):
-                cells = {name: pc.ascii_trim_whitespace(batch[name]) for names in found.values() for name in names}
+                cells = {name: _trimmed(batch[name]) for names in found.values() for name in names}
                 if names[0] not in cells:
                     _refuse_summary(batch[0], path)
                 yield Piece(pick(found, cells), separator=layout.separator)
@@ -145,10 +146,15 @@ def _refuse_summary(captions: pa.Array, path: InputFile) -> None:
         raise InputError(f"{path}: the last row, {last!r}, seems to sum up the others. Delete it, or rename it.")
 
 
+def _trimmed(cells: pa.Array) -> pa.Array:
+    has_space = np.frombuffer(cells.buffers()[2] or b"", np.uint8).min(initial=255) <= ord(" ")
+    return pc.ascii_trim_whitespace(cells) if has_space else cells
+
+
 def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     empty = None
     for column in batch.columns:
-        blank = pc.or_kleene(column.is_null(), pc.match_like(pc.ascii_trim_whitespace(column), ""))
+        blank = pc.or_kleene(column.is_null(), pc.invert(pc.binary_length(_trimmed(column)).cast(pa.bool_())))
         empty = blank if empty is None else pc.and_(empty, blank)
         if not empty.true_count:
             return batch

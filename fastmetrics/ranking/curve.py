@@ -82,7 +82,7 @@ class Tracer:
 
 def _places(size: int, count: int) -> Ints:
     """Places from the top: evenly spaced, and more densely at the start, for logarithmic axes."""
-    if not size:
-        return np.empty(0, int)
+    if size <= count:
+        return np.arange(size)
     spaced = np.concatenate([np.linspace(1, size, max(count, 2)), np.geomspace(1, size, count)])
     return distinct(np.sort(spaced.round().astype(np.int64) - 1))
