@@ -40,10 +40,13 @@ def _classification() -> None:
 
 
 def _detection() -> None:
-    boxes = [{"image_id": str(i), "category_id": 1, "bbox": [0, 0, 9, 9], "score": i / 7} for i in range(300)]
+    shapes = {"bbox": [0, 0, 9, 9], "segmentation": [[0, 0, 9, 0, 9, 9]], "keypoints": [1] * 51}
+    boxes = [{"image_id": str(i), "category_id": 1, "score": i / 7} | shapes for i in range(300)]
+    images = [{"id": box["image_id"], "width": 9, "height": 9} for box in boxes]
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "boxes.json")).write_text(json.dumps({"annotations": boxes}))
-        fm.evaluate_detection(path, path, progress=False)
+        (path := Path(folder, "boxes.json")).write_text(json.dumps({"images": images, "annotations": boxes}))
+        for iou_type in ("bbox", "segm", "keypoints"):
+            fm.evaluate_detection(path, path, iou_type=iou_type, progress=False)
         fm.evaluate_detection(path, path, protocol="voc10", progress=False)
 
 

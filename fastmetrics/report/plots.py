@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import io
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -68,8 +69,9 @@ def plot(reports: Mapping[str, Any], name: str | None = None, *, ax: Any = None)
         axes = ax or new_axes()
         for model, report in reports.items():
             CHARTS[name or shared[0]].draw(axes, report, printable(model))
-        named = [a for a in (*axes.lines, *axes.patches, *axes.collections) if not a.get_label().startswith("_child")]
-        if named := [artist for artist in named if artist.get_label()]:
+        drawn = (*axes.lines, *axes.patches, *axes.collections, *axes.containers)
+        # Matplotlib's own rule would also drop a class whose name starts with "_".
+        if named := [a for a in drawn if not re.fullmatch(r"(_child\d+|_container\d+|_nolegend_)?", a.get_label())]:
             axes.legend(named, [artist.get_label() for artist in named])
     return axes.figure
 

@@ -81,3 +81,11 @@ def test_the_page_loads_with_no_network(tmp_path):
     assert "Content Security Policy" not in done.stderr  # which the browser logs for any attempt to fetch
     events = json.loads((tmp_path / "net.json").read_text())["events"]
     assert not [event for event in events if event.get("params", {}).get("initiator") in ("null", "file://")]
+
+
+def test_a_legend_names_the_models_and_nothing_else():
+    truth = {"image_id": [1], "category_id": ["cat"], "bbox": [[0, 0, 9, 9]]}
+    report = fm.evaluate_detection(truth, truth | {"score": [1]}, box_format="xywh", errors=True)
+    assert report.plot("errors").axes[0].get_legend() is None
+    legend = fm.plot({"old": report, "new": report}, "errors").axes[0].get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == ["old", "new"]
