@@ -77,8 +77,9 @@ def test_msmt17(race, noise):
     race(lambda: fm.evaluate_retrieval(gallery, probes)["probes"], numpy=lambda: product_and_argsort(gallery, probes))
 
 
-def test_msmt17_memory(peak):
-    setup = f"import numpy as np, fastmetrics as fm\nNOISE = 3.5{MAKE_PEOPLE}{MSMT17}"
+@pytest.mark.parametrize("noise", [3.5, 6], ids=["mAP 0.81", "mAP 0.37"])
+def test_msmt17_memory(peak, noise):
+    setup = f"import numpy as np, fastmetrics as fm\nNOISE = {noise}{MAKE_PEOPLE}{MSMT17}"
     assert peak(f"{setup}print(fm.evaluate_retrieval(gallery, probes))")
 
 
