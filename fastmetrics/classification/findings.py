@@ -13,7 +13,7 @@ from fastmetrics.core.arrays import Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.state import Record
-from fastmetrics.ranking.labels import as_number, is_binary, not_binary
+from fastmetrics.ranking.labels import as_number, is_binary, not_binary, positive_label
 from fastmetrics.ranking.runs import Ranking
 from fastmetrics.ranking.store import ScoreStore, recoded
 from fastmetrics.report.slices import unite
@@ -93,7 +93,7 @@ def _classes(
     shards: Sequence[Findings], layout: Layout, options: ClassificationOptions
 ) -> tuple[pa.Array, list[Ints], int | None]:
     """The classes' names, each shard's translation to them, and the positive one if there are two."""
-    positive = None if options.positive is None else as_number(str(options.positive))
+    positive = positive_label(options.positive)
     if layout.kind == "binary":
         met = list(dict.fromkeys(label for shard in shards for label in shard.binary_labels))
         if not is_binary(set(met), positive):

@@ -17,7 +17,7 @@ from fastmetrics.io.batch import Batch, Column, Request
 from fastmetrics.io.categories import categories, null_rows
 from fastmetrics.io.codebook import Codebook
 from fastmetrics.io.sources import batches, side_by_side
-from fastmetrics.ranking.labels import as_number, canonical, positive_keys, read_labels
+from fastmetrics.ranking.labels import canonical, positive_keys, positive_label, read_labels
 from fastmetrics.ranking.runs import Rows
 from fastmetrics.ranking.scores import checked_scores, checked_weights
 from fastmetrics.report.slices import SliceBook, slice_columns
@@ -65,7 +65,7 @@ class RowReader:
 
     def __init__(self, options: ClassificationOptions) -> None:
         self._options = options
-        self.positive = None if options.positive is None else as_number(str(options.positive))
+        self.positive = positive_label(options.positive)
         self.layout: Layout | None = None
         self.binary_labels: set[str] = set()
         self.dropped = 0

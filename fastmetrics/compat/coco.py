@@ -57,7 +57,7 @@ class COCO:
         for number, result in enumerate(content, 1):
             if len(result.get("bbox", ())):
                 x, y, w, h = result["bbox"]
-                result.setdefault("segmentation", [[x, y, x, y + h, x + w, y + h, x + w, y]])
+                result.setdefault("segmentation", [mask.box_polygon(x, y, w, h)])
                 result["area"] = w * h
             elif "segmentation" in result:
                 result |= {"area": mask.area(result["segmentation"]), "bbox": mask.toBbox(result["segmentation"])}

@@ -63,7 +63,7 @@ def frPyObjects(pyobj: Any, h: int, w: int) -> Any:
     """Polygons, xywh boxes or plain RLEs, as compressed RLEs."""
     single = isinstance(pyobj, dict) or (len(pyobj) and np.isscalar(pyobj[0]))
     objects = [
-        own if isinstance(own, dict) else [_corners(*own) if len(own) == 4 else own]
+        own if isinstance(own, dict) else [box_polygon(*own) if len(own) == 4 else own]
         for own in ([pyobj] if single else pyobj)
     ]
     found = _read(objects, (h, w))
@@ -71,7 +71,7 @@ def frPyObjects(pyobj: Any, h: int, w: int) -> Any:
     return rles[0] if single else rles
 
 
-def _corners(x: float, y: float, w: float, h: float) -> list[float]:
+def box_polygon(x: float, y: float, w: float, h: float) -> list[float]:
     return [x, y, x, y + h, x + w, y + h, x + w, y]
 
 

@@ -13,7 +13,7 @@ from fastmetrics.detection.boxes import read_boxes
 from fastmetrics.detection.catalogue import id_kind
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.requests import PREDICTIONS, box_role, format_of_boxes
-from fastmetrics.detection.sources import sections
+from fastmetrics.detection.sources import annotations
 from fastmetrics.io.arrow import make_table, take
 from fastmetrics.io.categories import complete_categories
 from fastmetrics.io.files import writing
@@ -43,7 +43,7 @@ def convert(dump: Source, path: str | os.PathLike[str], *, encoding: str = "utf-
 
 
 def _tables(dump: Source, options: DetectionOptions) -> Iterator[pa.Table]:
-    for batch in (batch for kind, batch in sections(dump, PREDICTIONS, options) if kind == "annotations"):
+    for batch in annotations(dump, PREDICTIONS, options):
         table, box_format = {}, format_of_boxes(batch, PREDICTIONS, options)
         for role in ("image_id", "category_id"):
             found = complete_categories(batch, role)

@@ -18,7 +18,7 @@ from fastmetrics.detection.outlines import OutlineGeometry
 from fastmetrics.detection.protocols import rules_of
 from fastmetrics.detection.report import Reporter
 from fastmetrics.detection.requests import PREDICTIONS, format_of_boxes
-from fastmetrics.detection.sources import sections
+from fastmetrics.detection.sources import annotations
 from fastmetrics.detection.truth import located_boxes, read_truth
 from fastmetrics.io import columns
 from fastmetrics.io.batch import Batch
@@ -59,11 +59,10 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions]):
 
     @classmethod
     def peek(cls, source: Source, side: int, options: DetectionOptions) -> Iterator[object]:
-        found = (batch for kind, batch in sections(source, side, options) if kind == "annotations")
-        return (format_of_boxes(batch, side, options) for batch in found)
+        return (format_of_boxes(batch, side, options) for batch in annotations(source, side, options))
 
     def _batches(self, source: Source) -> Iterator[Batch]:
-        return (batch for kind, batch in sections(source, PREDICTIONS, self.options) if kind == "annotations")
+        return annotations(source, PREDICTIONS, self.options)
 
     def _checked(self, batch: Batch) -> tuple[Rows, Counter[str]]:
         options, about, counts = self.options, self._about, Counter[str]()

@@ -112,13 +112,9 @@ def _filled(outlines: Outlines, sizes: Ints) -> tuple[Ints, Ints]:
         room = count
     crossings = crossings[:count]
     crossings.sort()
-    return united(crossings[: kernels.spans_between(crossings, outlines.owner)], len(sizes))
-
-
-def united(events: Ints, masks: int) -> tuple[Ints, Ints]:
-    """See `unite_spans`. No span may be empty."""
+    events = crossings[: kernels.spans_between(crossings, outlines.owner)]
     events.sort(kind="stable")  # a merge sort, as the events come in long sorted runs
-    counts, edges = np.zeros(masks, np.int64), np.empty(len(events), np.int32)
+    counts, edges = np.zeros(len(sizes), np.int64), np.empty(len(events), np.int32)
     kernels.unite_spans(events, edges, counts)
     return counts, edges[: counts.sum()]
 

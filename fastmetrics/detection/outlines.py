@@ -40,8 +40,9 @@ class OutlineGeometry(BoxGeometry):
 
     def arrivals(self, batch: Batch, rows: Rows, usable: Bools, counts: Counter[str]) -> Rows:
         """`rows` has each prediction's item, label and score, and its area or NaN."""
-        cells = whole_items(rows["item"], self.objects)
-        if not self._options.errors:  # which also look at other classes
+        if self._options.errors:  # which also look at other classes
+            cells = whole_items(rows["item"], self.objects)
+        else:
             locate(rows["item"], rows["label"], self.objects, cells := Cells(*np.empty((3, len(batch)), np.int32)))
         if self._options.iou_type == "segm":
             found = masks.read_masks(batch, self._image_sizes.take(rows["item"], axis=0))

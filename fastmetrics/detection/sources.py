@@ -48,6 +48,10 @@ def sections(source: Source, side: int, options: DetectionOptions) -> Iterator[S
             yield from (("annotations", batch) for batch in batches(paths, request, name))
 
 
+def annotations(source: Source, side: int, options: DetectionOptions) -> Iterator[Batch]:
+    return (batch for kind, batch in sections(source, side, options) if kind == "annotations")
+
+
 def _from_objects(source: Any, name: str, side: int, request: Request, options: DetectionOptions) -> Iterator[Section]:
     """Tables, COCO records and per-image dicts, alone or in any nesting of iterables."""
     start = 0

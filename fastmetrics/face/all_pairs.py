@@ -15,9 +15,9 @@ from fastmetrics.core.options import Source, takes
 from fastmetrics.core.progress import Progress
 from fastmetrics.evaluator import Evaluator
 from fastmetrics.face.faces import PROBES, FaceReader, Faces, Input
-from fastmetrics.face.far import OperatingPoint, allowed_accepts, far_notes, resolvable
+from fastmetrics.face.far import OperatingPoint, allowed_accepts, far_notes, overall, resolvable
 from fastmetrics.face.options import AllPairsJob, AllPairsOptions
-from fastmetrics.face.rates import overall, points_at, rates_at, roc_columns
+from fastmetrics.face.rates import points_at, rates_at, roc_columns
 from fastmetrics.face.triangle import BLOCK, Triangle
 from fastmetrics.io.arrow import make_table, take
 from fastmetrics.io.codebook import ABSENT, Codebook

@@ -10,7 +10,7 @@ from fastmetrics.face.options import VerificationOptions
 from fastmetrics.face.rates import equal_error_rate, points_at, rates_at
 from fastmetrics.io.memory import array_batches
 from fastmetrics.ranking.arrays import each_batch, threads_for
-from fastmetrics.ranking.labels import as_number, positive_keys, read_labels
+from fastmetrics.ranking.labels import positive_keys, positive_label, read_labels
 from fastmetrics.ranking.runs import Ranking, rank, stripes
 from fastmetrics.ranking.scores import float_scores
 
@@ -51,7 +51,7 @@ def eer(labels: ArrayLike, scores: ArrayLike, *, positive: Key | None = None, lo
 
 def _ranked(labels: ArrayLike, scores: ArrayLike, options: VerificationOptions) -> Ranking:
     batches, seen = array_batches(label=labels, score=scores), set[str]()
-    positive = None if options.positive is None else as_number(str(options.positive))
+    positive = positive_label(options.positive)
     checked = each_batch(lambda batch: (batch, read_labels(batch, "label"), float_scores(batch, options.sign)), batches)
     chunks = [
         (found.translate(positive_keys(batch, "label", found, positive, seen)), {"score": own})

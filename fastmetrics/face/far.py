@@ -54,3 +54,12 @@ def operating_points(
     if thresholds and not count:
         notes.append("FAR is undefined: there is no non-mated probe.")
     return points + [OperatingPoint(f"threshold={spell(value)}", sign * value) for value in thresholds], notes
+
+
+def overall(
+    figures: dict[str, Floats], points: Sequence[OperatingPoint], sign: int
+) -> tuple[dict[str, float], dict[str, int]]:
+    """The metrics and counts of the one group in `figures`, with the threshold at each FAR."""
+    metrics = {key: float(values[0]) for key, values in figures.items() if values.dtype.kind == "f"}
+    metrics |= {f"threshold@{name}": sign * cut for name, cut in points if name.startswith("far")}
+    return metrics, {key: int(values[0]) for key, values in figures.items() if values.dtype.kind != "f"}

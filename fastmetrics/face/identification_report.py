@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from fastmetrics.core.arrays import Array, Bools, Floats, Ints
 from fastmetrics.core.errors import InputError
-from fastmetrics.face.far import OperatingPoint, operating_points
+from fastmetrics.face.far import OperatingPoint, operating_points, overall
 from fastmetrics.face.fixed_side import FixedSide
 from fastmetrics.face.options import IdentificationOptions
 from fastmetrics.face.search import Findings, Rivals
@@ -49,10 +49,9 @@ def identification_report(
     outcomes = Outcomes(mated, rank, mate_score, np.maximum(mate_score, wrong_score))
 
     points, notes = operating_points(outcomes.top_score[~mated], options.far, options.threshold, options.sign)
-    overall = _figures(outcomes, np.zeros(len(probes), np.int64), points, options)
-    metrics = {key: float(value[0]) for key, value in overall.items() if value.dtype.kind == "f"}
-    metrics |= {f"threshold@{p.name}": options.sign * p.cut for p in points if p.name.startswith("far")}
-    counts = {"gallery": size} | {key: int(value[0]) for key, value in overall.items() if value.dtype.kind != "f"}
+    figures = _figures(outcomes, np.zeros(len(probes), np.int64), points, options)
+    metrics, counts = overall(figures, points, options.sign)
+    counts = {"gallery": size} | counts
     extras = {
         "gallery_dropped": totals["read"] - size,
         "probes_dropped": probes.rows - len(probes),

@@ -82,15 +82,6 @@ def rates_at(
     return figures
 
 
-def overall(
-    figures: dict[str, Floats], points: Sequence[OperatingPoint], sign: int
-) -> tuple[dict[str, float], dict[str, int]]:
-    """The metrics and counts of the one group in `figures`, with the threshold at each FAR."""
-    metrics = {key: float(values[0]) for key, values in figures.items() if values.dtype.kind == "f"}
-    metrics |= {f"threshold@{name}": sign * cut for name, cut in points if name.startswith("far")}
-    return metrics, {key: int(values[0]) for key, values in figures.items() if values.dtype.kind != "f"}
-
-
 def roc_columns(true: Floats, false: Floats, cuts: Floats, sign: int) -> dict[str, Floats]:
     """`true` and `false` are the shares accepted at `cuts`. FAR against FRR is the DET curve."""
     return {"threshold": sign * cuts, "far": false, "tar": true, "frr": 1 - true}

@@ -24,7 +24,7 @@ from fastmetrics.io.batch import Batch, Column, Request
 from fastmetrics.io.categories import categories, complete_categories, null_rows
 from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.io.state import Record
-from fastmetrics.ranking.labels import as_number, is_binary, not_binary, positive_keys, read_labels
+from fastmetrics.ranking.labels import is_binary, not_binary, positive_keys, positive_label, read_labels
 from fastmetrics.ranking.order import grouped_order
 from fastmetrics.ranking.points import count_above
 from fastmetrics.ranking.runs import Ranking, Rows, joined, size_of
@@ -77,7 +77,7 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
 
     def _begin(self, options: VerificationOptions, fixed: dict[str, Any]) -> None:
         super()._begin(options, fixed)
-        self._positive = None if options.positive is None else as_number(str(options.positive))
+        self._positive = positive_label(options.positive)
         if fixed:
             self._index, self._vectors = EmbeddingIndex(fixed["id"]), measured(fixed["values"])
             self._people = Codebook().add(fixed["identity"])

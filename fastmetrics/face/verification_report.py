@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 
 from fastmetrics.core.arrays import Ints
-from fastmetrics.face.far import OperatingPoint, far_notes, resolvable
+from fastmetrics.face.far import OperatingPoint, far_notes, overall, resolvable
 from fastmetrics.face.folds import Folds
 from fastmetrics.face.options import VerificationOptions
-from fastmetrics.face.rates import equal_error_rate, overall, points_at, rates_at, roc_columns
+from fastmetrics.face.rates import equal_error_rate, points_at, rates_at, roc_columns
 from fastmetrics.io.arrow import make_table
 from fastmetrics.ranking.curve import Tracer
 from fastmetrics.ranking.points import count_above

@@ -7,11 +7,11 @@ import numpy as np
 
 from fastmetrics.core.arrays import Bools
 from fastmetrics.core.machine import usable_cores
-from fastmetrics.core.options import Key, key_text
+from fastmetrics.core.options import Key
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.io import columns
 from fastmetrics.io.batch import Batch
-from fastmetrics.ranking.labels import as_number, positive_keys, read_labels
+from fastmetrics.ranking.labels import positive_keys, positive_label, read_labels
 from fastmetrics.ranking.runs import Ranking, Rows, Stripe, rank, stripes
 from fastmetrics.ranking.scores import checked_scores, checked_weights
 from fastmetrics.ranking.ties import collapse_ties
@@ -50,7 +50,7 @@ def checked_chunks(batches: list[Batch], positive: Key | None, book: SliceBook |
         groups = read_labels(batch, "group") if "group" in batch else None
         return batch, found, rows, groups, None
 
-    name = None if positive is None else as_number(key_text(positive))
+    name = positive_label(positive)
     chunks = []
     seen: set[str] = set()
     checked = list(each_batch(check, batches))

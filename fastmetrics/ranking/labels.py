@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastmetrics.core.arrays import Bools
+from fastmetrics.core.options import Key, key_text
 from fastmetrics.io import columns
 from fastmetrics.io.batch import Batch, listed
 from fastmetrics.io.categories import Categories, complete_categories
@@ -18,6 +19,11 @@ def canonical(label: str) -> str:
 def as_number(label: str) -> str:
     """Among two labels, true is also 1 and false 0."""
     return _AS_NUMBER.get(label.lower(), label)
+
+
+def positive_label(positive: Key | None) -> str | None:
+    """The `positive` option as labels are compared with it."""
+    return None if positive is None else as_number(key_text(positive))
 
 
 def read_labels(batch: Batch, role: str) -> Categories:
