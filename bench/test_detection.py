@@ -5,9 +5,11 @@ import json
 import hotcoco
 import msgspec
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import ultrafast_pycocotools
 import vernier
+from distributed import Client, LocalCluster
 
 import fastmetrics as fm
 from bench.baselines import as_pycocotools
@@ -99,6 +101,19 @@ def test_whole_process(peak, job):
     for name in ("hotcoco", "ultrafast_pycocotools"):
         load = f"e = COCOeval(c := COCO({job[0]!r}), c.loadRes({job[1]!r}), 'bbox')"
         peak(f"from {name} import COCO, COCOeval; {load}; e.evaluate(); e.accumulate(); e.summarize()", name)
+
+
+@pytest.mark.parametrize("job", ["4000000"], indirect=True)
+def test_boxes_on_two_dask_workers(race, job):
+    pq.write_table(pq.read_table(job[2]), job[2], row_group_size=250_000)
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as local,
+        Client(local) as client,
+    ):
+        race(
+            lambda: fm.evaluate_detection(job[0], job[2], cluster=client)["map"],
+            threads=lambda: fm.evaluate_detection(job[0], job[2])["map"],
+        )
 
 
 def test_100_million_streamed_in_2_gb(peak):

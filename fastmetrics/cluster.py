@@ -1,10 +1,12 @@
 """Spreading an input over a Dask cluster. Workers read their own files; only descriptors and states travel."""
 
-import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+import math
+import warnings
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -14,25 +16,57 @@ from fastmetrics.io.files import InputFile, format_of, reading
 from fastmetrics.io.sources import files_of
 
 T = TypeVar("T")
+Future: TypeAlias = Any
+"""A result that stays on a worker. Dask makes it again if that worker is lost."""
 
 
-@contextlib.contextmanager
-def connected(cluster: Any) -> Iterator[Any]:
-    """The user's client; or one of our own, to an address."""
-    if hasattr(cluster, "submit"):
-        yield cluster
-        return
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError('A cluster needs Dask. In a checkout of fastmetrics, run: pip install ".[cluster]"') from None
-    with Client(cluster, set_as_default=False) as client:
-        yield client
+class Cluster:
+    """The user's client; or one of our own to an address, which closes when nothing refers to this any more."""
+
+    def __init__(self, given: Any) -> None:
+        if not hasattr(given, "submit"):
+            try:
+                from distributed import Client
+            except ImportError:
+                fix = 'In a checkout of fastmetrics, run: pip install ".[cluster]"'
+                raise InputError(f"A cluster needs Dask. {fix}") from None
+            given = Client(given, set_as_default=False)
+            weakref.finalize(self, given.close)
+        self._client = given
+
+    @property
+    def client(self) -> Any:
+        if self._client.status.startswith("clos"):
+            raise InputError("cluster: its client is closed. Keep it open until the last `compute` or `save`.")
+        return self._client
+
+    @property
+    def slots(self) -> int:
+        """How many tasks can run at once. A cluster that is still starting counts as one."""
+        return max(sum(self.client.nthreads().values()), 1)
+
+    def submit(self, function: Callable[..., object], *args: Any) -> Future:
+        return self.client.submit(function, *args, pure=False)
+
+    def shared(self, value: object) -> Future:
+        """`value` as a task, so that it is sent once and can be made again. Scattered data is lost with its worker."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self.submit(_same, value)
+
+    def tree(self, work: Callable[[Any, Any], T], join: Callable[[T, T], T], common: Any, pieces: Sequence[Any]) -> T:
+        """`work(common, piece)` for every piece, joined pairwise in order."""
+        shared = self.shared(common)
+        futures = [self.submit(work, shared, piece) for piece in pieces]
+        while len(futures) > 1:
+            pairs = (futures[i : i + 2] for i in range(0, len(futures), 2))
+            futures = [self.submit(join, *pair) if len(pair) == 2 else pair[0] for pair in pairs]
+        result: T = futures[0].result()
+        return result
 
 
-def slots(client: Any) -> int:
-    """How many tasks can run at once. A cluster that is still starting counts as one."""
-    return max(sum(client.nthreads().values()), 1)
+def _same(value: T) -> T:
+    return value
 
 
 def worker_settings() -> dict[str, Any]:
@@ -44,10 +78,11 @@ def worker_settings() -> dict[str, Any]:
     return {"threads": 1, "progress": False, "memory": limit // 4 // worker.state.nthreads if limit else None}
 
 
-def divided(stream: Source, count: int) -> list[Source]:
-    """`stream` as at most `count` consecutive pieces of about equal size, cut between files or Parquet's row groups.
+def divided(stream: Source, count: int, most_bytes: float = math.inf) -> list[Source]:
+    """`stream` as about `count` consecutive pieces of equal size, cut between files or Parquet's row groups.
 
-    A task may have wrapped its source in a named tuple, whose field `source` is then replaced.
+    There are more pieces where those would pass `most_bytes`. A task may have wrapped its source
+    in a named tuple, whose field `source` is then replaced.
     """
     wrapped = isinstance(stream, tuple) and hasattr(stream, "source")
     files = files_of(stream.source if wrapped else stream)
@@ -55,11 +90,10 @@ def divided(stream: Source, count: int) -> list[Source]:
         raise OptionError(
             "cluster: workers read for themselves, so the input must be files that hold their own labels."
         )
-    units = [
-        unit for file in files for unit in (_row_groups(file) if len(files) < 8 * count else [(file, file.size())])
-    ]
+    few = len(files) < 8 * count
+    units = [unit for file in files for unit in (_row_groups(file) if few else [(file, file.size())])]
     sizes = np.array([size + 1 for _, size in units])
-    owners = (sizes.cumsum() - sizes / 2) * count // sizes.sum()
+    owners = (sizes.cumsum() - sizes / 2) * max(count, sizes.sum() // most_bytes) // sizes.sum()
     pieces = [
         _rejoined([file for (file, _), _ in own])
         for _, own in itertools.groupby(zip(units, owners, strict=True), lambda u: u[1])
@@ -89,18 +123,3 @@ def _rejoined(units: list[InputFile]) -> list[InputFile]:
         first, last = own[0].row_groups, own[-1].row_groups
         files.append(InputFile(own[0].absolute(), range(first.start, last.stop) if first and last else None))
     return files
-
-
-def tree(client: Any, work: Callable[[T, Any], T], join: Callable[[T, T], T], common: T, pieces: Sequence[Any]) -> T:
-    """`work(common, piece)` for every piece, joined pairwise in order. Dask redoes whatever a lost worker held."""
-    shared = client.submit(_same, common, pure=False)  # as a task, so that it is sent once and can be made again
-    futures = [client.submit(work, shared, piece, pure=False) for piece in pieces]
-    while len(futures) > 1:
-        pairs = (futures[i : i + 2] for i in range(0, len(futures), 2))
-        futures = [client.submit(join, *pair, pure=False) if len(pair) == 2 else pair[0] for pair in pairs]
-    result: T = futures[0].result()
-    return result
-
-
-def _same(value: T) -> T:
-    return value

@@ -17,7 +17,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
-from fastmetrics import cluster
+from fastmetrics.cluster import Cluster, divided, worker_settings
 from fastmetrics.core.errors import InputError, OptionError
 from fastmetrics.core.options import Options, Source
 from fastmetrics.core.progress import Progress
@@ -75,25 +75,38 @@ class Evaluator(ABC, Generic[OptionsT, PartT]):
             return self._update_on_cluster(batch, place)
         return self._update_here(batch, place)
 
+    @functools.cached_property
+    def _cluster(self) -> Cluster:
+        return Cluster(self.options.cluster)
+
     def _update_on_cluster(self, source: Source, place: int | None) -> Self:
-        empty = copy.copy(self)
-        empty._shards = []
-        with cluster.connected(self.options.cluster) as client:
-            pieces = cluster.divided(source, cluster.slots(client))
-            state = cluster.tree(client, self._work, self._join, empty.to_bytes(), pieces)
-        settings = {name: getattr(self.options, name) for name in ("threads", "memory", "temp_dir")}
-        self._shards += [shard._replace(place=place) for shard in self._from_bytes(state, **settings)._shards]
+        self._shards += [Shard(place, uuid.uuid4().hex, part) for part in self._read_on_workers(source)]
         self._open.pop(place, None)
         return self
 
+    def _read_on_workers(self, source: Source) -> list[PartT]:
+        pieces = divided(source, self._cluster.slots)
+        state = self._cluster.tree(self._work, self._join, self._empty_state(), pieces)
+        settings = {name: getattr(self.options, name) for name in ("threads", "memory", "temp_dir")}
+        return self._from_bytes(state, **settings)._parts()
+
+    def _empty_state(self) -> bytes:
+        """The options and the fixed side, from which a worker makes an evaluator of its own."""
+        empty = copy.copy(self)
+        empty._shards = []
+        return empty.to_bytes()
+
+    @classmethod
+    def _on_worker(cls, state: bytes) -> Self:
+        return cls._from_bytes(state, shard=None, **worker_settings())
+
     @classmethod
     def _work(cls, empty: bytes, piece: Source) -> bytes:
-        return cls._from_bytes(empty, shard=None, **cluster.worker_settings()).update(piece).to_bytes()
+        return cls._on_worker(empty).update(piece).to_bytes()
 
     @classmethod
     def _join(cls, first: bytes, second: bytes) -> bytes:
-        settings = cluster.worker_settings()
-        return cls._from_bytes(first, **settings).merge(cls._from_bytes(second, **settings)).to_bytes()
+        return cls._on_worker(first).merge(cls._on_worker(second)).to_bytes()
 
     def _update_here(self, batch: Source, place: int | None) -> Self:
         index = self._open.get(place)

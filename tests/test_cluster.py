@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 
 import fastmetrics as fm
 from fastmetrics.tasks import TASKS
-from tests.test_laws import assert_same, case  # noqa: F401
+from tests.test_laws import CASES, assert_same, case  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::UserWarning:distributed", "ignore::DeprecationWarning"
@@ -44,7 +44,9 @@ def stored(case, folder):  # noqa: F811
 
 def test_a_cluster_that_loses_a_worker_gives_the_same(case, client, tmp_path):  # noqa: F811
     inputs, done = stored(case, tmp_path), threading.Event()
-    client.wait_for_workers(3)
+    client.wait_for_workers(3, timeout=60)
+    for nanny in client.cluster.workers.values():  # one does not restart a worker that it has yet to see start
+        client.sync(nanny.process.running.wait)
     pids, killed = client.run(os.getpid), []
 
     def kill_a_busy_worker():
@@ -64,6 +66,33 @@ def test_a_cluster_that_loses_a_worker_gives_the_same(case, client, tmp_path):  
     assert_same(report, case.whole())
     while set(killed) & set(client.nthreads()):
         time.sleep(0.01)
+
+
+@pytest.mark.parametrize("name", ["voc", "masks", "activitynet", "proposals"])
+def test_predictions_stay_on_the_workers_and_are_matched_there(name, client, tmp_path, monkeypatch):
+    own = CASES[name]
+    expected, evaluator = own.whole(), own.new(cluster=client)
+    monkeypatch.setattr("fastmetrics.matching.evaluator._ROWS_PER_TASK", 100)
+    monkeypatch.setattr("fastmetrics.matching.evaluator.MatchingEvaluator._prepared", None)
+    monkeypatch.setattr("fastmetrics.matching.parts.Remote.runs", None)
+    assert_same(evaluator.update(stored(own, tmp_path)[-1]).compute(), expected)
+
+
+def test_predictions_on_workers_save_and_merge(client, tmp_path):
+    own = CASES["voc"]
+    folder = stored(own, tmp_path)[-1]
+    first = own.new(cluster=client.scheduler.address, shard=0).update(folder / "0.parquet")
+    rest = own.new(shard=1).update(folder / "1.parquet")
+    assert_same(fm.load_state(first.to_bytes()).merge(rest).compute(), own.whole())
+    assert_same(own.new().merge(rest).merge(first).compute(), own.whole())
+    assert_same(own.new(cluster=client).merge(rest).merge(first).compute(), own.whole())
+
+
+def test_a_closed_client_is_named(client, tmp_path):
+    with Client(client.scheduler.address, set_as_default=False) as other:
+        evaluator = CASES["coco"].new(cluster=other).update(stored(CASES["coco"], tmp_path)[-1])
+    with pytest.raises(fm.InputError, match="client is closed"):
+        evaluator.compute()
 
 
 def test_an_address_and_bad_input(client, cli, tmp_path):

@@ -22,7 +22,9 @@ from fastmetrics.detection.sources import annotations
 from fastmetrics.detection.truth import located_boxes, read_truth
 from fastmetrics.io import columns
 from fastmetrics.io.batch import Batch
-from fastmetrics.matching.evaluator import Collected, MatchingEvaluator, scored
+from fastmetrics.matching.evaluator import MatchingEvaluator, scored
+from fastmetrics.matching.parts import Part
+from fastmetrics.matching.survey import Matches
 from fastmetrics.ranking.runs import Rows
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import unite
@@ -36,7 +38,7 @@ class CocoArrays(NamedTuple):
     scores: Floats  # as `precision`
 
 
-class DetectionEvaluator(MatchingEvaluator[DetectionOptions]):
+class DetectionEvaluator(MatchingEvaluator[DetectionOptions, Matches]):
     """Holds the truth, while predictions stream through `update` in any order."""
 
     task = "detection"
@@ -52,10 +54,8 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions]):
         self._images = Images(fixed["image_id"], fixed["image_file"], self._about["image_kind"])
         self._classes = Classes(fixed["class_id"], fixed["class_name"], self._about["class_kind"])
         self._geometry = (BoxGeometry if options.iou_type == "bbox" else OutlineGeometry)(fixed, options)
-
-    @property
-    def _numbered(self) -> bool:
-        return self._rules.ties == "input"
+        self._items, self._numbered = len(self._images.ids), self._rules.ties == "input"
+        self._slices = {column: unite([fixed[f"by:{column}"]], [None]) for column in options.by}
 
     @classmethod
     def peek(cls, source: Source, side: int, options: DetectionOptions) -> Iterator[object]:
@@ -84,15 +84,15 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions]):
         rows["score"] = columns.numbers(batch, "score").astype(np.float64)
         return self._geometry.arrivals(batch, rows, np.bincount(kept, minlength=len(batch)) > 0, counts), counts
 
-    def _report(self, parts: list[Collected]) -> Report:
-        options, geometry, classes = self.options, self._geometry, len(self._classes.ids)
-        slices = {column: unite([self._fixed[f"by:{column}"]], [None]) for column in options.by}
-        views = {"class": None} | {column: codes for column, (_, [codes]) in slices.items()}
-        analyses = [ErrorAnalysis(geometry.objects, classes, self._rules, options)] if options.errors else []
-        tallies, seen = self._matched(parts, geometry.objects, classes, views, self._rules, geometry, analyses)
-        seen.update(
-            self._counts(parts), unpredicted=int(np.count_nonzero(self._sizes(parts, len(self._images.ids)) == 0))
-        )
+    def _new_survey(self) -> Matches:
+        options, objects, classes = self.options, self._geometry.objects, len(self._classes.ids)
+        views = {"class": None} | {column: codes for column, (_, [codes]) in self._slices.items()}
+        analyses = [ErrorAnalysis(objects, classes, self._rules, options)] if options.errors else []
+        return Matches(objects, classes, views, self._rules, self._geometry, options, analyses)
+
+    def _report(self, parts: list[Part]) -> Report:
+        options, classes, (matches, sizes, seen) = self.options, len(self._classes.ids), self._survey(parts)
+        seen.update(matches.counts, unpredicted=int(np.count_nonzero(sizes == 0)))
         if (
             seen["predictions"]
             and seen["unknown_class"] == seen["predictions"]
@@ -103,12 +103,14 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions]):
                 f"No prediction has a class of the truth, such as {self._classes.names[0].as_py()!r}. "
                 "If one side has numbers and the other names, give a `names` file."
             )
-        results = {view: tally.results(options.threshold, options.thread_count) for view, tally in tallies.items()}
-        sliced = {column: (values, codes, results[column]) for column, (values, [codes]) in slices.items()}
-        report = Reporter(self._fixed, list(geometry.sizes), self._rules, options).report(
+        results = {
+            view: tally.results(options.threshold, options.thread_count) for view, tally in matches.tallies.items()
+        }
+        sliced = {column: (values, codes, results[column]) for column, (values, [codes]) in self._slices.items()}
+        report = Reporter(self._fixed, list(self._geometry.sizes), self._rules, options).report(
             results["class"], sliced, seen
         )
-        for analysis in analyses:
+        for analysis in matches.observers:
             metrics, counts, tables = analysis.results(self._images.ids, report.tables["by_class"]["class"].chunk(0))
             report = dataclasses.replace(
                 report, metrics=report.metrics | metrics, counts=report.counts | counts, tables=report.tables | tables
@@ -117,11 +119,8 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions]):
 
     def arrays(self) -> CocoArrays:
         """Every precision-recall curve of the predictions so far."""
-        geometry, options = self._geometry, self.options
-        tallies, _ = self._matched(
-            self._parts(), geometry.objects, len(self._classes.ids), {"": None}, self._rules, geometry
-        )
-        results = tallies[""].results(options.threshold, options.thread_count, every_curve=True)
+        options, tally = self.options, self._survey(self._parts())[0].tallies["class"]
+        results = tally.results(options.threshold, options.thread_count, every_curve=True)
         for values in (results.precision, results.recall, results.scores):
             values[results.objects == 0] = -1
         precision, scores = (

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from fastmetrics import cluster
+from fastmetrics.cluster import divided, worker_settings
 from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.backlog import Backlog
 from fastmetrics.core.errors import InputError, OptionError
@@ -87,7 +87,7 @@ class AllPairsEvaluator(Evaluator[AllPairsOptions, _Held]):
 
     def _update_on_cluster(self, source: Source, place: int | None) -> Self:
         """Any pair of rows may meet, so every worker reads them all, and the triangle is what gets divided."""
-        [whole] = cluster.divided(source, 1)
+        [whole] = divided(source, 1)
         self._update_here(source, place)
         self._files.append((whole, place))
         return self
@@ -95,7 +95,7 @@ class AllPairsEvaluator(Evaluator[AllPairsOptions, _Held]):
     @classmethod
     def _scan_share(cls, common: Any, share: slice) -> Any:
         options, files = common
-        evaluator = cls(**options | cluster.worker_settings())
+        evaluator = cls(**options | worker_settings())
         for source, place in files:
             evaluator.update(source, shard=place)
         plan = evaluator._plan(evaluator._parts())
@@ -110,11 +110,10 @@ class AllPairsEvaluator(Evaluator[AllPairsOptions, _Held]):
                 return plan.triangle.run(plan.blocks, progress)
         if len(self._shards) != len({place for _, place in self._files}):
             raise OptionError("cluster: workers cannot read the rows of a merged state. Pass the files to `update`.")
-        with cluster.connected(options.cluster) as client:
-            count, common = cluster.slots(client), (options.defining() | {"encoding": options.encoding}, self._files)
-            shares: Any = cluster.tree(
-                client, self._scan_share, operator.add, common, [slice(i, None, count) for i in range(count)]
-            )
+        count, common = self._cluster.slots, (options.defining() | {"encoding": options.encoding}, self._files)
+        shares = self._cluster.tree(
+            self._scan_share, operator.add, common, [slice(i, None, count) for i in range(count)]
+        )
         for _, hardest in shares:
             plan.triangle.consider(*hardest)
         return Ranking.union(ranking for ranking, _ in shares)

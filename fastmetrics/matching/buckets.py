@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fastmetrics.core.arrays import Ints
-from fastmetrics.io.spill import Sliceable, SpillArea
+from fastmetrics.io.spill import Sliceable, SpillArea, held
 from fastmetrics.io.state import Record
 from fastmetrics.ranking.order import grouped_order
 from fastmetrics.ranking.runs import Rows
@@ -29,6 +29,9 @@ class KeyedRun(NamedTuple):
         keys = keys.take(order)
         starts = np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]])[: len(keys) + 1]
         return cls(keys[starts[:-1]], starts, {name: column.take(order, axis=0) for name, column in rows.items()})
+
+    def in_memory(self) -> Self:
+        return self._replace(rows={name: held(column, 0, len(column)) for name, column in self.rows.items()})
 
     def records(self) -> Iterator[Record]:
         yield "run", list(self.rows)
@@ -80,7 +83,8 @@ def key_sizes(runs: Sequence[KeyedRun], count: int = 0) -> Ints:
 
 def key_ranges(sizes: Ints, rows: int) -> Iterator[range]:
     """Consecutive ranges of keys with about so many rows, leaving out those with none. A key is never split."""
-    ends, start = np.cumsum(sizes), 0
+    ends = np.cumsum(sizes)
+    start = int(ends.searchsorted(1))
     while start < len(sizes):
         before = ends[start] - sizes[start]
         stop = max(int(ends.searchsorted(before + rows, "right")), start + 1)

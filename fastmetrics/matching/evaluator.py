@@ -3,14 +3,16 @@
 A later prediction with a higher score changes what earlier ones match, so nothing is matched before `compute`.
 """
 
+import itertools
 from abc import abstractmethod
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
-from fastmetrics.core.arrays import Array, Bools, Ints
+from fastmetrics.cluster import divided
+from fastmetrics.core.arrays import Bools, Ints
 from fastmetrics.core.backlog import Backlog
 from fastmetrics.core.options import Source
 from fastmetrics.core.progress import Progress
@@ -20,36 +22,17 @@ from fastmetrics.io import columns
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.spill import SpillArea
 from fastmetrics.io.state import Record
-from fastmetrics.matching.accumulate import Accumulation
 from fastmetrics.matching.buckets import Buckets, KeyedRun, key_ranges, key_sizes, read
-from fastmetrics.matching.match import Geometry, match
-from fastmetrics.matching.rules import Objects, Rules
+from fastmetrics.matching.parts import Collected, Part, Remote, by_item, share
+from fastmetrics.matching.survey import Survey
+from fastmetrics.ranking.order import distinct
 from fastmetrics.ranking.runs import Rows, joined, size_of
 from fastmetrics.ranking.scores import checked_scores
 
-T = TypeVar("T")
+SurveyT = TypeVar("SurveyT", bound=Survey)
+_Prepared: TypeAlias = tuple[range, Ints, Any]  # items, how many predictions each has, and the survey's findings
 _ROWS_PER_JOB = 1 << 16
-
-
-class Collected(NamedTuple):
-    buckets: Buckets
-    backlog: Backlog[Rows]
-    counts: Counter[str]
-
-    def runs(self) -> list[KeyedRun]:
-        return self.buckets.runs + [run for run in map(_by_item, self.backlog.rest()) if len(run.keys)]
-
-
-def _by_item(rows: Rows) -> KeyedRun:
-    return KeyedRun.of(rows["item"], {name: _narrowed(column) for name, column in rows.items() if name != "item"})
-
-
-def _narrowed(column: Array) -> Array:
-    """As float32 where that loses nothing, as with most models' outputs."""
-    with np.errstate(over="ignore"):
-        if column.dtype != np.float64 or (column[:8].astype(np.float32) != column[:8]).any():
-            return column
-        return narrow if ((narrow := column.astype(np.float32)) == column).all() else column
+_ROWS_PER_TASK, _PIECE_BYTES = 1 << 24, 1 << 30  # what a worker holds at a time
 
 
 def scored(batch: Batch, rows: Rows, usable: Bools | None, missing: str, counts: Counter[str]) -> Rows:
@@ -63,13 +46,13 @@ def scored(batch: Batch, rows: Rows, usable: Bools | None, missing: str, counts:
     return {name: column[kept] for name, column in rows.items()}
 
 
-class MatchingEvaluator(Evaluator[OptionsT, Collected]):
+class MatchingEvaluator(Evaluator[OptionsT, Part], Generic[OptionsT, SurveyT]):
     fixed_side = "ground truth"
+    _items: int
+    _numbered = False  # whether predictions must remember their place in the input
 
-    @property
-    def _numbered(self) -> bool:
-        """Whether predictions must remember their place in the input."""
-        return False
+    @abstractmethod
+    def _new_survey(self) -> SurveyT: ...
 
     @abstractmethod
     def _batches(self, source: Source) -> Iterator[Batch]: ...
@@ -78,12 +61,12 @@ class MatchingEvaluator(Evaluator[OptionsT, Collected]):
     def _checked(self, batch: Batch) -> tuple[Rows, Counter[str]]:
         """The columns item, label, score and shape, and counts of anything notable. This runs on the pool."""
 
-    def _empty(self, share: float = 0.4) -> Collected:
-        buckets = Buckets(share * self.options.memory_bytes, SpillArea(self.options.temp_dir))
+    def _empty(self, of_memory: float = 0.4) -> Collected:
+        buckets = Buckets(of_memory * self.options.memory_bytes, SpillArea(self.options.temp_dir))
         return Collected(buckets, Backlog(size_of, joined, 1 << 20), Counter())
 
-    def _extend(self, part: Collected | None, source: Source, progress: Progress) -> Collected:
-        buckets, backlog, counts = part = Collected(*(own.copy() for own in part)) if part else self._empty()  # type: ignore[arg-type]
+    def _extend(self, part: Part | None, source: Source, progress: Progress) -> Collected:
+        buckets, backlog, counts = part = part.copy() if isinstance(part, Collected) else self._empty()
         threads = self.options.thread_count
 
         def checked() -> Iterator[Rows]:
@@ -96,11 +79,11 @@ class MatchingEvaluator(Evaluator[OptionsT, Collected]):
                 progress.advance(len(rows["item"]), done)
                 yield rows
 
-        for run in ordered_map(_by_item, backlog.feed(checked()), threads):
+        for run in ordered_map(by_item, backlog.feed(checked()), threads):
             buckets.add(run)
         return part
 
-    def _dump(self, part: Collected) -> Iterator[Record]:
+    def _dump(self, part: Part) -> Iterator[Record]:
         yield "counts", dict(part.counts)
         for run in part.runs():
             yield from run.records()
@@ -112,58 +95,59 @@ class MatchingEvaluator(Evaluator[OptionsT, Collected]):
             part.buckets.add(run)
         return part
 
-    def _each_range(self, parts: list[Collected], function: Callable[[Rows, range], T]) -> Iterator[T]:
-        """Apply `function` to the predictions of one range of items after another."""
-        shards = [part.runs() for part in parts]
+    def _read_on_workers(self, source: Source) -> list[Part]:
+        cluster = self._cluster
+        empty, pieces = cluster.shared(self._empty_state()), divided(source, cluster.slots, _PIECE_BYTES)
+        return list(Remote.of(cluster, [cluster.submit(self._read_piece, empty, piece) for piece in pieces]))
 
-        def work(items: range) -> T:
+    @classmethod
+    def _read_piece(cls, empty: bytes, piece: Source) -> tuple[list[KeyedRun], Counter[str]]:
+        [part] = cls._on_worker(empty).update(piece)._parts()
+        return [run.in_memory() for run in part.runs()], part.counts
+
+    def _survey(self, parts: list[Part]) -> tuple[SurveyT, Ints, Counter[str]]:
+        """The finished survey of all predictions, each item's number of them, and the counts of their checks."""
+        survey, sizes = self._new_survey(), np.zeros(self._items, np.int64)
+        counts = sum((part.counts for part in parts), Counter[str]())
+        if self.options.cluster is None:
+            ranges = self._prepared([part.runs() for part in parts], survey)
+        else:
+            ranges = self._prepared_on_workers(parts, counts["predictions"])
+        for items, own_sizes, prepared in ranges:
+            sizes[items.start : items.stop] = own_sizes
+            survey.add(prepared)
+        return survey, sizes, counts
+
+    def _prepared(self, shards: Sequence[list[KeyedRun]], survey: Survey) -> Iterator[_Prepared]:
+        """What `survey` makes of one range of items after another."""
+        sizes = key_sizes([run for runs in shards for run in runs])
+
+        def work(items: range) -> _Prepared:
             found = []
             for index, runs in enumerate(shards):
                 keys, rows = read(runs, items)
                 if len(keys):
-                    found.append(
-                        rows | {"item": keys} | ({"order": rows["order"] + (index << 40)} if self._numbered else {})
-                    )
+                    numbers = {"order": rows["order"] + (index << 40)} if self._numbered else {}
+                    found.append(rows | {"item": keys} | numbers)
             rows = found[0] if len(found) == 1 else joined(found)
-            return function(
-                rows | {name: rows[name].astype(np.float64, copy=False) for name in ("score", "shape")}, items
-            )
+            rows |= {name: rows[name].astype(np.float64, copy=False) for name in ("score", "shape")}
+            return items, sizes[items.start : items.stop], survey.prepare(rows, items)
 
-        sizes = key_sizes([run for runs in shards for run in runs])
         return ordered_map(work, key_ranges(sizes, _ROWS_PER_JOB), self.options.thread_count)
 
-    def _counts(self, parts: list[Collected]) -> Counter[str]:
-        return sum((part.counts for part in parts), Counter())
+    def _prepared_on_workers(self, parts: list[Part], predictions: int) -> Iterator[_Prepared]:
+        """Each task gets a range of items, and fetches their predictions from the workers that read them."""
+        cluster = self._cluster
+        empty, tasks = cluster.shared(self._empty_state()), max(cluster.slots, predictions // _ROWS_PER_TASK)
+        edges = distinct(np.arange(tasks + 1) * self._items // tasks).tolist()
+        futures = deque(
+            cluster.submit(self._prepare_range, empty, *(share(part, range(*ends), cluster) for part in parts))
+            for ends in itertools.pairwise(edges)
+        )
+        while futures:
+            yield from futures.popleft().result()
 
-    def _sizes(self, parts: list[Collected], items: int) -> Ints:
-        """Each item's number of predictions."""
-        return key_sizes([run for part in parts for run in part.runs()], items)
-
-    def _matched(
-        self,
-        parts: list[Collected],
-        objects: Objects,
-        classes: int,
-        views: Mapping[str, Ints | None],
-        rules: Rules,
-        geometry: Geometry,
-        observers: Sequence[Any] = (),
-    ) -> tuple[dict[str, Accumulation], Counter[str]]:
-        """Match everything once, and collect the outcome for each view: all items, or each item's slice.
-
-        `observers` are shown the matches too, through `prepare` and `add` as an `Accumulation` is.
-        """
-        budget, disk = 0.3 * self.options.memory_bytes / len(views), SpillArea(self.options.temp_dir)
-        tallies = {view: Accumulation(objects, classes, slices, rules, budget, disk) for view, slices in views.items()}
-        observers = [*tallies.values(), *observers]
-
-        def work(rows: Rows, items: range) -> tuple[list[Any], Counter[str]]:
-            matched = match(rows, items, objects, rules, geometry)
-            return [tally.prepare(matched) for tally in observers], matched.counts
-
-        counts: Counter[str] = Counter()
-        for prepared, notable in self._each_range(parts, work):
-            counts.update(notable)
-            for tally, runs in zip(observers, prepared, strict=True):
-                tally.add(runs)
-        return tallies, counts
+    @classmethod
+    def _prepare_range(cls, empty: bytes, *shards: list[KeyedRun]) -> list[_Prepared]:
+        evaluator = cls._on_worker(empty)
+        return list(evaluator._prepared(shards, evaluator._new_survey()))

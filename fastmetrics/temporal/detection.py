@@ -1,11 +1,14 @@
 """Temporal action detection: how well do labelled segments find the actions in videos?"""
 
+from typing import Any
+
 import numpy as np
 
 from fastmetrics.core.options import Source, takes
-from fastmetrics.matching.evaluator import Collected
 from fastmetrics.matching.figures import class_means, pr_table, precision_figures
+from fastmetrics.matching.parts import Part
 from fastmetrics.matching.rules import NO_CAP, Objects, Rules
+from fastmetrics.matching.survey import Matches
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import slice_table
 from fastmetrics.temporal.options import TemporalOptions
@@ -27,7 +30,7 @@ THUMOS14 = ACTIVITYNET._replace(
 )
 
 
-class TemporalEvaluator(SegmentEvaluator[TemporalOptions]):
+class TemporalEvaluator(SegmentEvaluator[TemporalOptions, Matches]):
     """Holds the truth, while predictions stream through `update` in any order."""
 
     task = "temporal"
@@ -37,39 +40,36 @@ class TemporalEvaluator(SegmentEvaluator[TemporalOptions]):
     def __init__(self, truth: Source, options: TemporalOptions) -> None:
         self._begin(options, read_truth(truth, options))
 
-    @property
-    def _rules(self) -> Rules:
-        rules = ACTIVITYNET if self.options.protocol == "activitynet" else THUMOS14
-        return rules._replace(thresholds=np.array(self.options.iou)) if self.options.iou else rules
+    def _begin(self, options: TemporalOptions, fixed: dict[str, Any]) -> None:
+        super()._begin(options, fixed)
+        rules = ACTIVITYNET if options.protocol == "activitynet" else THUMOS14
+        self._rules = rules._replace(thresholds=np.array(options.iou)) if options.iou else rules
+        self._numbered = rules.ties == "input"
 
-    @property
-    def _numbered(self) -> bool:
-        return self._rules.ties == "input"
-
-    def _report(self, parts: list[Collected]) -> Report:
-        options, rules, truth, items = self.options, self._rules, self._fixed, np.arange(self._items + 1)
-        counts, notes = self._summary(parts, self._sizes(parts, self._items) > 0)
+    def _new_survey(self) -> Matches:
+        truth, items = self._fixed, np.arange(self._items + 1)
         item, label, shape = (truth[name][self._is_object] for name in ("item", "label", "shape"))
-        objects = Objects(
-            item.searchsorted(items), item, label, np.zeros((len(item), 1), bool), np.zeros(len(item), bool)
-        )
-        spans = ~self._is_object & (rules.matching == "objects choose")
+        never = np.zeros(len(item), bool)
+        objects = Objects(item.searchsorted(items), item, label, never[:, None], never)
+        spans = ~self._is_object & (self.options.protocol == "thumos14")
         geometry = SegmentGeometry(shape, truth["shape"][spans], truth["item"][spans].searchsorted(items))
+        views = {"class": None} | {column: codes for column, (_, codes) in self._slices.items()}
+        return Matches(objects, len(self._classes), views, self._rules, geometry, self.options)
 
-        slices = {column: self._slices(column) for column in options.by}
-        views = {"class": None} | {column: codes for column, (_, codes) in slices.items()}
-        tallies, _ = self._matched(parts, objects, len(self._classes), views, rules, geometry)
-        results = {view: tally.results(np.inf, options.thread_count) for view, tally in tallies.items()}
+    def _report(self, parts: list[Part]) -> Report:
+        options, rules, truth, (matches, sizes, seen) = self.options, self._rules, self._fixed, self._survey(parts)
+        counts, notes = self._summary(seen, sizes > 0)
+        results = {view: tally.results(np.inf, options.thread_count) for view, tally in matches.tallies.items()}
         overall, figures = results["class"], precision_figures(results["class"], rules.thresholds)
         tables = {
             "by_class": slice_table("class", truth["classes"], {"objects": overall.objects[:, 0]} | figures),
             "pr": pr_table(overall, truth["classes"], rules.thresholds, rules.recalls),
         }
-        for column, (values, _) in slices.items():
+        for column, (values, _) in self._slices.items():
             means = class_means(precision_figures(results[column], rules.thresholds), results[column], len(values))
             tables[f"by_{column}"] = slice_table(column, values, means)
         notes.insert(0, f"The protocol is {options.protocol}. mAP is the mean over {len(self._classes):,} classes.")
-        if (~self._is_object).any() and not spans.any():
+        if (~self._is_object).any() and options.protocol == "activitynet":
             notes.append(
                 f"The activitynet protocol takes no account of the {(~self._is_object).sum():,} Ambiguous spans."
             )

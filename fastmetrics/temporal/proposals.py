@@ -8,8 +8,8 @@ from fastmetrics.core.arrays import Bools, Floats, Ints
 from fastmetrics.core.kernel import kernel
 from fastmetrics.core.options import Source, takes
 from fastmetrics.io.arrow import make_table
-from fastmetrics.matching.evaluator import Collected
 from fastmetrics.matching.match import best_first
+from fastmetrics.matching.parts import Part
 from fastmetrics.ranking.order import grouped_order
 from fastmetrics.ranking.runs import Rows
 from fastmetrics.report.report import Report, spell
@@ -29,7 +29,26 @@ class _Found(NamedTuple):
     sizes: Ints  # each video's proposals
 
 
-class ProposalsEvaluator(SegmentEvaluator[ProposalsOptions]):
+class _FirstHits:
+    """The survey that fills in `_Found.places`."""
+
+    def __init__(self, owners: Ints, segments: Floats, thresholds: Floats) -> None:
+        self.owners, self._segments, self.thresholds = owners, segments, thresholds
+        self.places = np.full((len(owners), len(thresholds)), _NEVER, np.int32)
+
+    def prepare(self, rows: Rows, items: range) -> tuple[slice, Ints]:
+        sizes = np.bincount(rows["item"] - items.start, minlength=len(items))
+        ranked = rows["shape"].take(grouped_order(rows["item"], best_first(rows, sizes)), axis=0)
+        here = slice(*self.owners.searchsorted([items.start, items.stop]))
+        owners, places = self.owners[here] - items.start, np.full_like(self.places[here], _NEVER)
+        first_hits(ranked, np.append(0, sizes.cumsum()), owners, self._segments[here], self.thresholds, places)
+        return here, places
+
+    def add(self, prepared: tuple[slice, Ints]) -> None:
+        self.places[prepared[0]] = prepared[1]
+
+
+class ProposalsEvaluator(SegmentEvaluator[ProposalsOptions, _FirstHits]):
     """Holds the truth, while proposals stream through `update` in any order."""
 
     task = "proposals"
@@ -39,34 +58,17 @@ class ProposalsEvaluator(SegmentEvaluator[ProposalsOptions]):
     def __init__(self, truth: Source, options: ProposalsOptions) -> None:
         self._begin(options, read_truth(truth, options))
 
-    def _report(self, parts: list[Collected]) -> Report:
-        options, sizes = self.options, self._sizes(parts, self._items)
-        thresholds = np.array(options.iou) if options.iou else ACTIVITYNET.thresholds
-        counts, notes = self._summary(parts, sizes > 0)
-        owners, truth = self._fixed["item"][self._is_object], self._fixed["shape"][self._is_object]
-        found = _Found(owners, np.full((len(owners), len(thresholds)), _NEVER, np.int32), sizes)
+    def _new_survey(self) -> _FirstHits:
+        thresholds = np.array(self.options.iou) if self.options.iou else ACTIVITYNET.thresholds
+        return _FirstHits(self._fixed["item"][self._is_object], self._fixed["shape"][self._is_object], thresholds)
 
-        def search(rows: Rows, items: range) -> None:
-            order = grouped_order(rows["item"], best_first(rows, sizes[items.start : items.stop]))
-            here, starts = (
-                slice(*owners.searchsorted([items.start, items.stop])),
-                np.append(0, sizes[items.start : items.stop].cumsum()),
-            )
-            first_hits(
-                rows["shape"].take(order, axis=0),
-                starts,
-                owners[here] - items.start,
-                truth[here],
-                thresholds,
-                found.places[here],
-            )
-
-        for _ in self._each_range(parts, search):
-            pass
+    def _report(self, parts: list[Part]) -> Report:
+        options, (hits, sizes, seen) = self.options, self._survey(parts)
+        counts, notes = self._summary(seen, sizes > 0)
+        found, thresholds = _Found(hits.owners, hits.places, sizes), hits.thresholds
         metrics, curve = self._figures(found, np.ones(self._items, bool), thresholds)
         tables = {"ar_an": make_table(curve)}
-        for column in options.by:
-            values, slices = self._slices(column)
+        for column, (values, slices) in self._slices.items():
             each = [self._figures(found, slices == code, thresholds)[0] for code in range(len(values))]
             tables[f"by_{column}"] = slice_table(
                 column, values, {name: np.array([own[name] for own in each]) for name in metrics}

@@ -26,7 +26,7 @@ from fastmetrics.io.files import InputFile, reading
 from fastmetrics.io.spelling import refuse_misspelt
 from fastmetrics.io.text import read_lines
 from fastmetrics.matching.attributes import attribute
-from fastmetrics.matching.evaluator import Collected, MatchingEvaluator, scored
+from fastmetrics.matching.evaluator import MatchingEvaluator, SurveyT, scored
 from fastmetrics.ranking.order import grouped_order
 from fastmetrics.ranking.runs import Rows, joined
 from fastmetrics.report.slices import natural_order, unite
@@ -89,13 +89,14 @@ def _listed(item: str, encoding: str) -> list[str]:
         ]
 
 
-class SegmentEvaluator(MatchingEvaluator[OptionsT]):
+class SegmentEvaluator(MatchingEvaluator[OptionsT, SurveyT]):
     def _begin(self, options: OptionsT, fixed: dict[str, Any]) -> None:
         super()._begin(options, fixed)
         self._videos, self._classes, self._excluded = (
             Codebook(fixed[name]) for name in ("videos", "classes", "excluded")
         )
         self._items, self._is_object = 2 * len(self._videos) + 1, fixed["label"] >= 0
+        self._slices = {column: self._slices_by(column) for column in options.by}
 
     @classmethod
     def peek(cls, source: Source, side: int, options: SegmentOptions) -> Iterator[object]:
@@ -130,19 +131,16 @@ class SegmentEvaluator(MatchingEvaluator[OptionsT]):
         refuse_misspelt(batch, "label", found, codes, self._classes.keys)
         return found.translate(np.where(codes == ABSENT, np.int32(len(self._classes)), codes))
 
-    def _slices(self, column: str) -> tuple[pa.Array, Ints]:
+    def _slices_by(self, column: str) -> tuple[pa.Array, Ints]:
         """A column's values, and each item's slice: one past the last for a video that the truth lacks."""
         values, [codes] = unite([self._fixed[f"by:{column}"]], [None])
         slices = np.full(self._items, len(values))
         slices[1::2] = codes
         return values, slices
 
-    def _summary(self, parts: list[Collected], predicted: Bools) -> tuple[dict[str, int], list[str]]:
+    def _summary(self, seen: Counter[str], predicted: Bools) -> tuple[dict[str, int], list[str]]:
         """The counts and notes that both tasks have. `predicted` flags the items with a prediction."""
-        seen, has_objects = (
-            self._counts(parts),
-            np.bincount(self._fixed["item"][self._is_object], minlength=self._items) > 0,
-        )
+        has_objects = np.bincount(self._fixed["item"][self._is_object], minlength=self._items) > 0
         if seen["predictions"] == seen["unknown_video"] > 0:
             stranger = min(key for key in seen if key.startswith(_UNKNOWN)).removeprefix(_UNKNOWN)
             raise InputError(
