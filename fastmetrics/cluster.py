@@ -5,7 +5,7 @@ import itertools
 import math
 import warnings
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -48,16 +48,20 @@ class Cluster:
     def submit(self, function: Callable[..., object], *args: Any) -> Future:
         return self.client.submit(function, *args, pure=False)
 
-    def shared(self, value: object) -> Future:
-        """`value` as a task, so that it is sent once and can be made again. Scattered data is lost with its worker."""
+    def spread(self, work: Callable[..., object], common: object, jobs: Iterable[Iterable[Any]]) -> list[Future]:
+        """`work(common, *job)` for each job, dealt out in turn. Left alone, Dask would queue all beside `common`."""
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self.submit(_same, value)
+            shared = self.submit(_same, common)  # unlike scattered data, a task can be made again
+        places = [[worker] for worker, threads in self.client.nthreads().items() for _ in range(threads)]
+        return [
+            self.client.submit(work, shared, *job, pure=False, workers=place, allow_other_workers=bool(place))
+            for job, place in zip(jobs, itertools.cycle(places or [None]))
+        ]
 
     def tree(self, work: Callable[[Any, Any], T], join: Callable[[T, T], T], common: Any, pieces: Sequence[Any]) -> T:
         """`work(common, piece)` for every piece, joined pairwise in order."""
-        shared = self.shared(common)
-        futures = [self.submit(work, shared, piece) for piece in pieces]
+        futures = self.spread(work, common, zip(pieces))
         while len(futures) > 1:
             pairs = (futures[i : i + 2] for i in range(0, len(futures), 2))
             futures = [self.submit(join, *pair) if len(pair) == 2 else pair[0] for pair in pairs]

@@ -96,9 +96,8 @@ class MatchingEvaluator(Evaluator[OptionsT, Part], Generic[OptionsT, SurveyT]):
         return part
 
     def _read_on_workers(self, source: Source) -> list[Part]:
-        cluster = self._cluster
-        empty, pieces = cluster.shared(self._empty_state()), divided(source, cluster.slots, _PIECE_BYTES)
-        return list(Remote.of(cluster, [cluster.submit(self._read_piece, empty, piece) for piece in pieces]))
+        cluster, pieces = self._cluster, divided(source, self._cluster.slots, _PIECE_BYTES)
+        return list(Remote.of(cluster, cluster.spread(self._read_piece, self._empty_state(), zip(pieces))))
 
     @classmethod
     def _read_piece(cls, empty: bytes, piece: Source) -> tuple[list[KeyedRun], Counter[str]]:
@@ -137,13 +136,10 @@ class MatchingEvaluator(Evaluator[OptionsT, Part], Generic[OptionsT, SurveyT]):
 
     def _prepared_on_workers(self, parts: list[Part], predictions: int) -> Iterator[_Prepared]:
         """Each task gets a range of items, and fetches their predictions from the workers that read them."""
-        cluster = self._cluster
-        empty, tasks = cluster.shared(self._empty_state()), max(cluster.slots, predictions // _ROWS_PER_TASK)
+        cluster, tasks = self._cluster, max(self._cluster.slots, predictions // _ROWS_PER_TASK)
         edges = distinct(np.arange(tasks + 1) * self._items // tasks).tolist()
-        futures = deque(
-            cluster.submit(self._prepare_range, empty, *(share(part, range(*ends), cluster) for part in parts))
-            for ends in itertools.pairwise(edges)
-        )
+        jobs = ([share(part, range(*ends), cluster) for part in parts] for ends in itertools.pairwise(edges))
+        futures = deque(cluster.spread(self._prepare_range, self._empty_state(), jobs))
         while futures:
             yield from futures.popleft().result()
 
