@@ -53,7 +53,7 @@ class Cluster:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             shared = self.submit(_same, common)  # unlike scattered data, a task can be made again
-        places = [[worker] for worker, threads in self.client.nthreads().items() for _ in range(threads)]
+        places: list[Any] = [[worker] for worker, threads in self.client.nthreads().items() for _ in range(threads)]
         return [
             self.client.submit(work, shared, *job, pure=False, workers=place, allow_other_workers=bool(place))
             for job, place in zip(jobs, itertools.cycle(places or [None]))
