@@ -1,5 +1,7 @@
 """The `fastmetrics` command. Exit codes: 0 success, 1 a gate failed, 2 wrong usage, 3 bad input or a failure."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import NoReturn
@@ -24,6 +26,9 @@ for command in (*(task_command(name, task) for name, task in TASKS.items()), *to
 
 
 def main() -> NoReturn:
+    # Imports make many objects and little garbage. Searching them, now and at exit, is a third of a small job.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         sys.exit(cli.main(prog_name="fastmetrics", standalone_mode=False) or 0)
     except click.ClickException as error:

@@ -18,8 +18,11 @@ from typing import Any, ParamSpec, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event, types
+from numba.core.caching import FunctionCache
 from numba.core.codegen import get_host_cpu_features
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -113,6 +116,8 @@ def _compile(function: Any, signature: tuple[Any, ...]) -> Any:
     )
     twin = FunctionType(function.__code__, function.__globals__)
     twin.__qualname__ = f"{function.__name__}_{hashlib.sha256(repr(context).encode()).hexdigest()[:24]}"
+    with contextlib.suppress(Exception):
+        return _loaded(twin, signature)
     with event.install_listener("numba:compile", _CompileNotice()):
         # No folder may be writable, the disk full, or an entry damaged. A real fault recurs in the last line.
         with contextlib.suppress(Exception):
@@ -122,6 +127,12 @@ def _compile(function: Any, signature: tuple[Any, ...]) -> Any:
             cached.recompile()  # empties this signature's index
             return cached.compile(signature)
         return numba.njit(twin, **_POLICY).compile(signature)
+
+
+def _loaded(function: Any, signature: tuple[Any, ...]) -> Any:
+    """A cached entry point. A dispatcher would first import all that Numba can compile, which doubles a small job."""
+    rtsys.initialize(context := cpu_target.target_context)
+    return FunctionCache(function)._load_overload(signature, context).entry_point
 
 
 @functools.cache

@@ -36,6 +36,12 @@ def test_compiles_once_until_a_callee_changes(toy, tmp_path):
     assert toy() == (15, True)
 
 
+def test_loading_a_kernel_leaves_the_compiler_unimported(toy, python, tmp_path):
+    toy()
+    script = "import numpy, sys, toy; toy.scaled(numpy.array([3])); print('numba.np.linalg' in sys.modules)"
+    assert python("-Bc", script, cwd=tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache")).stdout.strip() == "False"
+
+
 def test_signatures_never_share_a_cache_file(toy, tmp_path):
     dtypes = ["int64", "float32", "float64"]
     with ThreadPoolExecutor() as pool:
