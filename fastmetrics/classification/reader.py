@@ -36,7 +36,7 @@ class Layout(NamedTuple):
 def read_batches(source: Source, apart: Source, options: ClassificationOptions) -> Iterator[Batch]:
     """Batches with every column that `options` name. The labels are in `apart`, if that is given."""
     outputs = {
-        role: Column(name or role, vector=True, required=name is not None)
+        role: Column(name or role, vector=True, required=name is not None, numeric=role == "score")
         for role, name, other in (
             ("score", options.score, options.prediction),
             ("prediction", options.prediction, options.score),
@@ -44,13 +44,17 @@ def read_batches(source: Source, apart: Source, options: ClassificationOptions) 
         if other is None
     }
     rest = {"label": Column(options.label, vector=True), **slice_columns(options.by)}
-    rest |= {role: Column(name) for role in ("weight", "group", "versus") if (name := getattr(options, role))}
+    rest |= {
+        role: Column(name, numeric=role != "group")
+        for role in ("weight", "group", "versus")
+        if (name := getattr(options, role))
+    }
     if apart is None:
-        yield from batches(source, Request(rest | outputs, None, options.encoding, tuple(outputs)), "data")
+        yield from batches(source, Request.of(rest | outputs, options, None, outputs), "data")
         return
     for scored, labelled in side_by_side(
-        batches(source, Request(outputs, next(iter(outputs)), options.encoding, tuple(outputs)), "data"),
-        batches(apart, Request(rest, "label", options.encoding), "labels"),
+        batches(source, Request.of(outputs, options, next(iter(outputs)), outputs), "data"),
+        batches(apart, Request.of(rest, options, "label"), "labels"),
         ("data", "labels"),
     ):
         yield scored.beside(labelled)

@@ -134,7 +134,7 @@ class Options:
         except LookupError:
             raise OptionError(f"encoding: {self.encoding!r} is unknown. Try utf-16 or cp1252.") from None
 
-    @property
+    @functools.cached_property
     def thread_count(self) -> int:
         return self.threads or usable_cores()
 

@@ -7,7 +7,7 @@ import numpy as np
 from fastmetrics.core.arrays import Array, Bools, Floats, Ints
 from fastmetrics.core.kernel import helper, kernel, shared_helper
 from fastmetrics.io.json import kernels as json
-from fastmetrics.io.json.numbers import HARD, byte, read_number
+from fastmetrics.io.numbers import HARD, byte, read_number
 from fastmetrics.matching.match_kernels import Candidates, Cells, offer
 
 FINE, POLYGONS, NOT_A_MASK, CORRUPT, FEW_POINTS, FAR_POINT = range(6)

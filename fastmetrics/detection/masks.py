@@ -13,7 +13,7 @@ from fastmetrics.detection.mask_kernels import FINE, MAX_COORDINATE, POLYGONS, E
 from fastmetrics.io.arrow import TEXT, text_array, text_buffers, without_views
 from fastmetrics.io.batch import Batch, Values
 from fastmetrics.io.json.columns import new_stack
-from fastmetrics.io.json.kernels import gather
+from fastmetrics.io.spans import gather
 
 ROLE = "segmentation"
 _PROBLEMS = {

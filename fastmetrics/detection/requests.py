@@ -32,7 +32,7 @@ def _besides_the_box(options: DetectionOptions, side: int) -> dict[str, Column]:
     if side:
         return (
             ids
-            | {"score": Column(options.score)}
+            | {"score": Column(options.score, numeric=True)}
             | ({"area": Column(options.prediction_area, required=False)} if options.prediction_area else {})
         )
     return ids | _optional(
@@ -43,20 +43,16 @@ def _besides_the_box(options: DetectionOptions, side: int) -> dict[str, Column]:
 def table_request(options: DetectionOptions, side: int) -> Request:
     name = options.column("bbox", side)
     boxes = {
-        f"bbox:{box_format}:{spelling}": Column(spelling, vector=True, required=False)
+        f"bbox:{box_format}:{spelling}": Column(spelling, vector=True, required=False, numeric=True)
         for box_format, spellings in _SPELLINGS.items()
         for spelling in spellings
         if name in ("bbox", spelling)
     }
     if name == "bbox" or not boxes:
-        boxes = {"bbox": Column(name, vector=True, required=False)} | boxes
+        boxes = {"bbox": Column(name, vector=True, required=False, numeric=True)} | boxes
     slices = {} if side else {f"by:{column}": Column(column, required=False) for column in options.by}
-    return Request(
-        _besides_the_box(options, side) | boxes | slices,
-        None,
-        options.encoding,
-        tuple(boxes) * (options.iou_type == "bbox"),
-        options.thread_count,
+    return Request.of(
+        _besides_the_box(options, side) | boxes | slices, options, None, boxes if options.iou_type == "bbox" else ()
     )
 
 
@@ -72,7 +68,7 @@ def image_request(options: DetectionOptions, name: str) -> Request:
     columns = {"image_id": Column(name)} | _optional("width", "height", "file_name")
     columns |= _optional(*LVIS_LISTS) if options.protocol == "lvis" else {}
     columns |= {f"by:{column}": Column(column, required=False) for column in options.by}
-    return Request(columns, "image_id", options.encoding)
+    return Request.of(columns, options, "image_id")
 
 
 def box_role(batch: Batch) -> str:

@@ -126,15 +126,19 @@ class FaceReader:
         }
         if self._camera:
             labels["camera"] = Column(self._camera, required=self._camera != "camera" and not given.distractors)
-        vector = {"embedding": Column(options.column("embedding", side), vector=True)} if self._embeddings else {}
+        vector = (
+            {"embedding": Column(options.column("embedding", side), vector=True, numeric=True)}
+            if self._embeddings
+            else {}
+        )
         if given.labels is None or not vector:
-            request = Request(vector | labels, "embedding" if vector else "identity", options.encoding)
+            request = Request.of(vector | labels, options, "embedding" if vector else "identity")
             source = given.source if given.labels is None else given.labels
             return ((batch, batch) for batch in batches(source, request, given.name))
         names = given.name, f"the labels of {given.name}"
         return side_by_side(
-            batches(given.source, Request(vector, "embedding", options.encoding), names[0]),
-            batches(given.labels, Request(labels, "identity", options.encoding), names[1]),
+            batches(given.source, Request.of(vector, options, "embedding"), names[0]),
+            batches(given.labels, Request.of(labels, options, "identity"), names[1]),
             names,
         )
 

@@ -27,7 +27,7 @@ def read_fixed(reader: FaceReader, inputs: Sequence[Input]) -> dict[str, Any]:
         for batch in reader.read(given, rows):
             kept += [batch.kept()] * bool(batch.usable.any())
             rows += len(batch.usable)
-            numeric |= not given.distractors and columns.is_numeric(batch.labels.columns["identity"])
+            numeric |= not given.distractors and columns.stored_as_numbers(batch.labels, "identity")
     if not kept:
         raise InputError(f"{inputs[0].name}: it is empty, or has no usable row. Check the input.")
     return {"about": {"rows": rows, "numeric": numeric}} | Faces.join(kept).stored()
@@ -72,7 +72,7 @@ class FixedSide:
                     f"{keys['id'][row].as_py()!r} is both a probe and in the gallery, and would match itself. "
                     "Set `exclude_self` to skip such pairs, or id='' if the two inputs' ids are unrelated.",
                 )
-        if "identity" in labels and columns.is_numeric(labels.columns["identity"]) != self.numeric:
+        if "identity" in labels and columns.stored_as_numbers(labels, "identity") != self.numeric:
             bare = unpadded(keys["identity"]) if self.numeric else keys["identity"]
             people = self._people if self.numeric else self._unpadded
             for row in np.flatnonzero((people.find(bare) != ABSENT) & (links.person == ABSENT))[:1] if bare else ():

@@ -18,7 +18,7 @@ from fastmetrics.io.sources import batches, whole_array
 from fastmetrics.search.exact import Pairs, Vectors
 
 _REQUEST = {
-    "score": Column("score", vector=True),
+    "score": Column("score", vector=True, numeric=True),
     "probe": Column("probe", required=False),
     "gallery": Column("gallery", required=False),
 }
@@ -123,7 +123,7 @@ def read_scores(options: SearchOptions) -> Array | list[Batch]:
     """The matrix, or the batches of a list."""
     if (matrix := whole_array(options.score_matrix)) is not None:
         return matrix
-    stored = list(batches(options.score_matrix, Request(_REQUEST, "score", options.encoding), "score_matrix"))
+    stored = list(batches(options.score_matrix, Request.of(_REQUEST, options, "score"), "score_matrix"))
     if not stored:
         raise InputError("score_matrix is empty. Check the input.")
     if all("probe" in batch and "gallery" in batch for batch in stored):

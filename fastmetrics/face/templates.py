@@ -29,8 +29,8 @@ def embedding_table(source: Source, options: LookupOptions) -> dict[str, Any]:
     """Ids, identities and vectors, as values that a state file can hold. An unusable vector is NaN."""
     labels = {role: Column(options.column(role, 0), required=False) for role in ("id", "identity")}
     labels |= {role: Column(role, required=False) for role in ("template", "media", "detector_score")}
-    vector = {"embedding": Column(options.column("embedding", 0), vector=True)}
-    stored = list(batches(source, Request(vector | labels, "embedding", options.encoding), "embeddings"))
+    vector = {"embedding": Column(options.column("embedding", 0), vector=True, numeric=True)}
+    stored = list(batches(source, Request.of(vector | labels, options, "embedding"), "embeddings"))
     if not stored:
         raise InputError("embeddings: it is empty. Check the input.")
     width = columns.vectors(stored[0], "embedding").shape[1] or None
@@ -43,15 +43,11 @@ def embedding_table(source: Source, options: LookupOptions) -> dict[str, Any]:
     rows, described = sum(map(len, stored)), [stored]
     if options.embedding_labels is not None:
         described.append(
-            list(
-                batches(options.embedding_labels, Request(labels, "id", options.encoding, ("id",)), "embedding_labels")
-            )
+            list(batches(options.embedding_labels, Request.of(labels, options, "id", ["id"]), "embedding_labels"))
         )
     for name, role in (("templates", "template"), ("detector_scores", "detector_score")):
         if (given := getattr(options, name)) is not None:
-            described.append(
-                list(_image_list(given, Request(labels | {role: Column(role)}, role, options.encoding), name))
-            )
+            described.append(list(_image_list(given, Request.of(labels | {role: Column(role)}, options, role), name)))
     for lists in described[1:]:
         if (count := sum(map(len, lists))) != rows:
             origin = lists[0].origin if lists else "a list"
@@ -188,7 +184,7 @@ class EmbeddingIndex:
 def listed_ids(source: Source, side: int, options: LookupOptions) -> Iterator[Batch]:
     wanted = {role: Column(options.column(role, side)) for role in ("id", "identity")}
     wanted |= slice_columns(options.by if side == PROBES else ())
-    return batches(source, Request(wanted, None, options.encoding), ("gallery", "probes")[side])
+    return batches(source, Request.of(wanted, options), ("gallery", "probes")[side])
 
 
 def with_embeddings(source: Source, side: int, table: dict[str, Any], options: LookupOptions) -> dict[str, Any]:

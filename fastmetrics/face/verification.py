@@ -212,11 +212,13 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
 
 def _request(options: VerificationOptions, *, ready: bool, label: bool) -> Request:
     """For `ready` scores or for ids. Unless a `label` is needed, it is taken where there is one."""
-    wanted = {role: Column(getattr(options, role)) for role in (("score",) if ready else ("left", "right"))}
+    wanted = {
+        role: Column(getattr(options, role), numeric=ready) for role in (("score",) if ready else ("left", "right"))
+    }
     wanted["label"] = Column(options.label, required=label)
     if not options.n_folds:
         wanted["fold"] = Column(options.fold or "fold", required=bool(options.fold))
-    return Request(wanted | slice_columns(options.by), "score" if ready else None, options.encoding)
+    return Request.of(wanted | slice_columns(options.by), options, "score" if ready else None)
 
 
 def _used(ranking: Ranking, role: str, count: int) -> Bools:

@@ -3,7 +3,7 @@
 import fnmatch
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from fastmetrics.core.arrays import Bools, Ints
 from fastmetrics.core.errors import InputError
+from fastmetrics.core.options import Options
 from fastmetrics.io.arrow import to_arrow, without_views
 
 Values: TypeAlias = Any
@@ -23,6 +24,7 @@ class Column(NamedTuple):
     name: str
     vector: bool = False  # may be spread over several columns
     required: bool = True
+    numeric: bool = False  # holds amounts, whose spelling in a text file does not matter
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,13 @@ class Request:
     bare: str | None = None  # the role of an array that has no name
     encoding: str = "utf-8"
     one_of: tuple[str, ...] = ()  # optional roles of which at least one must be filled
-    threads: int = 1  # more than one lets a reader decode columns in parallel
+    threads: int = 1  # for decoding
+
+    @classmethod
+    def of(
+        cls, columns: Mapping[str, Column], options: Options, bare: str | None = None, one_of: Iterable[str] = ()
+    ) -> Self:
+        return cls(columns, bare, options.encoding, tuple(one_of), options.thread_count)
 
     def find(self, present: Sequence[str]) -> dict[str, list[str]]:
         """The columns in `present` that fill each role. Letter case and spaces are forgiven."""

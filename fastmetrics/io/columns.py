@@ -46,11 +46,15 @@ def _composed(text: pa.Array) -> pa.Array:
 
 
 def is_numeric(values: Values) -> bool:
-    """Whether a column is stored as numbers, which cannot keep leading zeros."""
     if isinstance(values, np.ndarray):
         return values.dtype.kind in "iuf" or (values.dtype == object and isinstance(values.flat[0], int | float))
     kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
+
+def stored_as_numbers(batch: Batch, role: str) -> bool:
+    """Numbers cannot keep leading zeros. A text file does, even where a batch of it comes as integers."""
+    return not batch.separator and is_numeric(batch.columns[role])
 
 
 def numbers(batch: Batch, role: str) -> Array:

@@ -13,6 +13,7 @@ from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Source, is_path
 from fastmetrics.io import binary, memory, text
 from fastmetrics.io.batch import Batch, Piece, Pieces, Request, copy_arrays, sliced
+from fastmetrics.io.csv.reader import read_delimited
 from fastmetrics.io.files import InputFile, expand, format_of, reading
 
 Reader = Callable[[InputFile, Request], Pieces]
@@ -20,7 +21,7 @@ Reader = Callable[[InputFile, Request], Pieces]
 READERS: dict[str, Reader] = {
     **dict.fromkeys([".parquet", ".pq"], binary.read_parquet),
     **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], binary.read_ipc),
-    **dict.fromkeys([".csv", ".tsv", ".txt"], text.read_delimited),
+    **dict.fromkeys([".csv", ".tsv", ".txt"], read_delimited),
     **dict.fromkeys([".jsonl", ".ndjson"], text.read_json_lines),
     ".npy": binary.read_npy,
     ".npz": binary.read_npz,

@@ -22,7 +22,7 @@ def is_number(word: str) -> bool:
 
 
 def first_words(path: InputFile, encoding: str) -> list[list[str]]:
-    """The first lines of a file without a header, split as `read_words` splits them. None if it is not such text."""
+    """The first lines of a file without a header, split as `read_words` splits them; none of other formats."""
     if format_of(path) in _NOT_WORDS:
         return []
     with reading(path):

@@ -50,9 +50,10 @@ class QualityEvaluator(Evaluator[QualityOptions, _Held]):
 
     @classmethod
     def peek(cls, source: Source, side: int, options: QualityOptions) -> Iterator[Batch]:
-        wanted = {"mos": Column(options.mos)} | {f"prediction:{name}": Column(name) for name in options.prediction}
-        wanted |= {"mos_ci": Column(options.mos_ci)} if options.mos_ci else {}
-        return batches(source, Request(wanted | slice_columns(options.by), None, options.encoding), "data")
+        names = {"mos": options.mos} | {f"prediction:{name}": name for name in options.prediction}
+        names |= {"mos_ci": options.mos_ci} if options.mos_ci else {}
+        wanted = {role: Column(name, numeric=True) for role, name in names.items()}
+        return batches(source, Request.of(wanted | slice_columns(options.by), options), "data")
 
     def _extend(self, part: _Held | None, source: Source, progress: Progress) -> _Held:
         options, (chunks, backlog, books, dropped) = self.options, part or self._empty()

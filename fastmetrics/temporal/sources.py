@@ -60,12 +60,12 @@ def segment_batches(source: Source, side: int, options: SegmentOptions) -> Itera
 
 def _request(options: SegmentOptions, side: int) -> Request:
     roles = ["video", "start", "end", *["label"] * isinstance(options, TemporalOptions)]
-    wanted = {role: Column(options.column(role, side)) for role in roles}
+    wanted = {role: Column(options.column(role, side), numeric=role in ("start", "end")) for role in roles}
     if side:
-        return Request(wanted | {"score": Column(options.score)}, None, options.encoding, threads=options.thread_count)
+        return Request.of(wanted | {"score": Column(options.score, numeric=True)}, options)
     wanted["ambiguous"] = Column(options.ambiguous, required=options.ambiguous != "ambiguous")
     wanted["subset"] = Column("subset", required=options.subset is not None)
-    return Request(wanted | slice_columns(options.by), None, options.encoding)
+    return Request.of(wanted | slice_columns(options.by), options)
 
 
 def _parsed(document: str | Mapping[str, Any]) -> _File:

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmetrics.core.arrays import Array, Ints
-from fastmetrics.io.arrow import text_from_bytes, to_arrow
+from fastmetrics.io.arrow import to_arrow
 from fastmetrics.io.batch import Values
 from fastmetrics.io.json import kernels
 from fastmetrics.io.json.kernels import ABSENT, FULL, MAX_DEPTH, TEXT, Fields, Found
-from fastmetrics.io.json.numbers import HARD, INTEGER
 from fastmetrics.io.memory import as_values
+from fastmetrics.io.numbers import HARD, INTEGER
+from fastmetrics.io.spans import text_at
 
 
 class Field(NamedTuple):
@@ -63,10 +64,7 @@ def _column(data: Array, kinds: Array, spans: Ints, numbers: Array) -> Values:
     present, most = kinds != ABSENT, kinds.max()
     if not numbers.shape[1] or (most == TEXT and (kinds[present] == TEXT).all()):
         quotes = int(numbers.shape[1] > 0)
-        offsets = np.append(0, np.cumsum(np.where(present, spans[:, 1] - spans[:, 0] - 2 * quotes, 0)))
-        text = np.empty(offsets[-1], np.uint8)
-        kernels.gather(data, np.where(present, spans[:, 0] + quotes, 0), offsets, text)
-        return text_from_bytes(offsets, text, present)
+        return text_at(data, spans[:, 0] + quotes, spans[:, 1] - quotes, present)
     rest = np.flatnonzero(kinds >= HARD)
     decoded, listed = _decoded(data, spans[rest]), numbers.shape[1] > 1
     if most > HARD or any(isinstance(value, int) for value in decoded):  # such an integer is too long for a float

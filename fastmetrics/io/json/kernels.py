@@ -11,7 +11,7 @@ import numpy as np
 from fastmetrics.core.arrays import Array, Floats, Ints
 from fastmetrics.core.intrinsics import address, load_word
 from fastmetrics.core.kernel import helper, kernel, shared_helper
-from fastmetrics.io.json.numbers import HARD, INTEGER, byte, read_number
+from fastmetrics.io.numbers import HARD, INTEGER, byte, read_number
 
 ABSENT, TEXT, OTHER = 0, 4, 5  # kinds of value, beside those of numbers; TEXT has no escapes
 CLOSED, FULL, STUCK = range(3)  # why a scan stops
@@ -262,11 +262,3 @@ def scan_records(data: Array, fields: Fields, leads: Ints, stack: Array, found: 
             result[0], result[1], result[2] = CLOSED, row + 1, used
             return
     result[0] = FULL
-
-
-@kernel
-def gather(data: Array, starts: Ints, offsets: Ints, out: Array) -> None:
-    for i in range(len(starts)):
-        source, target = data[starts[i] :], out[offsets[i] : offsets[i + 1]]
-        for j in range(len(target)):
-            target[j] = source[j]

@@ -1,4 +1,4 @@
-"""JSON numbers to correctly rounded float64, inside kernels."""
+"""Numbers as JSON spells them to correctly rounded float64, inside kernels."""
 
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros

@@ -1,0 +1,62 @@
+"""Where a file's header is, what separates its cells, and which of them are wanted."""
+
+import csv
+import itertools
+import re
+from typing import NamedTuple
+
+from fastmetrics.io.batch import Request
+from fastmetrics.io.files import InputFile
+from fastmetrics.io.text import HEADER_LINES, read_lines
+
+SEPARATORS = ",;\t| "
+
+
+class Layout(NamedTuple):
+    skip: int  # lines above the data
+    separator: str
+    width: int
+    found: dict[str, list[int]]
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=separator), [])
+    except csv.Error:  # a cell past the module's size limit: no header, then
+        return [line]
+
+
+def find_layout(path: InputFile, request: Request) -> Layout | None:
+    """The header is the first line that holds the wanted columns; it also gives the separator."""
+    lines = list(itertools.islice(read_lines(path, request.encoding), HEADER_LINES))
+    nearest: tuple[tuple[int, bool], list[str]] | None = None
+    for number, line in enumerate(lines):
+        for separator in sorted(SEPARATORS, key=lambda s: (s == " ", -line.count(s))) if line.strip() else ():
+            cells = _cells(line, separator)
+            found = request.find(cells)
+            below = next((_cells(later, separator) for later in lines[number + 1 :] if later.strip()), cells)
+            fits = len(below) == len(cells)  # a title can hold the wanted words too
+            if found and not request.lacking(found) and (fits or separator != " "):
+                places = request.require(cells, str(path)).items()
+                return Layout(number + 1, separator, len(cells), {r: [*map(cells.index, n)] for r, n in places})
+            if nearest is None or (len(found), fits and len(cells) > 1) > nearest[0]:
+                nearest = (len(found), fits and len(cells) > 1), cells
+    if nearest is None:
+        return None
+    if not request.bare or request.lacking({request.bare: None}):
+        request.require(nearest[1], str(path))
+    return _headerless(next(line for line in lines if line.strip()), request, nearest[1], path)
+
+
+def _headerless(line: str, request: Request, nearest: list[str], path: InputFile) -> Layout:
+    """A file that holds the request's main column alone: one value, or one vector, per line."""
+    role = str(request.bare)
+    separator = next((s for s in "\t;|, " if s in line.strip()), "\t")
+    if request.columns[role].vector:
+        cells = _cells(line, separator)
+        if all(re.fullmatch(r"(?i)[-+\d.,e]*|[-+]?(nan|inf)", cell.strip()) for cell in cells):
+            return Layout(0, separator, len(cells), {role: [i for i, cell in enumerate(cells) if cell.strip()]})
+    elif separator == " " or len(_cells(line, separator)) == 1:
+        return Layout(0, "\t", 1, {role: [0]})
+    request.require(nearest, str(path))
+    raise AssertionError("a line with the wanted columns is a header")
