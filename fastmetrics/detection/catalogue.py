@@ -14,7 +14,7 @@ from fastmetrics.io.batch import Batch, listed
 from fastmetrics.io.categories import complete_categories
 from fastmetrics.io.codebook import ABSENT, Index, first_found, stems
 from fastmetrics.io.files import InputFile, reading
-from fastmetrics.io.spelling import refuse_misspelt
+from fastmetrics.io.spelling import Spellings
 from fastmetrics.io.text import read_lines
 
 
@@ -62,6 +62,7 @@ class Classes:
     def __init__(self, ids: pa.Array, names: pa.Array, kind: str) -> None:
         self.ids, self.names, self._kind = ids, names, kind
         self._by_id, self._by_name = Index(ids), Index(names)
+        self._spellings = Spellings(names)
 
     def find(
         self,
@@ -97,6 +98,6 @@ class Classes:
                     "to leave such predictions out, set `allow_unknown_classes`.",
                 )
             if spelling:
-                refuse_misspelt(batch, "category_id", found, places, self.names)
+                self._spellings.refuse_misspelt(batch, "category_id", found, places)
             counts["unknown_class"] += int(unknown.sum())
         return found.translate(np.where(places == ABSENT, np.int32(len(self.ids)), places))

@@ -69,7 +69,11 @@ def _from_objects(source: Any, name: str, side: int, request: Request, options: 
 
 def _items(source: Any, request: Request) -> Iterator[tuple[str, Any]]:
     key, label = (request.columns[role].name for role in ("image_id", "category_id"))
-    if isinstance(source, Mapping):
+    if (
+        type(source) is dict and getattr(source.get(key), "ndim", None) == 1 and "labels" not in source
+    ):  # the usual batch
+        yield "table", source
+    elif isinstance(source, Mapping):
         if source and all(isinstance(value, Mapping) for value in source.values()):
             for image, own in source.items():
                 yield from _items({key: image, **own}, request)

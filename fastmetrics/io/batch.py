@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from fastmetrics.core.arrays import Bools, Ints
 from fastmetrics.core.errors import InputError
@@ -124,12 +125,12 @@ def pick(found: Mapping[str, list[str]], table: Any) -> dict[str, Values]:
 
 
 def copy_arrays(columns: Mapping[str, Values]) -> dict[str, Values]:
-    """Columns that later writes cannot change. Arrow arrays are immutable already."""
+    """Columns that later writes cannot change. An Arrow array may be a view of a NumPy one."""
 
     def copied(values: Values) -> Values:
         if isinstance(values, list):
             return [copied(part) for part in values]
-        return values.copy() if isinstance(values, np.ndarray) else values
+        return values.copy() if isinstance(values, np.ndarray) else pa.concat_arrays([values])
 
     return {role: copied(values) for role, values in columns.items()}
 

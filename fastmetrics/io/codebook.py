@@ -38,10 +38,12 @@ class Codebook:
 
     def find(self, keys: pa.Array) -> Ints:
         """Each key's code; `ABSENT` for a null or an unknown key."""
-        return self._look_up(keys, False)
+        return self._look_up(keys, False) if self._count else np.full(len(keys), ABSENT, np.int32)
 
     def add(self, keys: pa.Array) -> Ints:
         """As `find`, but unknown keys are given new codes."""
+        if not len(keys):
+            return np.empty(0, np.int32)
         offsets, _ = text_buffers(keys)
         self._reserve(self._count + len(keys), self._table.offsets[self._count] + offsets[-1] - offsets[0])
         return self._look_up(keys, True)
@@ -61,7 +63,8 @@ class Codebook:
             grown._table = _Table(
                 np.full(2 * room, ABSENT, np.int32), np.zeros(room + 1, np.int64), np.empty_like(self._table.data)
             )
-            grown._look_up(known, True)
+            if self._count:
+                grown._look_up(known, True)
             self._table = grown._table
 
 

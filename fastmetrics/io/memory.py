@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from fastmetrics.core.errors import InputError
 from fastmetrics.io.batch import BATCH_BYTES, Batch, Column, Piece, Pieces, Request, Values, length, pick, sliced
+from fastmetrics.io.small_batches import joined_record_batches
 
 
 def as_values(column: Any) -> Values:
@@ -85,7 +86,7 @@ def read_batches(batches: Iterable[pa.RecordBatch], found: Mapping[str, list[str
     """Record batches, of `rows` rows in all if that is known."""
     seen = 0
     names = {name for names in found.values() for name in names}
-    for batch in batches:
+    for batch in joined_record_batches(batches):
         for piece in _split(pick(found, batch), sum(batch[name].nbytes for name in names)):
             seen += length(next(iter(piece.columns.values())))
             yield Piece(piece.columns, seen / rows if rows else None)

@@ -15,6 +15,7 @@ from fastmetrics.io import binary, memory, text
 from fastmetrics.io.batch import Batch, Piece, Pieces, Request, copy_arrays, sliced
 from fastmetrics.io.csv.reader import read_delimited
 from fastmetrics.io.files import InputFile, expand, format_of, reading
+from fastmetrics.io.small_batches import joined_items
 
 Reader = Callable[[InputFile, Request], Pieces]
 
@@ -78,7 +79,7 @@ def _read_object(source: Any, request: Request, name: str) -> Pieces:
     elif hasattr(source, "__arrow_c_stream__"):
         yield from memory.read_stream(source, request, name)
     elif isinstance(source, Iterable) and not isinstance(source, str | bytes):
-        for item in source:
+        for item in joined_items(source, request):
             for piece in _read_object(item, request, name):
                 # A generator may refill its arrays while threads still read the last batch.
                 columns = piece.columns if isinstance(source, list | tuple) else copy_arrays(piece.columns)

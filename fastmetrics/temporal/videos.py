@@ -23,7 +23,7 @@ from fastmetrics.io.batch import Batch, listed
 from fastmetrics.io.categories import complete_categories
 from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.io.files import InputFile, reading
-from fastmetrics.io.spelling import refuse_misspelt
+from fastmetrics.io.spelling import Spellings
 from fastmetrics.io.text import read_lines
 from fastmetrics.matching.attributes import attribute
 from fastmetrics.matching.evaluator import MatchingEvaluator, SurveyT, scored
@@ -96,6 +96,7 @@ class SegmentEvaluator(MatchingEvaluator[OptionsT, SurveyT]):
             Codebook(fixed[name]) for name in ("videos", "classes", "excluded")
         )
         self._items, self._is_object = 2 * len(self._videos) + 1, fixed["label"] >= 0
+        self._spellings = Spellings(fixed["classes"])
         self._slices = {column: self._slices_by(column) for column in options.by}
 
     @classmethod
@@ -127,8 +128,9 @@ class SegmentEvaluator(MatchingEvaluator[OptionsT, SurveyT]):
 
     def _labels(self, batch: Batch) -> Ints:
         found, numbers = complete_categories(batch, "label"), self._fixed["about"]["numbers"]
-        codes = self._classes.find(text_array([numbers.get(key, key) for key in found.keys.to_pylist()]))
-        refuse_misspelt(batch, "label", found, codes, self._classes.keys)
+        keys = text_array([numbers.get(key, key) for key in found.keys.to_pylist()]) if numbers else found.keys
+        codes = self._classes.find(keys)
+        self._spellings.refuse_misspelt(batch, "label", found, codes)
         return found.translate(np.where(codes == ABSENT, np.int32(len(self._classes)), codes))
 
     def _slices_by(self, column: str) -> tuple[pa.Array, Ints]:
