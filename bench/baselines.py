@@ -70,6 +70,26 @@ def faiss_rank_1(probes, gallery):
     return (gallery["identity"][found[:, 0]] == probes["identity"]).mean()
 
 
+def numpy_all_pairs_tar(rows):
+    """At FAR 1e-4, in float32 and in tiles, keeping only the impostor scores that can still matter."""
+    vectors, out = rows["embedding"], np.empty((2000, 2000), np.float32)
+    _, person, sizes = np.unique(rows["identity"], return_inverse=True, return_counts=True)
+    keep = (len(person) ** 2 - (sizes**2).sum()) // 2 // 10_000 + 1
+    person, genuine, top = person.astype(np.int32), [], np.full(keep, -np.inf, np.float32)
+    for i in range(0, len(vectors), 2000):
+        for j in range(i, len(vectors), 2000):
+            a, b = vectors[i : i + 2000], vectors[j : j + 2000]
+            scores = np.matmul(a, b.T, out=out[: len(a), : len(b)])
+            if i == j:
+                np.copyto(scores, np.nan, where=np.tri(len(a), dtype=bool))
+            same = person[i : i + 2000, None] == person[j : j + 2000]
+            genuine.append(scores[same])
+            scores[same] = np.nan
+            top = np.partition(np.append(top, scores[scores > top[0]]), -keep)[-keep:]
+    genuine = np.concatenate(genuine)
+    return (genuine[~np.isnan(genuine)] > top[0]).mean()
+
+
 def product_of_all_pairs(rows):
     """No more than the scores. Gives the number of rows."""
     vectors, out = rows["embedding"], np.empty((2000, 2000), np.float32)

@@ -51,7 +51,7 @@ def make(task, size, folder):
             inputs = (faces(np.arange(10_000) % 500, 1),), faces(rows % 500, 2)
             return Job(*inputs, "probes", baselines.product_and_argsort)
         case ["all-pairs"]:
-            return Job((), faces(rows // 5, 1), "embeddings", baselines.product_of_all_pairs, {"far": 1e-4})
+            return Job((), faces(rows // 5, 1), "tar@far=0.0001", baselines.numpy_all_pairs_tar, {"far": 1e-4})
         case ["detection"]:
             write_job(folder, size // 100)
             found = pl.read_json(folder / "results.json")

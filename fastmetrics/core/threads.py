@@ -17,13 +17,22 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def ordered_map(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """Yield `function(item)` in order, drawing only a few items ahead, on the calling thread."""
-    return map(function, items) if threads == 1 else _pooled(function, iter(items), threads)
+def ordered_map(
+    function: Callable[[T], R], items: Iterable[T], threads: int, light: Callable[[T], bool] | None = None
+) -> Iterator[R]:
+    """Yield `function(item)` in order, drawing only a few items ahead, on the calling thread.
+
+    No pool starts before the first item that is not `light`.
+    """
+    return map(function, items) if threads == 1 else _pooled(function, iter(items), threads, light)
 
 
-def _pooled(function: Callable[[T], R], items: Iterator[T], threads: int) -> Iterator[R]:
-    head = list(itertools.islice(items, 2))
+def _pooled(
+    function: Callable[[T], R], items: Iterator[T], threads: int, light: Callable[[T], bool] | None
+) -> Iterator[R]:
+    while (head := list(itertools.islice(items, 1))) and light and light(head[0]):
+        yield function(head[0])
+    head += itertools.islice(items, 1)
     if len(head) < 2:
         yield from map(function, head)
         return

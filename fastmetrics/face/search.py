@@ -26,7 +26,7 @@ from fastmetrics.io.arrow import take
 from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.ranking.order import equal_pairs
 from fastmetrics.search.exact import PANEL, Pairs
-from fastmetrics.search.scan import Scan
+from fastmetrics.search.scan import FEW_PAIRS, Scan
 
 ENROLLED, OTHER = 0, 1
 MOST_PAIRS = 1 << 24  # in one piece of work: tens of milliseconds
@@ -115,10 +115,17 @@ class Search:
         twin = copy.copy(self)
         twin._best, twin._heaps, twin._seen = copy.deepcopy((self._best, self._heaps, self._seen))
         twin._rivals = list(self._rivals)
-        for piece, pairs in ordered_map(
-            twin._compare, twin._pieces(itertools.chain([first], blocks)), self._options.thread_count
-        ):
-            twin._absorb(piece, pairs)
+        pieces = twin._pieces(itertools.chain([first], blocks))
+        compared = ordered_map(
+            twin._compare,
+            pieces,
+            self._options.thread_count,
+            lambda piece: len(piece.rows) * len(self._probes) < FEW_PAIRS,
+        )
+        for _, own in itertools.groupby(compared, lambda found: found[0].block.faces.row[0]):
+            for piece, pairs in own:
+                twin._absorb(piece, pairs)
+            twin._name_best_wrong(piece.block.faces)
         return twin
 
     def findings(self, counts: dict[str, int]) -> Findings:
@@ -142,7 +149,10 @@ class Search:
                 share = len(rows) if following else -(-len(rows) // threads)  # the last block must fill all threads
                 while len(rows):
                     # Cuts lag by the pieces in flight, so pieces stay small beside what has been seen.
-                    size = min(most, max(min(share, self._seen[kind] // threads), (1 << 14) // count))
+                    seen = self._seen[kind]
+                    size = min(
+                        most, max(min(share, seen // (1 if seen * count < FEW_PAIRS else threads)), (1 << 14) // count)
+                    )
                     size = max(-(-size // PANEL), 1) * PANEL
                     piece, rows = _Piece(block, kind, rows[:size], self._seen[kind]), rows[size:]
                     self._seen[kind] += len(piece.rows)
@@ -183,7 +193,7 @@ class Search:
         if piece.kind == ENROLLED and len(seeking := np.flatnonzero(mate < cuts)):  # a better mate may be under the cut
             probe, row = equal_pairs(self._probes.links.person[seeking], person[piece.rows])
             mates = self._scan.score(vectors, seeking[probe], piece.rows[row])
-            pairs = Pairs(*map(np.concatenate, zip(mates, pairs, strict=True)))
+            pairs = Pairs.join(mates, pairs)
         return piece, pairs
 
     def _absorb(self, piece: _Piece, pairs: Pairs) -> None:
@@ -192,23 +202,25 @@ class Search:
         if self._options.rank_by == "identity":  # only rows that came through need a code
             rows = np.flatnonzero(np.bincount(pairs.row[pairs.score >= self._best.mate_score[pairs.probe]]))
             identities[rows] = self._identities.add(take(faces.keys["identity"], rows))
-        before, rival = self._best.wrong_row.copy(), np.empty(len(pairs.row), bool)
+        rival = np.empty(len(pairs.row), bool)
         admit(pairs, self._probes.links, links, faces.row, identities, self._best, self._heaps[piece.kind], rival)
 
-        if len(changed := np.flatnonzero(before != self._best.wrong_row)):
-            picks = np.arange(len(before))
-            picks[changed] = len(before) + np.arange(len(changed))
-            rows = np.searchsorted(faces.row, self._best.wrong_row[changed])
-            self._wrong_keys = {
-                role: take(pa.concat_arrays([keys, take(faces.keys[role], rows)]), picks)
-                for role, keys in self._wrong_keys.items()
-            }
-
-        probe, row, score = (column[rival] for column in pairs)
+        probe, row, score = pairs.take(np.flatnonzero(rival))
         order = np.full(len(faces.row), -1)
         if piece.kind == OTHER:
             order[piece.rows] = np.arange(piece.first, piece.first + len(piece.rows))
         self._log(Rivals(probe, identities[row], order[row], score))
+
+    def _name_best_wrong(self, faces: Faces) -> None:
+        """Keep the keys of the best wrong rows that are among `faces`, the latest searched."""
+        rows = self._best.wrong_row
+        if len(changed := np.flatnonzero(rows >= faces.row[0])):
+            picks, places = np.arange(len(rows)), faces.row.searchsorted(rows[changed])
+            picks[changed] = len(rows) + np.arange(len(changed))
+            self._wrong_keys = {
+                role: take(pa.concat_arrays([keys, take(faces.keys[role], places)]), picks)
+                for role, keys in self._wrong_keys.items()
+            }
 
     def _log(self, rivals: Rivals) -> None:
         self._rivals.append(rivals)

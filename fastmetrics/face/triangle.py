@@ -13,7 +13,7 @@ from fastmetrics.ranking.order import equal_pairs
 from fastmetrics.ranking.runs import Ranking, Rows, joined, size_of
 from fastmetrics.ranking.store import Chunk, ScoreStore
 from fastmetrics.search.exact import PANEL, Pairs, Vectors
-from fastmetrics.search.scan import Scan
+from fastmetrics.search.scan import FEW_PAIRS, Scan
 
 BLOCK = 4096  # rows
 _NO_PAIRS = Pairs(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
@@ -23,20 +23,31 @@ class _Floor:
     """A score that `keep` of those seen so far are known to reach, from a histogram of their leading bits."""
 
     def __init__(self, keep: int) -> None:
-        self._keep, self._counts, self._lowest, self._reaching = keep, np.zeros(1 << 22, np.int64), 0, 0
+        self._keep, self._counts, self._lowest, self._reaching = keep, np.zeros(1 << 22, np.int64), 1 << 22, 0
         self.value = -np.inf
 
     def add(self, scores: Floats) -> None:
         bits = (scores + 0.0).view(np.int64)
         bins = ((bits ^ (bits >> 63 & (1 << 63) - 1)) >> 42) + (1 << 21)
         np.add.at(self._counts, bins, 1)
+        if self._reaching < self._keep:
+            self._lowest = int(bins.min(initial=self._lowest))
         self._reaching += int(np.count_nonzero(bins >= self._lowest))
-        while len(bins) and self._reaching - self._counts[self._lowest] >= self._keep:
+        if self._reaching < self._keep:
+            return
+        while self._reaching - self._counts[self._lowest] >= self._keep:
             passed = self._counts[self._lowest : self._lowest + 4096].cumsum()
             steps = int(passed.searchsorted(self._reaching - self._keep, "right"))
             self._lowest, self._reaching = self._lowest + steps, self._reaching - int(passed[steps - 1])
-            key = (self._lowest - (1 << 21)) << 42
-            self.value = float(np.int64(key ^ (key >> 63 & (1 << 63) - 1)).view(np.float64))
+        key = (self._lowest - (1 << 21)) << 42
+        self.value = float(np.int64(key ^ (key >> 63 & (1 << 63) - 1)).view(np.float64))
+
+
+def _least(values: Floats, count: int) -> Ints:
+    """The places of the `count` least values, and of those that tie with them."""
+    if len(values) <= count:
+        return np.arange(len(values))
+    return np.flatnonzero(values <= np.partition(values, count - 1)[count - 1])
 
 
 class _Tile(NamedTuple):
@@ -64,14 +75,13 @@ class Triangle:
         `share` picks some of the triangle's rows of tiles.
         """
         total = len(self._person) ** 2 / 2
-        for tile, genuine, impostors in ordered_map(
-            self._compare, self._tiles(blocks, share), self._options.thread_count
-        ):
+        threads = self._options.thread_count if total > 2 * FEW_PAIRS else 1
+        for tile, genuine, impostors in ordered_map(self._compare, self._tiles(blocks, share), threads):
             self._store(0, self._rows(genuine) | {"person": self._person[genuine.probe]})
             self._floor.add(impostors.score)
             self._hold(self._rows(impostors))
             self.consider(genuine, impostors)
-            self._seen += len(tile.rows) * len(tile.scan.probes.norms)
+            self._seen += int(np.minimum(tile.rows + tile.start - tile.first, len(tile.scan.probes.norms)).sum())
             progress.advance(len(tile.rows) * (tile.start == tile.first), min(self._seen / total, 1))
         self._store(0, self._rows(_NO_PAIRS) | {"person": self._person[:0]})
         self._store(1, self._pruned())
@@ -84,10 +94,10 @@ class Triangle:
             for j in range(i, len(blocks)):
                 rows = np.arange(len(blocks[j].norms))
                 while len(rows):  # about keep / seen of a tile's pairs pass, and those should be few
-                    pairs = (1 << 18) * max(self._seen / self._keep, 1)
+                    pairs = np.clip(2 * self._keep, 1 << 14, 1 << 18) * max(self._seen / self._keep, 1)
                     size = int(min(pairs / len(probes.norms) // PANEL + 1, BLOCK)) * PANEL
-                    yield _Tile(scan, starts[i], blocks[j], starts[j], rows[:size])
-                    rows = rows[size:]
+                    yield _Tile(scan, starts[i], blocks[j], starts[j], rows[-size:])  # furthest from the diagonal
+                    rows = rows[:-size]
 
     def _compare(self, tile: _Tile) -> tuple[_Tile, Pairs, Pairs]:
         scan, count = tile.scan, len(tile.scan.probes.norms)
@@ -100,8 +110,8 @@ class Triangle:
         genuine, found = (
             Pairs(p.probe + np.int64(tile.first), p.row + np.int64(tile.start), p.score) for p in (genuine, found)
         )
-        wrong = (found.probe < found.row) & (self._person[found.probe] != self._person[found.row])
-        return tile, genuine, Pairs(*(column[wrong] for column in found))
+        wrong = np.flatnonzero((found.probe < found.row) & (self._person[found.probe] != self._person[found.row]))
+        return tile, genuine, found.take(wrong[_least(-found.score[wrong], self._keep)])
 
     def _rows(self, pairs: Pairs) -> Rows:
         within = {
@@ -116,10 +126,11 @@ class Triangle:
     def _harder(self, kind: int, pairs: Pairs, sign: int) -> Pairs:
         held, most = self.hardest[kind], self._options.hardest
         if len(held.score) == most:
-            pairs = Pairs(*(column[sign * pairs.score <= sign * held.score[-1]] for column in pairs))
-        both = Pairs(*map(np.concatenate, zip(held, pairs, strict=True)))
-        order = np.lexsort([both.row, both.probe, sign * both.score])[:most]
-        return Pairs(*(column[order] for column in both))
+            pairs = pairs.take(np.flatnonzero(sign * pairs.score <= sign * held.score[-1]))
+        if not len(pairs.score):
+            return held
+        both = Pairs.join(held, pairs.take(_least(sign * pairs.score, most)))
+        return both.take(np.lexsort([both.row, both.probe, sign * both.score])[:most])
 
     def _hold(self, rows: Rows) -> None:
         """Keep impostors while the floor may yet rise past them; those that outgrow the budget go to disk."""

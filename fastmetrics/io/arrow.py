@@ -55,6 +55,8 @@ def validity(array: pa.Array) -> Bools:
 
 def take(array: pa.Array, rows: Ints) -> pa.Array:
     """The items at `rows`; null where a row is negative."""
+    if array.null_count == len(array):
+        return pa.nulls(len(rows), array.type)
     return array.take(to_arrow(rows, rows >= 0))
 
 

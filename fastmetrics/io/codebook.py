@@ -8,10 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Array, Bools, Ints
+from fastmetrics.core.intrinsics import address, load_word
 from fastmetrics.core.kernel import helper, kernel
 from fastmetrics.io.arrow import text_buffers, text_from_bytes, validity
 
 ABSENT = -1
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class _Table(NamedTuple):
@@ -69,11 +71,23 @@ class Codebook:
 
 
 @helper
-def _same(a: Array, i: int, b: Array, j: int, size: int) -> bool:
-    difference = 0
+def _word(data: Array, at: int, size: int) -> np.uint64:
+    """Up to eight of the `size` bytes at `at`."""
+    if at + 8 <= len(data):
+        spare = np.uint64(8 * max(8 - size, 0))
+        return np.uint64(load_word(address(data, at)) << spare >> spare)
+    word = np.uint64(0)
     for k in range(size):
-        difference |= a[np.uint64(i + k)] ^ b[np.uint64(j + k)]
-    return difference == 0
+        word |= np.uint64(data[at + k]) << np.uint64(8 * k)
+    return word
+
+
+@helper
+def _same(a: Array, i: int, b: Array, j: int, size: int) -> bool:
+    difference = np.uint64(0)
+    for k in range(0, size, 8):
+        difference |= _word(a, i + k, size - k) ^ _word(b, j + k, size - k)
+    return not difference
 
 
 @kernel
@@ -87,9 +101,10 @@ def _encode(table: _Table, count: int, offsets: Ints, data: Array, valid: Bools,
             continue
         start, size = offsets[i], offsets[i + 1] - offsets[i]
         digest = np.uint64(size)
-        for k in range(size):
-            digest = (digest ^ np.uint64(data[np.uint64(start + k)])) * np.uint64(0x9E3779B97F4A7C15)
-        slot = np.int64(digest >> np.uint64(32)) & mask
+        for k in range(0, size, 8):
+            digest = (digest ^ _word(data, start + k, size - k)) * _MIXER
+            digest ^= digest >> np.uint64(32)
+        slot = np.int64(digest * _MIXER >> np.uint64(32)) & mask
         while slots[slot] != ABSENT:
             code = slots[slot]
             if starts[code + 1] - starts[code] == size and _same(known, starts[code], data, start, size):

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from fastmetrics.core.arrays import Array, Bools, Floats
 from fastmetrics.io.arrow import TEXT, text_array, text_buffers, to_arrow, to_numpy, validity, without_views
 from fastmetrics.io.batch import Batch, Values, shorten
+from fastmetrics.io.spans import text_of
 
 DROP_HINT = "Fix the row, or set missing='drop' to leave such rows out."
 
@@ -133,7 +134,7 @@ def as_arrow(batch: Batch, role: str, values: Values) -> pa.Array:
         if values.dtype.kind in "biuf":
             return to_arrow(values.astype(values.dtype.newbyteorder("="), copy=False))
         if values.dtype.kind in "UT":
-            return text_array(values.tolist())
+            return text_of(values)
         values = _from_objects(batch, role, values)
     if isinstance(values, pa.ExtensionArray):
         values = values.storage

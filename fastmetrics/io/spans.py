@@ -1,11 +1,11 @@
-"""Stretches of a file's bytes as a column of text."""
+"""Stretches of bytes as a column of text."""
 
 import numpy as np
 import pyarrow as pa
 
 from fastmetrics.core.arrays import Array, Bools, Ints
 from fastmetrics.core.kernel import kernel
-from fastmetrics.io.arrow import text_from_bytes
+from fastmetrics.io.arrow import text_array, text_from_bytes
 
 
 def text_at(data: Array, starts: Ints, stops: Ints, valid: Bools | None = None) -> pa.Array:
@@ -14,6 +14,16 @@ def text_at(data: Array, starts: Ints, stops: Ints, valid: Bools | None = None) 
     np.cumsum(stops - starts if valid is None else (stops - starts) * valid, out=offsets[1:])
     gather(data, np.ascontiguousarray(starts, np.int32), offsets, text := np.empty(offsets[-1], np.uint8))
     return text_from_bytes(offsets, text, valid)
+
+
+def text_of(values: Array) -> pa.Array:
+    """NumPy's text. Where it is ASCII of a fixed width, no string is made."""
+    if len(values) > 100 and values.dtype.kind == "U" and 0 < values.nbytes < 2**33:
+        codes = np.ascontiguousarray(values).view(np.uint32)
+        if codes.max() < 128:
+            starts = np.arange(0, len(codes), values.itemsize // 4)
+            return text_at(codes.astype(np.uint8), starts, starts + np.strings.str_len(values))
+    return text_array(values.tolist())
 
 
 @kernel

@@ -3,7 +3,7 @@
 Dimension j goes to lane j mod 16. Lanes are folded in halves (16, 8, 4, 2, 1). Nothing is fused.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from llvmlite import ir
@@ -31,6 +31,13 @@ class Pairs(NamedTuple):
     probe: Ints
     row: Ints
     score: Floats
+
+    @classmethod
+    def join(cls, *parts: Self) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, chosen: Ints) -> Self:
+        return type(self)(self.probe.take(chosen), self.row.take(chosen), self.score.take(chosen))
 
 
 @intrinsic

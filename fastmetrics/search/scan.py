@@ -12,6 +12,7 @@ from fastmetrics.search.screens import INT8_MAX_WIDTH, PORTABLE, CentredProbes, 
 
 # Rescoring a pair costs about as much as screening eight in float32.
 _TOO_MANY = 1 / 8
+FEW_PAIRS = 1 << 19  # not worth a thread
 
 
 class Scan:
@@ -37,8 +38,7 @@ class Scan:
             marks = self._float32.mark(gallery, rows, cuts)
             count = _count(marks)
         pairs = self._scored(gallery, rows, marks, count)
-        kept = np.flatnonzero(pairs.score >= cuts[pairs.probe])
-        return Pairs(*(column[kept] for column in pairs))
+        return pairs.take(np.flatnonzero(pairs.score >= cuts.take(pairs.probe)))
 
     def count_densely(self, gallery: Vectors, rows: Ints, ladder: Ladder) -> Ints:
         """`ladder.tally` of every pair with one of `rows`. It beats `reaching` where many pairs reach a rung."""
