@@ -20,6 +20,7 @@ from fastmetrics.io import columns
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.memory import array_batches
+from fastmetrics.ranking import places
 from fastmetrics.ranking.arrays import checked_chunks, each_batch, ranked, threads_for
 from fastmetrics.ranking.curve import Curve, Tracer
 from fastmetrics.ranking.groups import group_aucs
@@ -74,6 +75,8 @@ def roc_auc(
             raise OptionError("max_fpr does not combine with group. Leave one out.")
         return _group_auc(batches, positive)
     ranking, ordered = ranked(batches, positive)
+    if max_fpr is None and (sides := _long_sides(batches, ranking)):
+        return places.auc(*sides, threads_for(batches))
     if max_fpr is None:
         return Sweep().finish(ordered).auc.item()
     aims = AREAS_ONLY._replace(thorough=True, max_fpr=ClassificationOptions(max_fpr=max_fpr).max_fpr or 1.0)
@@ -98,7 +101,10 @@ def average_precision(
     batches = array_batches(label=labels, score=scores, weight=weight)
     if columns.is_vector(batches[0], "score"):
         return _over_classes(batches, classes, positive, average, lambda sweep: sweep.ap)
-    return Sweep().finish(ranked(batches, positive)[1]).ap.item()
+    ranking, ordered = ranked(batches, positive)
+    if sides := _long_sides(batches, ranking):
+        return places.average_precision(*sides, threads_for(batches))
+    return Sweep().finish(ordered).ap.item()
 
 
 def roc_curve(
@@ -150,6 +156,13 @@ def confusion_matrix(
         rows, cols = (np.array([place[spelt(name)] for name in names]) for names in (truth, said))
         np.add.at(matrix, (rows[cells.truth], cols[cells.prediction]), cells.weight.astype(matrix.dtype))
     return matrix
+
+
+def _long_sides(batches: list[Batch], ranking: Ranking) -> tuple[Array, Array] | None:
+    """The scores of the positives and negatives, where they are many and have no weights."""
+    [positives], [negatives] = ranking
+    plain = len(batches[0]) > 4096 and "weight" not in positives
+    return (positives["score"][:], negatives["score"][:]) if plain else None
 
 
 def _group_auc(batches: list[Batch], positive: Key | None) -> float:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics.core.arrays import Array, Floats, Ints
+from fastmetrics.core.arrays import Array, Bools, Floats, Ints
 from fastmetrics.core.kernel import kernel, reordering_helper
 
 
@@ -29,6 +29,14 @@ def _facts(row: Array, truth: int) -> tuple[int, float, float]:
 def describe_rows(scores: Array, truth: Ints, facts: RowFacts) -> None:
     for i in range(len(scores)):
         facts.ahead[i], facts.total[i], facts.error[i] = _facts(scores[i], truth[i])
+
+
+@kernel
+def describe_binary(scores: Array, truth: Bools, chance: Floats, error: Floats) -> None:
+    """Each row's probability of its true class, and its squared error."""
+    for i in range(len(scores)):
+        score = np.float64(scores[i])
+        chance[i], error[i] = score if truth[i] else 1 - score, (truth[i] - score) ** 2
 
 
 @kernel

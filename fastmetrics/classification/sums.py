@@ -145,11 +145,11 @@ def _single(rows: Rows, options: ClassificationOptions) -> _Outcomes:
     truth, scores = rows["truth"], rows.get("score")
     if scores is None:
         return _Outcomes(None, truth, rows["prediction"], {}, {}, None)
-    figures, flags = {}, {"outside_unit": _outside_unit(scores)}
+    figures, flags = dict[str, Array](), {"outside_unit": _outside_unit(scores)}
     if scores.ndim == 1:
         if not flags["outside_unit"]:
-            chance = np.abs(np.subtract(~truth, scores, dtype=np.float64))
-            figures["brier"] = np.square(np.subtract(truth, scores, dtype=np.float64))
+            chance, figures["brier"] = np.empty(len(scores)), np.empty(len(scores))
+            row_kernels.describe_binary(scores, truth, chance, figures["brier"])
             figures["log_loss"], flags["clipped"] = _log_loss(chance)
         return _Outcomes(None, truth, scores >= _threshold(options), figures, flags, truth[None].copy())
 

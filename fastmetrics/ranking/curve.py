@@ -6,6 +6,7 @@ import numpy as np
 
 from fastmetrics.core.arrays import Array, Floats, Ints
 from fastmetrics.ranking.order import distinct
+from fastmetrics.ranking.places import places
 from fastmetrics.ranking.runs import Ranking, Rows, Stripe
 
 
@@ -27,7 +28,7 @@ class Tracer:
 
     def __init__(self, ranking: Ranking, limit: int | None = None) -> None:
         self._limit = np.inf if limit is None else limit
-        self._places = [_places(size, limit // 4) if limit else np.empty(0, int) for size in ranking.sizes()]
+        self._marks = [_marks(size, limit // 4) if limit else np.empty(0, int) for size in ranking.sizes()]
         self._rows, self._weight = [0, 0], [0.0, 0.0]
         self._distinct, self._lowest, self._thinned = 0, None, False
         self._points: list[tuple[Array, Array, Floats, Floats]] = []  # threshold, whether fixed, tp, fp
@@ -35,8 +36,8 @@ class Tracer:
     def add(self, stripe: Stripe) -> None:
         scores = [side["score"] for side in stripe]
         fixed = []
-        for places, seen, side in zip(self._places, self._rows, scores, strict=True):
-            here = places[slice(*places.searchsorted([seen, seen + len(side)]))]
+        for marks, seen, side in zip(self._marks, self._rows, scores, strict=True):
+            here = marks[slice(*marks.searchsorted([seen, seen + len(side)]))]
             fixed.append(side[len(side) - 1 - (here - seen)])
         for last, is_fixed, *_ in self._points[-1:]:
             if is_fixed[0] and any(last[0] in side[-1:] for side in scores):  # its tie continues here
@@ -47,7 +48,7 @@ class Tracer:
         weights = [self._weight_from(side, rows, thresholds) for side, rows in enumerate(stripe)]
         if len(thresholds):
             is_fixed = np.zeros(len(thresholds), bool)
-            is_fixed[thresholds.searchsorted(chosen)] = True
+            is_fixed[places(thresholds, chosen)] = True
             self._points.append((thresholds, is_fixed, weights[0], weights[1]))
 
     def _every_score(self, scores: list[Array]) -> Array | None:
@@ -62,11 +63,11 @@ class Tracer:
 
     def _weight_from(self, side: int, rows: Rows, thresholds: Array) -> Floats:
         count, before = len(rows["score"]), self._weight[side]
-        passed = count - rows["score"].searchsorted(thresholds)
+        passed = count - places(rows["score"], thresholds)
         self._rows[side] += count
         if "weight" not in rows:
             self._weight[side] += count
-            return before + passed
+            return np.asarray(before + passed)
         running = before + np.append(0, np.cumsum(rows["weight"][::-1], dtype=np.longdouble))
         self._weight[side] = running[-1]
         return np.asarray(running[passed], np.float64)
@@ -80,7 +81,7 @@ class Tracer:
         return Curve(threshold[moves], tp[moves], fp[moves], self._thinned)
 
 
-def _places(size: int, count: int) -> Ints:
+def _marks(size: int, count: int) -> Ints:
     """Places from the top: evenly spaced, and more densely at the start, for logarithmic axes."""
     if size <= count:
         return np.arange(size)

@@ -20,6 +20,7 @@ def sort_in_place(arrays: Sequence[Array], threads: int) -> None:
         for array in arrays:
             array.sort()
         return
+    arrays = [array for array in arrays if not _put_in_order(array)]
     longest = min(max(1.3 * total / threads, _WORTH_A_THREAD), _LONGEST_SORT)
 
     def halves(array: Array) -> list[Array]:
@@ -30,6 +31,16 @@ def sort_in_place(arrays: Sequence[Array], threads: int) -> None:
         arrays = [array for array in arrays if len(array) <= longest]
         arrays += [half for pair in ordered_map(halves, long, threads) for half in pair]
     run_all(np.ndarray.sort, sorted(arrays, key=len, reverse=True), threads)
+
+
+def _put_in_order(array: Array) -> bool:
+    """Sort `array` if it ascends or descends already, as a dump of ranked scores does."""
+    head = array[:64]
+    if (head[1:] >= head[:-1]).all() and (array[1:] >= array[:-1]).all():
+        return True
+    if descends := bool((head[1:] <= head[:-1]).all() and (array[1:] <= array[:-1]).all()):
+        array[:] = array[::-1]
+    return descends
 
 
 def stable_order(values: Array, threads: int = 1) -> Ints:

@@ -12,6 +12,7 @@ import numpy as np
 
 from fastmetrics.core.arrays import Floats
 from fastmetrics.core.options import Options
+from fastmetrics.ranking.places import places
 from fastmetrics.ranking.runs import Ranking, Rows, Run, stripes
 from fastmetrics.ranking.store import Chunk, ScoreStore
 
@@ -49,7 +50,7 @@ def _placements(ranking: Ranking, payload: str, threads: int) -> Iterator[tuple[
             if not len(scores := rows["score"]):
                 continue
             others = stripe[1 - side]["score"]
-            twice_below = 2 * unseen[1 - side] + others.searchsorted(scores) + others.searchsorted(scores, "right")
+            twice_below = 2 * unseen[1 - side] + places(others, scores) + places(others, scores, "right")
             for end in {scores[0], scores[-1]}:  # these ties may reach into other stripes
                 twice_below[scores == end] = sum(_twice_below(run, end) for run in ranking[1 - side])
             share = twice_below / (2 * sizes[1 - side])

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastmetrics.core.arrays import Array, Floats, Ints
 from fastmetrics.core.kernel import kernel
+from fastmetrics.ranking.places import places
 from fastmetrics.ranking.runs import STRIPE_ROWS, Ranking, Run, Stripe, stripes
 
 
@@ -50,13 +51,13 @@ def _merge(positives: Array, negatives: Array, k: int, out: Points) -> int:
 
 def count_above(runs: Iterable[Run], cuts: Floats, column: str | None = None, groups: int = 1) -> Ints:
     """(groups, cuts + 1): each group's rows with a score above each cut, and lastly all its rows."""
-    order = np.argsort(cuts)
+    order = np.argsort(cuts, kind="stable")  # which is quick where they descend
     between = np.zeros((groups, len(cuts) + 1), np.int64)
     for run in runs:
         for start in range(0, len(run["score"]), STRIPE_ROWS):
             scores = run["score"][start : start + STRIPE_ROWS]
             sizes = np.diff(
-                scores.astype(float, copy=False).searchsorted(cuts[order], "right"), prepend=0, append=len(scores)
+                places(scores.astype(float, copy=False), cuts[order], "right"), prepend=0, append=len(scores)
             )
             if column is None:
                 between[0] += sizes
@@ -65,16 +66,16 @@ def count_above(runs: Iterable[Run], cuts: Floats, column: str | None = None, gr
                     between, (run[column][start : start + STRIPE_ROWS], np.repeat(np.arange(len(sizes)), sizes)), 1
                 )
     from_top = between[:, ::-1].cumsum(axis=1)[:, ::-1]
-    return from_top[:, np.append(np.argsort(order) + 1, 0)]
+    return from_top[:, np.append(np.argsort(order, kind="stable") + 1, 0)]
 
 
-def highest(runs: list[Run], places: Ints) -> Floats:
-    """The scores at `places` from the top, counting from 0; −inf past the end."""
-    scores, seen = np.full(len(places), -np.inf), 0
+def highest(runs: list[Run], depths: Ints) -> Floats:
+    """The scores at `depths` from the top, counting from 0; −inf past the end."""
+    scores, seen = np.full(len(depths), -np.inf), 0
     for _, rows in stripes(Ranking([], runs)):
-        here = (places >= seen) & (places < seen + len(rows["score"]))
-        scores[here] = rows["score"][seen - places[here] - 1]
+        here = (depths >= seen) & (depths < seen + len(rows["score"]))
+        scores[here] = rows["score"][seen - depths[here] - 1]
         seen += len(rows["score"])
-        if seen > places.max(initial=0):
+        if seen > depths.max(initial=0):
             break
     return scores

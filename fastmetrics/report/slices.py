@@ -63,5 +63,4 @@ def slice_table(column: str, values: pa.Array, figures: Mapping[str, Array]) -> 
 
 def ratio(part: Array | float, whole: Array | float) -> Floats:
     """`part / whole`; NaN where there is no whole."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return np.where(np.equal(whole, 0), np.nan, np.divide(part, whole))
+    return np.asarray(np.divide(part, np.where(np.equal(whole, 0), np.nan, whole)))
