@@ -46,6 +46,23 @@ def scipy_krocc(rows):
     return stats.kendalltau(rows["mos"], rows["prediction"]).statistic
 
 
+def by_site(peer, rows):
+    """Overall, and for every site. Gives the first site's."""
+    import polars as pl
+
+    peer(rows)
+    sites = pl.DataFrame(rows).partition_by("site", as_dict=True, include_key=False)
+    return {site: peer({own.name: own.to_numpy() for own in frame}) for site, frame in sites.items()}[("site 0",)]
+
+
+def scors_auc_by_site(rows):
+    return by_site(scors_auc, rows)
+
+
+def scipy_krocc_by_site(rows):
+    return by_site(scipy_krocc, rows)
+
+
 def ultrafast_map(truth, rows):
     import ultrafast_pycocotools
 

@@ -54,6 +54,11 @@ def in_a_process(script):
     return output, time.perf_counter() - started, int(kilobytes) * 1024 / 1e6
 
 
+def command(*words):
+    """Code that runs the command line as its script does."""
+    return f"import sys; from fastmetrics.cli.main import main; sys.argv[1:] = {list(words)}; sys.exit = bool; main()"
+
+
 @pytest.fixture
 def peak(request):
     """`peak(script)` records the time and memory of a fresh process."""

@@ -13,6 +13,7 @@ from distributed import Client, LocalCluster
 
 import fastmetrics as fm
 from bench.baselines import as_pycocotools
+from bench.conftest import command
 from fastmetrics.detection.convert import convert
 
 JOBS = {
@@ -97,7 +98,7 @@ def test_parquet_against_their_json(race, job):
 
 @pytest.mark.parametrize("job", list(JOBS)[:2], indirect=True)
 def test_whole_process(peak, job):
-    assert peak(f"from fastmetrics.cli.main import cli; cli({['detection', *job[:2]]}, standalone_mode=False)")
+    assert peak(command("detection", *job[:2]))
     for name in ("hotcoco", "ultrafast_pycocotools"):
         load = f"e = COCOeval(c := COCO({job[0]!r}), c.loadRes({job[1]!r}), 'bbox')"
         peak(f"from {name} import COCO, COCOeval; {load}; e.evaluate(); e.accumulate(); e.summarize()", name)

@@ -12,7 +12,7 @@ import pytest
 
 import fastmetrics as fm
 from bench import baselines
-from bench.conftest import ROWS, best_time, in_a_process
+from bench.conftest import ROWS, best_time, command, in_a_process
 from bench.test_detection import write_job
 from bench.test_face_pairs import people
 from bench.test_temporal import job as segments
@@ -35,6 +35,10 @@ def make(task, size, folder):
     random, rows = np.random.default_rng(7), np.arange(size)
     labels, noise = random.random(size) < 0.2, random.normal(size=size)
     match task.split():
+        case [name, "sliced"]:
+            job, sites = make(name, size, folder), np.char.add("site ", random.integers(1000, size=size).astype(str))
+            peer, figure = getattr(baselines, f"{job.peer.__name__}_by_site"), f"{job.figure}[site=site 0]"
+            return Job((), job.rows | {"site": sites}, figure, peer, job.options | {"by": "site"})
         case ["classification", *kind]:
             scores = 1 / (1 + np.exp(noise - labels))
             scores = {"sorted": np.sort(scores), "constant": np.full(size, 0.5)}.get("".join(kind), scores)
@@ -84,10 +88,12 @@ SIZES = {
     "classification": (1000, 200_000, 2_000_000),
     "classification sorted": (2_000_000,),
     "classification constant": (2_000_000,),
+    "classification sliced": (2_000_000,),
     "detection": (2000, 100_000, 1_000_000),
     "temporal": (2000, 50_000, 500_000),
     "proposals": (2000, 50_000, 500_000),
     "quality": (1000, 100_000, 1_000_000),
+    "quality sliced": (1_000_000,),
 }
 
 
@@ -106,16 +112,17 @@ def test_doors(benchmark, tmp_path, name, size):
     def ours(*sources):
         evaluator = getattr(fm, task.evaluator)(*job.fixed, **job.options)
         for source in sources:
-            evaluator.update(source)
+            evaluator.update(iter(source) if isinstance(source, list) else source)
         return evaluator.compute()[job.figure]
 
     def theirs(*sources):
+        sources = sources[0] if isinstance(sources[0], list) else sources
         joined = {key: np.concatenate([own[key] for own in sources]) for key in job.rows} if sources[1:] else None
         return job.peer(*job.fixed, joined or baselines.columns(sources[0]))
 
     ours(job.rows)
     expected, cells = benchmark.pedantic(ours, [job.rows], rounds=1), []
-    doors = [[job.rows], [frame.to_arrow()], [flat.to_pandas()], [frame], [parquet], [csv], batches]
+    doors = [[job.rows], [frame.to_arrow()], [flat.to_pandas()], [frame], [parquet], [csv], [batches], batches]
     sides = [[measured(functools.partial(side, *sources)) for side in (ours, theirs)] for sources in doors]
     for (own, seconds, memory), (other, peer_seconds, peer_memory) in [*sides, processes(job, name, parquet)]:
         assert [own, other] == pytest.approx([expected] * 2, abs=1e-6)
@@ -132,7 +139,8 @@ def processes(job, name, parquet):
     read = [repr(path) if path.endswith(".json") else f"columns({path!r})" for path in [*inputs, parquet]]
     inputs.insert(0 if name == "identification" else len(inputs), parquet)
     words = [name.split()[0], *inputs, *(f"--{key}={value}" for key, value in job.options.items()), "--json"]
-    lines, *ours = in_a_process(f"from fastmetrics.cli.main import cli; cli({words}, standalone_mode=False)")
+    lines, *ours = in_a_process(command(*words))
     report = json.loads("".join(lines))
     [figure], *theirs = in_a_process(f"from bench.baselines import *; print({job.peer.__name__}({', '.join(read)}))")
-    return ((report["metrics"] | report["counts"])[job.figure], *ours), (float(figure), *theirs)
+    figures = report["slices"]["site"]["site 0"] if "by" in job.options else report["metrics"] | report["counts"]
+    return (figures[job.figure.partition("[")[0]], *ours), (float(figure), *theirs)

@@ -12,6 +12,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import fastmetrics as fm
+from bench.conftest import command
 from fastmetrics.face.synthetic import SyntheticFaces
 from fastmetrics.io import columns
 from fastmetrics.io.batch import Column, Request
@@ -124,12 +125,13 @@ def test_rank_100(race):
 
 def test_command_line_from_parquet(peak, files):
     arguments = ["identification", f"{files}/gallery.parquet", f"{files}/probes.parquet"]
-    assert "rank@10" in str(peak(f"from fastmetrics.cli.main import cli; cli({arguments}, standalone_mode=False)"))
+    assert "rank@10" in str(peak(command(*arguments)))
 
 
 def test_ten_million_streamed(peak):
     script = """
 import fastmetrics as fm
+from bench.conftest import command
 from fastmetrics.face.synthetic import SyntheticFaces
 faces = SyntheticFaces(10_000_000, 3530, 512)
 print(fm.evaluate_identification(faces.gallery(), faces.probes)["gallery"])"""

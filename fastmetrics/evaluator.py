@@ -22,7 +22,6 @@ from fastmetrics.core.errors import InputError, OptionError
 from fastmetrics.core.options import Options, Source
 from fastmetrics.core.progress import Progress
 from fastmetrics.io.files import writing
-from fastmetrics.io.spelling import look_alike_notes
 from fastmetrics.io.state import Record, digest, read_records, write_records
 from fastmetrics.report.report import Report
 
@@ -139,10 +138,7 @@ class Evaluator(ABC, Generic[OptionsT, PartT]):
 
     def compute(self) -> Report:
         """The report on all rows so far. More may follow."""
-        report = self._report(self._parts())
-        if "by_class" in report.tables:
-            report.notes.extend(look_alike_notes(report.tables["by_class"].column(0).combine_chunks()))
-        return report
+        return self._report(self._parts())
 
     def _parts(self) -> list[PartT]:
         return [shard.part for shard in sorted(self._shards, key=lambda s: (s.place is None, s.place or 0))]

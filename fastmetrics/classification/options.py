@@ -14,6 +14,7 @@ from fastmetrics.core.options import Count, Key, Options, Rate, Source, option
 class ClassificationOptions(Options):
     better_low = "fpr|fnr|fp|fn|log_loss|brier|hamming_loss|auc_variance|groups_skipped"
     neither = "delong_p"
+    table_by = "class"
 
     label: str = option("label", "The column of true labels.")
     score: str | None = option(None, "The column of scores: a number, or a vector per row. Default: score.")
@@ -42,8 +43,6 @@ class ClassificationOptions(Options):
             raise OptionError("Name either `score` or `prediction`, not both.")
         if self.versus and self.weight:
             raise OptionError("versus: DeLong's test is not defined with sample weights. Leave out `weight`.")
-        if "class" in self.by:
-            raise OptionError("by: 'class' is the name of the per-class table. Rename the column.")
 
 
 @dataclass(frozen=True, kw_only=True)

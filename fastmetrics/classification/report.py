@@ -14,6 +14,7 @@ from fastmetrics.core.arrays import Array, Floats
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.io.arrow import make_table, take
+from fastmetrics.io.spelling import look_alike_notes
 from fastmetrics.ranking.curve import Curve
 from fastmetrics.ranking.runs import Ranking
 from fastmetrics.report.report import Report, spell
@@ -187,7 +188,8 @@ class Reporter:
             notes.append("The curves are thinned for output, each point being exact. The figures use every score.")
         if counts.get("groups_skipped"):
             notes.append(f"Group AUC skips {counts['groups_skipped']:,} groups that have one class.")
-        return notes + [f"{data.dropped:,} rows with a null or NaN were dropped."] * bool(data.dropped)
+        notes += [f"{data.dropped:,} rows with a null or NaN were dropped."] * bool(data.dropped)
+        return notes + (look_alike_notes(classes) if data.layout.kind != "binary" else [])
 
 
 def roc_points(curve: Curve) -> dict[str, Floats]:

@@ -37,14 +37,3 @@ def describe_binary(scores: Array, truth: Bools, chance: Floats, error: Floats) 
     for i in range(len(scores)):
         score = np.float64(scores[i])
         chance[i], error[i] = score if truth[i] else 1 - score, (truth[i] - score) ** 2
-
-
-@kernel
-def transpose(matrix: Array, out: Array) -> None:
-    """In bands of rows that stay in the cache, which NumPy does not do."""
-    for start in range(0, len(matrix), 64):
-        band = matrix[start : start + 64]
-        for k in range(matrix.shape[1]):
-            column = out[k, start : start + 64]
-            for i in range(len(band)):
-                column[i] = band[i, k]

@@ -9,6 +9,7 @@ from fastmetrics.classification import row_kernels
 from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.classification.reader import Layout
 from fastmetrics.core.arrays import Array, Bools, Floats, Ints
+from fastmetrics.core.transpose import transposed
 from fastmetrics.ranking.order import distinct, stable_order
 from fastmetrics.ranking.runs import Rows
 from fastmetrics.ranking.store import Chunk
@@ -112,11 +113,7 @@ def digest(rows: Rows, layout: Layout, options: ClassificationOptions) -> tuple[
 
 def by_class(scores: Array) -> Array:
     """A copy of `scores` with a row for each class."""
-    if scores.ndim == 1:
-        return scores[None].copy()
-    out = np.empty(scores.shape[::-1], scores.dtype)
-    row_kernels.transpose(scores, out)
-    return out
+    return scores[None].copy() if scores.ndim == 1 else transposed(scores)
 
 
 def one_vs_rest(classes: Ints, rows: Ints, shape: tuple[int, int]) -> Bools:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import math
 import os
 import re
 import typing
@@ -108,6 +109,7 @@ class Options:
     better_low: ClassVar[str] = ""
     better_away_from_zero: ClassVar[str] = ""  # correlations, whose sign is the metric's own affair
     neither: ClassVar[str] = ""
+    table_by: ClassVar[str] = ""  # what the task itself slices by, as in its table "by_class"
 
     by: Sequence[str] = option((), "Also give the figures for each value of this column.")
     missing: Literal["error", "drop"] = option("error", "Stop at an unusable row, or drop and count it.")
@@ -127,12 +129,21 @@ class Options:
             value = getattr(self, entry.name)
             if value is not entry.default:
                 object.__setattr__(self, entry.name, entry.normalise(value))
+        if self.table_by and self.table_by in self.by:
+            raise OptionError(f"by: the report has a table by {self.table_by!r} of its own. Rename the column.")
         if self.memory is not None:
             parse_size(self.memory)
         try:
             "".encode(self.encoding)
         except LookupError:
             raise OptionError(f"encoding: {self.encoding!r} is unknown. Try utf-16 or cp1252.") from None
+
+    def _sort_distinct(self, name: str, most: float = math.inf) -> None:
+        """Put a list option in order, unless it is None."""
+        if (values := getattr(self, name)) is not None:
+            if not 0 < len(values) <= most:
+                raise OptionError(f"{name}: give {f'at most {most:,} values' if values else 'at least one value'}.")
+            object.__setattr__(self, name, tuple(sorted(set(values))))
 
     @functools.cached_property
     def thread_count(self) -> int:

@@ -14,6 +14,7 @@ from fastmetrics.core.options import Count, Options, Rate, Source, option
 @dataclass(frozen=True, kw_only=True)
 class DetectionOptions(Options):
     better_low = "fp|fn|duplicates|capped|cost_.*|errors_.*"
+    table_by = "class"
 
     protocol: Literal["coco", "lvis", "voc07", "voc10"] = option("coco", "The rules of matching and of AP.")
     iou_type: Literal["bbox", "segm", "keypoints"] = option("bbox", "What is compared: boxes, masks or keypoints.")
@@ -52,10 +53,7 @@ class DetectionOptions(Options):
             object.__setattr__(self, "area_ranges", spelt)
         super().__post_init__()
         for name in ("iou", "max_dets"):
-            if (values := getattr(self, name)) is not None:
-                if not 0 < len(values) <= 1000:
-                    raise OptionError(f"{name}: give between 1 and 1,000 values.")
-                object.__setattr__(self, name, tuple(sorted(set(values))))
+            self._sort_distinct(name, 1000)
         if self.protocol == "lvis" and len(self.max_dets or ()) > 1:
             raise OptionError("max_dets: LVIS has one cap, per image.")
         if self.protocol not in {"segm": ("coco", "lvis"), "keypoints": ("coco",)}.get(self.iou_type, [self.protocol]):
@@ -64,8 +62,6 @@ class DetectionOptions(Options):
             raise OptionError("area_ranges: the VOC protocols have none. Use protocol='coco'.")
         if len(self.sizes) > 15 or len(self.box_format or ()) > 2 or len(self.names) > 2:
             raise OptionError("Give at most 15 area_ranges, and at most two of box_format and of names.")
-        if "class" in self.by:
-            raise OptionError("by: 'class' is the name of the per-class table. Rename the column.")
 
     @property
     def is_voc(self) -> bool:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from fastmetrics.core.arrays import Array, Floats
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.io.arrow import text_array
+from fastmetrics.io.spelling import look_alike_notes
 from fastmetrics.matching.accumulate import ClassResults
 from fastmetrics.matching.figures import class_means, pr_table, precision_figures
 from fastmetrics.matching.rules import NO_CAP, Rules
@@ -57,7 +58,12 @@ class Reporter:
             means = class_means(self._per_class(results), results, len(values))
             tables[f"by_{column}"] = slice_table(column, values, {"images": np.bincount(slices)} | means)
         return Report(
-            "detection", self._options.defining(), metrics, counts, tables, self._notes(metrics, counts, seen)
+            "detection",
+            self._options.defining(),
+            metrics,
+            counts,
+            tables,
+            self._notes(metrics, counts, seen) + look_alike_notes(names),
         )
 
     def _class_names(self) -> pa.Array:

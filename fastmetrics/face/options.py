@@ -62,9 +62,7 @@ class SearchOptions(_EitherScoring):
         super().__post_init__()
         if self.cluster is not None and self.score_matrix is not None:
             raise OptionError("cluster: a score_matrix is read in one place. Leave one of them out.")
-        if not self.rank:
-            raise OptionError("rank: give at least one K.")
-        object.__setattr__(self, "rank", tuple(sorted(set(self.rank))))
+        self._sort_distinct("rank")
 
 
 _FAR = "A false-accept rate. Default: the powers of ten that the data resolve."

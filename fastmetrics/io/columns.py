@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Array, Bools, Floats
+from fastmetrics.core.transpose import transposed
 from fastmetrics.io.arrow import TEXT, text_array, text_buffers, to_arrow, to_numpy, validity, without_views
 from fastmetrics.io.batch import Batch, Values, shorten
 from fastmetrics.io.spans import text_of
@@ -73,7 +74,8 @@ def vectors(batch: Batch, role: str, width: int | None = None) -> Floats:
     """A (rows, width) array of float16, 32 or 64. A null row becomes NaN; if all are, the width is 0."""
     values = batch.columns[role]
     if isinstance(values, list):
-        matrix = np.stack([_numbers(batch, role, part, lambda index: index) for part in values], axis=1)
+        matrix = np.stack([_numbers(batch, role, part, lambda index: index) for part in values])
+        matrix = transposed(matrix) if matrix.dtype in (np.float32, np.float64) else matrix.T
     elif isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         matrix = values[:, None] if values.ndim == 1 else values
     else:

@@ -19,7 +19,7 @@ from fastmetrics.io.sources import batches
 from fastmetrics.io.state import Record
 from fastmetrics.quality.agreement import Agreement, measure
 from fastmetrics.quality.options import QualityOptions
-from fastmetrics.ranking.order import grouped_order
+from fastmetrics.ranking.order import members
 from fastmetrics.ranking.runs import Rows, joined, size_of
 from fastmetrics.ranking.scores import checked_scores
 from fastmetrics.report.report import Report
@@ -130,9 +130,9 @@ class QualityEvaluator(Evaluator[QualityOptions, _Held]):
 
     def _sliced(self, column: str, values: pa.Array, codes: Any, rows: Rows) -> pa.Table:
         figures = []
-        for members in np.split(grouped_order(codes), np.bincount(codes).cumsum()[:-1]):
-            first, *others = self._measure({name: own[members] for name, own in rows.items()})
-            figures.append({"rows": len(members)} | first.metrics)
+        for chosen in members(codes, len(values)):
+            first, *others = self._measure({name: own[chosen] for name, own in rows.items()})
+            figures.append({"rows": len(chosen)} | first.metrics)
             for name, other in zip(self.options.prediction[1:], others, strict=True):
                 figures[-1] |= {f"{key}@prediction={name}": value for key, value in other.metrics.items()}
         return slice_table(column, values, _side_by_side(figures))

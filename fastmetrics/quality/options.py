@@ -15,6 +15,7 @@ class QualityOptions(Options):
     better_low = "rmse.*|outlier_ratio|.*_p"
     better_away_from_zero = "(srocc|krocc|plcc).*"
     neither = "concordant|discordant|tied_.*"
+    table_by = "prediction"
 
     mos: str = option("mos", "The column of opinion scores.")
     prediction: Sequence[str] = option(
@@ -30,5 +31,3 @@ class QualityOptions(Options):
         super().__post_init__()
         if not self.prediction or len(set(self.prediction)) < len(self.prediction):
             raise OptionError("prediction: name at least one column, and each only once.")
-        if "prediction" in self.by:
-            raise OptionError("by: 'prediction' is the name of the side-by-side table. Rename the column.")

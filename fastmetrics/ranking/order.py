@@ -126,6 +126,11 @@ def grouped_order(keys: Ints, order: Ints | None = None) -> Ints:
     return out
 
 
+def members(codes: Ints, count: int) -> list[Ints]:
+    """The rows that have each code under `count`."""
+    return np.split(grouped_order(codes), np.bincount(codes, minlength=count).cumsum())[:count]
+
+
 @kernel
 def _counting_sort(keys: Ints, order: Ints, low: int, cursors: Ints, out: Ints) -> None:
     for row in order:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastmetrics.core.options import Source, takes
+from fastmetrics.io.spelling import look_alike_notes
 from fastmetrics.matching.figures import class_means, pr_table, precision_figures
 from fastmetrics.matching.parts import Part
 from fastmetrics.matching.rules import NO_CAP, Objects, Rules
@@ -73,6 +74,7 @@ class TemporalEvaluator(SegmentEvaluator[TemporalOptions, Matches]):
             notes.append(
                 f"The activitynet protocol takes no account of the {(~self._is_object).sum():,} Ambiguous spans."
             )
+        notes += look_alike_notes(truth["classes"])
         metrics = {name: values.item() for name, values in class_means(figures, overall, 1).items()}
         return Report("temporal", options.defining(), metrics, counts | {"classes": len(self._classes)}, tables, notes)
 

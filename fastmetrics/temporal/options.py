@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fastmetrics.core.errors import OptionError
 from fastmetrics.core.options import Count, Key, Options, Rate, option
 
 
@@ -21,16 +20,13 @@ class SegmentOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.iou is not None:
-            if not 0 < len(self.iou) <= 1000:
-                raise OptionError("iou: give between 1 and 1,000 values.")
-            object.__setattr__(self, "iou", tuple(sorted(set(self.iou))))
-        if "class" in self.by:
-            raise OptionError("by: 'class' is the name of the per-class table. Rename the column.")
+        self._sort_distinct("iou", 1000)
 
 
 @dataclass(frozen=True, kw_only=True)
 class TemporalOptions(SegmentOptions):
+    table_by = "class"
+
     protocol: Literal["activitynet", "thumos14"] = option("activitynet", "The rules of matching and of AP.")
     label: Sequence[str] = option(("label",), "The class column.")
 

@@ -1,16 +1,17 @@
 """Proposals: how many actions are recalled by so many unlabelled segments per video?"""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastmetrics.core.arrays import Bools, Floats, Ints
+from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.kernel import kernel
 from fastmetrics.core.options import Source, takes
 from fastmetrics.io.arrow import make_table
 from fastmetrics.matching.match import best_first
 from fastmetrics.matching.parts import Part
-from fastmetrics.ranking.order import grouped_order
+from fastmetrics.ranking.order import grouped_order, members
 from fastmetrics.ranking.runs import Rows
 from fastmetrics.report.report import Report, spell
 from fastmetrics.report.slices import ratio, slice_table
@@ -27,6 +28,13 @@ class _Found(NamedTuple):
     owners: Ints  # each object's video
     places: Ints  # (objects, thresholds): how many of its video's proposals come before the first that recalls it
     sizes: Ints  # each video's proposals
+
+    def split(self, slices: Ints, count: int) -> Iterator[Self]:
+        """One for each of the first `count` slices of the videos, which are numbered anew."""
+        numbers = np.empty(len(slices), int)
+        for videos, objects in zip(members(slices, count), members(slices[self.owners], count), strict=True):
+            numbers[videos] = np.arange(len(videos))
+            yield type(self)(numbers[self.owners[objects]], self.places[objects], self.sizes[videos])
 
 
 class _FirstHits:
@@ -66,10 +74,10 @@ class ProposalsEvaluator(SegmentEvaluator[ProposalsOptions, _FirstHits]):
         options, (hits, sizes, seen) = self.options, self._survey(parts)
         counts, notes = self._summary(seen, sizes > 0)
         found, thresholds = _Found(hits.owners, hits.places, sizes), hits.thresholds
-        metrics, curve = self._figures(found, np.ones(self._items, bool), thresholds)
+        metrics, curve = self._figures(found, thresholds)
         tables = {"ar_an": make_table(curve)}
         for column, (values, slices) in self._slices.items():
-            each = [self._figures(found, slices == code, thresholds)[0] for code in range(len(values))]
+            each = [self._figures(own, thresholds)[0] for own in found.split(slices, len(values))]
             tables[f"by_{column}"] = slice_table(
                 column, values, {name: np.array([own[name] for own in each]) for name in metrics}
             )
@@ -77,8 +85,7 @@ class ProposalsEvaluator(SegmentEvaluator[ProposalsOptions, _FirstHits]):
         notes.insert(0, f"Recall is {pooled}, then averaged over {len(thresholds)} thresholds. `auc` is a fraction.")
         return Report("proposals", options.defining(), metrics, counts, tables, notes)
 
-    def _figures(self, found: _Found, videos: Bools, thresholds: Floats) -> tuple[dict[str, float], dict[str, Floats]]:
-        found = _Found(found.owners[videos[found.owners]], found.places[videos[found.owners]], found.sizes * videos)
+    def _figures(self, found: _Found, thresholds: Floats) -> tuple[dict[str, float], dict[str, Floats]]:
         most, per_video = max(self.options.max_proposals, default=None), self.options.average == "video"
         number, recall = _curve(found, most, np.arange(1, 101) / 100, per_video)
         average = recall.mean(axis=1)

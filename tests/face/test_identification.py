@@ -159,6 +159,8 @@ def test_distractors():
         fm.evaluate_identification(gallery, probes, distractors=extra).tables
         == fm.evaluate_identification(whole, probes).tables
     )
+    streamed = fm.IdentificationEvaluator(probes).add_distractors(extra, shard=1).update(gallery, shard=0)
+    assert streamed.compute().tables == fm.evaluate_identification(gallery, probes, distractors=extra).tables
     with pytest.raises(fm.InputError, match="distractors, row 0.*no distractor"):
         fm.evaluate_identification(gallery, probes, distractors=gallery)
 

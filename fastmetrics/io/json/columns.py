@@ -40,7 +40,7 @@ def scan(data: Array, wanted: Mapping[str, Field]) -> Scanned:
     names = np.array(keys, f"S{max(map(len, keys)) + 1}").view(np.uint8).reshape(len(keys), -1)
     widths = np.array([field.width for field in wanted.values()])
     stack, result = new_stack(), np.zeros(4, np.int64)
-    for guess in (min(len(data), 4 << 20) // max(48, 4 * int(widths.max())), None):
+    for guess in (min(len(data), 8 << 20) // max(48, 4 * int(widths.max())), None):
         room = 1 + (int(np.count_nonzero(data == kernels.OPEN_OBJECT)) if guess is None else guess)
         fields = Fields(names, widths, (np.cumsum(widths) - widths) * room)
         found = Found(

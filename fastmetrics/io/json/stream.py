@@ -20,7 +20,7 @@ from fastmetrics.io.files import InputFile, reading
 from fastmetrics.io.json import kernels
 from fastmetrics.io.json.columns import Field, Scanned, new_stack, scan
 
-BLOCK = 3 << 20
+BLOCK = 6 << 20
 MAX_RECORD = 64 << 20
 MAX_VALUE = 1 << 30
 _LAST_BOUNDARY = re.compile(rb".*\}\s*(,)\s*\{", re.DOTALL)
