@@ -22,6 +22,7 @@ from fastmetrics.core.errors import InputError, OptionError
 from fastmetrics.core.options import Options, Source
 from fastmetrics.core.progress import Progress
 from fastmetrics.io.files import writing
+from fastmetrics.io.spelling import look_alike_notes
 from fastmetrics.io.state import Record, digest, read_records, write_records
 from fastmetrics.report.report import Report
 
@@ -138,7 +139,10 @@ class Evaluator(ABC, Generic[OptionsT, PartT]):
 
     def compute(self) -> Report:
         """The report on all rows so far. More may follow."""
-        return self._report(self._parts())
+        report = self._report(self._parts())
+        for column in self.options.by:
+            report.notes.extend(look_alike_notes(report.tables[f"by_{column}"].column(0).combine_chunks(), "slices"))
+        return report
 
     def _parts(self) -> list[PartT]:
         return [shard.part for shard in sorted(self._shards, key=lambda s: (s.place is None, s.place or 0))]

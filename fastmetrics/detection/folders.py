@@ -10,8 +10,7 @@ from fastmetrics.detection.requests import Section
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch, Column, Request, shorten
 from fastmetrics.io.files import InputFile, reading
-from fastmetrics.io.text import read_lines
-from fastmetrics.io.words import is_number
+from fastmetrics.io.text import is_number, read_lines
 
 FILE_ROLE = "from file"  # marks a batch whose image ids are file names
 _FILES_PER_BATCH = 512

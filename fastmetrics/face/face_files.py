@@ -13,10 +13,11 @@ from fastmetrics.face.options import IdentificationOptions
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import text_array, to_numpy
 from fastmetrics.io.batch import Batch, Column, Request, shorten
-from fastmetrics.io.files import InputFile, reading
+from fastmetrics.io.files import InputFile
 from fastmetrics.io.sources import batches, files_of
-from fastmetrics.io.text import read_lines
-from fastmetrics.io.words import first_words, is_number, read_words
+from fastmetrics.io.text import is_number
+from fastmetrics.io.words import first_words, numbered_words, read_words
+from fastmetrics.ranking.labels import as_number
 from fastmetrics.report.slices import unite
 
 _BOB = {4: ["claimed", "real", "probe", "score"], 5: ["claimed", "model", "real", "probe", "score"]}
@@ -31,7 +32,7 @@ def pair_batches(source: Source, request: Request, name: str) -> Iterator[Batch]
         lines = first_words(path, request.encoding)
         if len(lines) > 1 and len(lines[0]) < 3 <= len(lines[1]) and all(map(str.isdecimal, lines[0])):
             found: Iterator[Batch] = iter([_read_lfw(path, request.encoding)])
-        elif roles := _roles(lines):
+        elif roles := _roles(lines, path):
             found = map(_with_label, read_words(path, roles, request.encoding))
         else:
             found = batches(path, request, name)
@@ -43,16 +44,24 @@ def pair_batches(source: Source, request: Request, name: str) -> Iterator[Batch]
             yield batch
 
 
-def _roles(lines: list[list[str]]) -> list[str] | None:
+def _roles(lines: list[list[str]], path: InputFile) -> list[str] | None:
     """What the words of a line are; None if the file has a header."""
-    if not lines or not all(is_number(line[-1]) and len(line) == len(lines[0]) for line in lines[:2]):
+    if not lines or not all(is_number(as_number(line[-1])) and len(line) == len(lines[0]) for line in lines[:2]):
         return None
+    if len(lines[0]) in _BOB and _is_numbered([line for line in lines if len(line) == len(lines[0])]):
+        raise InputError(f"{path}: its first column counts the rows, and would pass for bob's claimed ids. Remove it.")
     if len(lines[0]) == 2:
         first_is_label = all(
             line[0].lower() in ("0", "1", "-1", "+1", "true", "false") or not is_number(line[0]) for line in lines
         )
         return ["label", "score"] if first_is_label else ["score", "label"]
     return {1: ["score"], 3: ["left", "right", "label"], **_BOB}.get(len(lines[0]))
+
+
+def _is_numbered(lines: list[list[str]]) -> bool:
+    """Claimed ids may count up too, but then against one probe, or as the real ids do."""
+    counts = any([line[0] for line in lines] == list(map(str, range(i, i + len(lines)))) for i in (0, 1))
+    return counts and len(lines) > 4 and len({line[-2] for line in lines}) > 1 and lines[4][0] != lines[4][-3]
 
 
 def _with_label(batch: Batch) -> Batch:
@@ -64,10 +73,7 @@ def _with_label(batch: Batch) -> Batch:
 
 def _read_lfw(path: InputFile, encoding: str) -> Batch:
     """A line of counts; then `name i j` for a genuine pair, and `name i other j` for an impostor pair."""
-    with reading(path):
-        (_, counts), *lines = [
-            (number, words) for number, line in enumerate(read_lines(path, encoding), 1) if (words := line.split())
-        ]
+    (_, counts), *lines = numbered_words(path, encoding)
     folds, per_fold = int(counts[0]) if len(counts) == 2 else 1, 2 * int(counts[-1])
     if len(lines) != folds * per_fold:
         raise InputError(
@@ -93,7 +99,7 @@ def _read_lfw(path: InputFile, encoding: str) -> Batch:
 
 def bob_layouts(source: Source, encoding: str) -> dict[InputFile, list[str]]:
     """The words of each file's lines, if they are all bob's."""
-    layouts = {path: _roles(first_words(path, encoding)) or [] for path in files_of(source) or ()}
+    layouts = {path: _roles(first_words(path, encoding), path) or [] for path in files_of(source) or ()}
     return layouts if all(roles in _BOB.values() for roles in layouts.values()) else {}
 
 

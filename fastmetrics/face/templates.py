@@ -19,7 +19,8 @@ from fastmetrics.io.batch import Batch, Column, Request, listed
 from fastmetrics.io.categories import complete_categories
 from fastmetrics.io.codebook import ABSENT, Codebook, Index, first_found, stems
 from fastmetrics.io.sources import batches, files_of
-from fastmetrics.io.words import first_words, is_number, read_words
+from fastmetrics.io.text import is_number
+from fastmetrics.io.words import first_words, read_words
 from fastmetrics.report.slices import slice_columns
 from fastmetrics.search.embeddings import measured, read_embeddings
 from fastmetrics.search.exact import Vectors

@@ -16,6 +16,7 @@ from fastmetrics.io.batch import Batch, Values, shorten
 from fastmetrics.io.spans import text_of
 
 DROP_HINT = "Fix the row, or set missing='drop' to leave such rows out."
+_SAVED_FLOAT = r"^-?\d\.\d{18}e\+\d\d$"  # as numpy.savetxt writes even whole numbers
 
 
 def keys(batch: Batch, role: str) -> pa.Array:
@@ -36,8 +37,13 @@ def keys(batch: Batch, role: str) -> pa.Array:
         text = array.cast(TEXT)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         raise batch.error(role, None, f"expected text or integers, found {array.type}.") from None
-    if (batch.separator or pa.types.is_decimal(array.type)) and _any(pc.match_substring_regex(text, r"[.,]0+$")):
+    if ((batch.separator and _is_text(array.type)) or pa.types.is_decimal(array.type)) and _any(
+        pc.match_substring_regex(text, r"[.,]0+$")
+    ):
         text = pc.replace_substring_regex(text, r"^(-?\d+)(?:\.0+|,00?)$", r"\1")
+    if batch.separator and _is_text(array.type) and _any(saved := pc.match_substring_regex(text, _SAVED_FLOAT)):
+        floats = pc.if_else(saved, text, pa.nulls(len(text), TEXT)).cast(pa.float64())
+        text = pc.coalesce(keys(batch.with_column(role, floats), role), text)
     return text if pa.types.is_integer(array.type) else _composed(text)
 
 

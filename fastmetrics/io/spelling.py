@@ -1,4 +1,4 @@
-"""Class names that differ only as typing mistakes do: in letter case or width, outer spaces or a full stop."""
+"""Names that differ only as typing mistakes do: in letter case or width, outer spaces or a full stop."""
 
 import functools
 
@@ -35,12 +35,12 @@ class Spellings:
             raise batch.error(role, row, f"the truth has no class {name!r}, but it has {other!r}. Spell the two alike.")
 
 
-def look_alike_notes(names: pa.Array) -> list[str]:
-    """Such classes can be meant, as `a` and `A` are in handwriting."""
+def look_alike_notes(names: pa.Array, what: str = "classes") -> list[str]:
+    """Such names can be meant, as `a` and `A` are in handwriting."""
     loose = _loosely(names)
     first = Index(loose).find(loose)
     return [
-        f"The classes {names[int(first[i])].as_py()!r} and {names[int(i)].as_py()!r} count as two. "
+        f"The {what} {names[int(first[i])].as_py()!r} and {names[int(i)].as_py()!r} count as two. "
         "If they are one, spell them alike."
         for i in np.flatnonzero((first != ABSENT) & (first != np.arange(len(names))))[:1]
     ]

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,10 @@ from fastmetrics.io.memory import as_values
 
 HEADER_LINES = 100  # how far down the header may be
 MAX_LINE = 4 << 20
+
+
+def is_number(word: str) -> bool:
+    return bool(re.fullmatch(r"(?i)[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", word))
 
 
 def read_lines(path: InputFile, encoding: str) -> Iterator[str]:

@@ -3,61 +3,109 @@
 import itertools
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.core.errors import InputError
 from fastmetrics.io.arrow import to_arrow, to_numpy
 from fastmetrics.io.batch import Batch, Column, Request, shorten
 from fastmetrics.io.files import InputFile, format_of, reading
-from fastmetrics.io.text import HEADER_LINES, MAX_LINE, read_lines
+from fastmetrics.io.text import HEADER_LINES, MAX_LINE, is_number, read_lines
 
 _NOT_WORDS = {".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc", ".npy", ".npz", ".json", ".jsonl", ".ndjson"}
 
 
-def is_number(word: str) -> bool:
-    return bool(re.fullmatch(r"(?i)[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", word))
+_MARGIN = " \t,;|"  # what a line may end in, or hold alone and still be empty
+
+
+class _Layout(NamedTuple):
+    skip: int  # lines of title
+    separator: str  # a space stands for any white space
+    first: list[list[str]]  # the first lines' words
 
 
 def first_words(path: InputFile, encoding: str) -> list[list[str]]:
-    """The first lines of a file without a header, split as `read_words` splits them; none of other formats."""
-    if format_of(path) in _NOT_WORDS:
-        return []
+    """The first lines of a file, split as `read_words` splits them; none of other formats."""
+    return [] if format_of(path) in _NOT_WORDS else _layout(path, encoding).first
+
+
+def numbered_words(path: InputFile, encoding: str) -> list[tuple[int, list[str]]]:
+    """Each line's number and words, for a small file whose lines differ in length."""
+    skip, separator, _ = _layout(path, encoding)
     with reading(path):
-        lines = (line.strip() for line in itertools.islice(read_lines(path, encoding), HEADER_LINES))
-        return [re.split(r"\s*[,;]\s*" if _is_listed(line) else r"\s+", line) for line in lines if line[:1] not in "#"]
-
-
-def _is_listed(line: str) -> bool:
-    return (len(line.split()) == 1 and not is_number(line)) or bool(re.search(r"[,;]\s", line))
+        lines = itertools.islice(enumerate(read_lines(path, encoding), 1), skip, None)
+        return [(number, _split(line, separator)) for number, line in lines if _has_words(line)]
 
 
 def read_words(path: InputFile, roles: Sequence[str], encoding: str) -> Iterator[Batch]:
-    """A file without a header: a word for each role on every line, but for empty ones and comments after #."""
-    from pyarrow import csv as arrow_csv
+    """A word for each role on every line, but for empty ones and comments after #."""
+    from pyarrow import csv
 
-    request, start = Request({role: Column(role) for role in roles}), 0
+    request, start, (skip, separator, first) = (
+        Request({role: Column(role) for role in roles}),
+        0,
+        _layout(path, encoding),
+    )
+    if not first:
+        return
+    options = csv.ReadOptions(
+        use_threads=False, block_size=MAX_LINE, skip_rows=skip, column_names=["line"], encoding=encoding
+    )
+    whole_lines = csv.ParseOptions(delimiter="\x1f", quote_char=False)
     with reading(path):
-        sample = next((line for line in map(str.strip, read_lines(path, encoding)) if line[:1] not in "#"), None)
-        if sample is None:
-            return
-        options = arrow_csv.ReadOptions(
-            use_threads=False, block_size=MAX_LINE, column_names=["line"], encoding=encoding
-        )
-        whole_lines = arrow_csv.ParseOptions(delimiter="\x1f", quote_char=False)
-        as_text = arrow_csv.ConvertOptions(column_types={"line": pa.string()})
-        for batch in arrow_csv.open_csv(path.stream(), options, whole_lines, as_text):
-            lines = pc.ascii_trim_whitespace(batch[0])
+        for batch in csv.open_csv(
+            path.stream(), options, whole_lines, csv.ConvertOptions(column_types={"line": "string"})
+        ):
+            lines = pc.ascii_rtrim(pc.ascii_ltrim_whitespace(batch[0]), _MARGIN)
             lines = lines.filter(pc.invert(pc.or_(pc.starts_with(lines, "#"), pc.match_like(lines, ""))))
-            listed = len(roles) > 1 and _is_listed(sample)
-            words = pc.split_pattern_regex(lines, r"\s*[,;]\s*") if listed else pc.ascii_split_whitespace(lines)
+            words = pc.ascii_split_whitespace(lines) if separator == " " else pc.split_pattern(lines, separator)
             for row in np.flatnonzero(to_numpy(pc.list_value_length(words)) != len(roles))[:1]:
                 found = shorten(lines[row].as_py())
                 raise InputError(f"{path}, row {start + row}: expected {' '.join(roles)}, found {found}. Fix the line.")
             flat = words.flatten()
+            flat = (
+                pc.ascii_trim(flat, ' \t"') if separator != " " or b'"' in batch[0].buffers()[2].to_pybytes() else flat
+            )
             cells = {role: flat.take(to_arrow(np.arange(i, len(flat), len(roles)))) for i, role in enumerate(roles)}
             if len(lines):
-                yield Batch(cells, request, str(path), start, separator=" ")
+                yield Batch(cells, request, str(path), start, separator=separator)
             start += len(lines)
+
+
+def _layout(path: InputFile, encoding: str) -> _Layout:
+    with reading(path):
+        head = list(itertools.islice(read_lines(path, encoding), HEADER_LINES))
+    if not (lines := list(filter(_has_words, head))):
+        return _Layout(0, " ", [])
+    separator = _separator(lines[len(lines) // 2].strip(_MARGIN))
+    first = [_split(line, separator) for line in lines]
+    below = head.index(lines[0]) + 1
+    if len(lines) > 2 and not head[below].strip(_MARGIN) and _is_title(lines[0], first):
+        return _Layout(below, separator, first[1:])
+    return _Layout(0, separator, first)
+
+
+def _separator(line: str) -> str:
+    """Among words that white space parts, a mark may belong to a name or a number, unless white space follows it."""
+    after = "" if len(line.split()) == 1 and not is_number(line) else r"\s"
+    return next((mark for mark in ";|," if re.search(f"[{mark}]{after}", line)), " ")
+
+
+def _has_words(line: str) -> bool:
+    return line.strip(_MARGIN)[:1] not in "#"
+
+
+def _split(line: str, separator: str) -> list[str]:
+    return [word.strip(' \t"') for word in line.lstrip().rstrip(_MARGIN).split(None if separator == " " else separator)]
+
+
+def _is_title(line: str, lines: list[list[str]]) -> bool:
+    """Whether the first of `lines` is prose, unlike all the others. A row that has lost a word is not."""
+
+    def looks(words: list[str]) -> list[bool]:
+        return [word.isalpha() for word in words]
+
+    most = max(sum(looks(words)) for words in lines[1:])
+    return sum(looks(line.split())) > most and not any(map(is_number, lines[0][:-1])) and len(line.split()) > 1

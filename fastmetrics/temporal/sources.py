@@ -19,7 +19,8 @@ from fastmetrics.io.batch import Batch, Column, Request
 from fastmetrics.io.files import InputFile, format_of, reading
 from fastmetrics.io.memory import as_values
 from fastmetrics.io.sources import batches, files_of
-from fastmetrics.io.words import first_words, is_number, read_words
+from fastmetrics.io.text import is_number
+from fastmetrics.io.words import first_words, read_words
 from fastmetrics.report.slices import slice_columns
 from fastmetrics.temporal.options import SegmentOptions, TemporalOptions
 
@@ -56,6 +57,10 @@ def segment_batches(source: Source, side: int, options: SegmentOptions) -> Itera
                 yield from _thumos(path, len(words), side, request)
             elif words or format_of(path) != ".txt":
                 yield from batches(path, request, name)
+            elif not side and not path.path.name.lower().startswith("ambiguous"):
+                raise InputError(
+                    f"{path} is empty, which would leave its class out of the mean. Fill it, or remove it."
+                )
 
 
 def _request(options: SegmentOptions, side: int) -> Request:

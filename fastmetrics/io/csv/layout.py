@@ -3,11 +3,12 @@
 import csv
 import itertools
 import re
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
-from fastmetrics.io.batch import Request
+from fastmetrics.core.errors import InputError
+from fastmetrics.io.batch import Request, listed, shorten
 from fastmetrics.io.files import InputFile
-from fastmetrics.io.text import HEADER_LINES, read_lines
+from fastmetrics.io.text import HEADER_LINES, is_number, read_lines
 
 SEPARATORS = ",;\t| "
 
@@ -44,11 +45,13 @@ def find_layout(path: InputFile, request: Request) -> Layout | None:
     if nearest is None:
         return None
     if not request.bare or request.lacking({request.bare: None}):
-        request.require(nearest[1], str(path))
-    return _headerless(next(line for line in lines if line.strip()), request, nearest[1], path)
+        _refuse(lines, nearest[1], request, path)
+    return _headerless(next(line for line in lines if line.strip()), request) or _refuse(
+        lines, nearest[1], request, path
+    )
 
 
-def _headerless(line: str, request: Request, nearest: list[str], path: InputFile) -> Layout:
+def _headerless(line: str, request: Request) -> Layout | None:
     """A file that holds the request's main column alone: one value, or one vector, per line."""
     role = str(request.bare)
     separator = next((s for s in "\t;|, " if s in line.strip()), "\t")
@@ -58,5 +61,16 @@ def _headerless(line: str, request: Request, nearest: list[str], path: InputFile
             return Layout(0, separator, len(cells), {role: [i for i, cell in enumerate(cells) if cell.strip()]})
     elif separator == " " or len(_cells(line, separator)) == 1:
         return Layout(0, "\t", 1, {role: [0]})
+    return None
+
+
+def _refuse(lines: list[str], nearest: list[str], request: Request, path: InputFile) -> NoReturn:
+    """`nearest` has the cells that come closest to being the header."""
+    if not request.find(nearest) and any(is_number(cell.strip()) for cell in nearest):
+        wanted = listed([request.columns[role].name for role in request.lacking({})])
+        raise InputError(
+            f"{path} has no header with {wanted}: it starts {shorten(next(filter(str.strip, lines)))}. Add a header. "
+            "If it is a benchmark's list, which needs none, remove any title or added column."
+        )
     request.require(nearest, str(path))
     raise AssertionError("a line with the wanted columns is a header")
