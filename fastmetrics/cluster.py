@@ -120,10 +120,10 @@ def _row_groups(file: InputFile) -> list[tuple[InputFile, int]]:
 
 
 def _rejoined(units: list[InputFile]) -> list[InputFile]:
-    """One descriptor for each file, with a location that does not depend on the worker's folder."""
+    """One descriptor for each file."""
     files = []
     for _, group in itertools.groupby(units, lambda unit: unit.location):
         own = list(group)
         first, last = own[0].row_groups, own[-1].row_groups
-        files.append(InputFile(own[0].absolute(), range(first.start, last.stop) if first and last else None))
+        files.append(InputFile(own[0].location, range(first.start, last.stop) if first and last else None).pinned())
     return files

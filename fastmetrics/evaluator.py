@@ -7,7 +7,6 @@ The laws, tested for every task in tests/test_laws.py:
 - A loaded state behaves as the one that was saved.
 """
 
-import copy
 import functools
 import io
 import itertools
@@ -87,14 +86,11 @@ class Evaluator(ABC, Generic[OptionsT, PartT]):
     def _read_on_workers(self, source: Source) -> list[PartT]:
         pieces = divided(source, self._cluster.slots)
         state = self._cluster.tree(self._work, self._join, self._empty_state(), pieces)
-        settings = {name: getattr(self.options, name) for name in ("threads", "memory", "temp_dir")}
-        return self._from_bytes(state, **settings)._parts()
+        return self._from_bytes(state, **self._settings)._parts()
 
     def _empty_state(self) -> bytes:
         """The options and the fixed side, from which a worker makes an evaluator of its own."""
-        empty = copy.copy(self)
-        empty._shards = []
-        return empty.to_bytes()
+        return self._as_bytes([])
 
     @classmethod
     def _on_worker(cls, state: bytes) -> Self:
@@ -142,7 +138,22 @@ class Evaluator(ABC, Generic[OptionsT, PartT]):
         report = self._report(self._parts())
         for column in self.options.by:
             report.notes.extend(look_alike_notes(report.tables[f"by_{column}"].column(0).combine_chunks(), "slices"))
+        places = sorted({shard.place for shard in self._shards if shard.place is not None})
+        if gaps := [f"between {a} and {b}" for a, b in itertools.pairwise(places) if b > a + 1]:
+            report.notes.append(f"The numbers of the shards skip {' and '.join(gaps[:5])}: a shard may be missing.")
         return report
+
+    def reset(self) -> Self:
+        """Forget all rows, as at the end of an epoch. The fixed side and the options stay."""
+        self._begin(self.options, self._fixed)
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(type(self)._from_bytes, **self._settings), (self.to_bytes(),)
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        return {name: getattr(self.options, name) for name in ("threads", "memory", "temp_dir", "progress")}
 
     def _parts(self) -> list[PartT]:
         return [shard.part for shard in sorted(self._shards, key=lambda s: (s.place is None, s.place or 0))]
@@ -150,11 +161,14 @@ class Evaluator(ABC, Generic[OptionsT, PartT]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the state atomically, for `fastmetrics.load_state`."""
         with writing(path) as file:
-            write_records(file, self._records())
+            write_records(file, self._records(self._shards))
 
     def to_bytes(self) -> bytes:
         """What `save` writes, for sending to another process. `fastmetrics.load_state` takes it too."""
-        write_records(buffer := io.BytesIO(), self._records())
+        return self._as_bytes(self._shards)
+
+    def _as_bytes(self, shards: list[Shard[PartT]]) -> bytes:
+        write_records(buffer := io.BytesIO(), self._records(shards))
         return buffer.getvalue()
 
     @classmethod
@@ -184,11 +198,11 @@ class Evaluator(ABC, Generic[OptionsT, PartT]):
     def _fingerprint(self) -> str:
         return digest(self._fixed.items())
 
-    def _records(self) -> Iterator[Record]:
+    def _records(self, shards: list[Shard[PartT]]) -> Iterator[Record]:
         yield "task", self.task
         yield ("options", self.options.defining() | {"shard": self.options.shard, "encoding": self.options.encoding})
         yield from self._fixed.items()
-        for shard in self._shards:
+        for shard in shards:
             yield "shard", {"place": shard.place, "token": shard.token}
             yield from self._dump(shard.part)
             yield "end of shard", None

@@ -1,6 +1,7 @@
 """Many machines: state files, Dask and object stores, all on loopback."""
 
 import os
+import shutil
 import signal
 import threading
 import time
@@ -86,6 +87,14 @@ def test_predictions_on_workers_save_and_merge(client, tmp_path):
     assert_same(fm.load_state(first.to_bytes()).merge(rest).compute(), own.whole())
     assert_same(own.new().merge(rest).merge(first).compute(), own.whole())
     assert_same(own.new(cluster=client).merge(rest).merge(first).compute(), own.whole())
+
+
+def test_a_file_that_changes_is_not_read_again(client, tmp_path):
+    own = CASES["all-pairs"]
+    evaluator = own.new(cluster=client).update(stored(own, tmp_path)[-1])
+    os.replace(shutil.copy(tmp_path / "0.parquet", tmp_path / "copy"), tmp_path / "1.parquet")
+    with pytest.raises(fm.InputError, match="1.parquet changed"):
+        evaluator.compute()
 
 
 def test_a_closed_client_is_named(client, tmp_path):

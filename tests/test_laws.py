@@ -1,5 +1,6 @@
 """What must hold for every task's evaluator."""
 
+import copy
 import itertools
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
@@ -218,6 +219,15 @@ def test_compute_save_and_load_midway(case, tmp_path, memory):
     assert_same(loaded.update(second).compute(), case.whole())
     assert_same(fm.load_state(tmp_path / "state").merge(case.new().update(second)).compute(), case.whole())
     assert_same(evaluator.update(second).compute(), case.whole())
+
+
+def test_copy_and_reset(case):
+    first, second = case.split(case.size // 2)
+    evaluator = case.new(threads=1).update(first)
+    twin = copy.deepcopy(evaluator)
+    assert twin.options.threads == 1
+    assert_same(evaluator.reset().update(case.rows).compute(), case.whole())
+    assert_same(twin.update(second).compute(), case.whole())
 
 
 def test_a_failed_update_has_no_effect(case):

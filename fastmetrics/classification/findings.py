@@ -13,7 +13,7 @@ from fastmetrics.core.arrays import Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.state import Record
-from fastmetrics.ranking.labels import as_number, is_binary, not_binary, positive_label
+from fastmetrics.ranking.labels import as_number, is_binary, is_fraction, not_binary, positive_label
 from fastmetrics.ranking.runs import Ranking
 from fastmetrics.ranking.store import ScoreStore, recoded
 from fastmetrics.report.slices import unite
@@ -82,6 +82,8 @@ def combine(shards: Sequence[Findings], options: ClassificationOptions) -> Combi
         view: Sums.add([shard.sums[view].recoded(tables[view][i], classes[i]) for i, shard in enumerate(shards)])
         for view in shards[0].sums
     }
+    if not layouts[0].width and options.classes is None:
+        _refuse_scores(sums[OVERALL].cells, names["class"])
     rankings = [
         [recoded(ranking, {role: table[i] for role, table in tables.items()}) for ranking in shard.scores.rankings()]
         for i, shard in enumerate(shards)
@@ -121,6 +123,17 @@ def _classes(
         names = text_array([next((number for number in numbers if number != "1"), "0"), "1"])
         return names, [np.array([number == "1" for number in numbers] + [False], int)[table] for table in tables], 1
     return names, tables, numbers.index(positive or "1")
+
+
+def _refuse_scores(cells: Cells, classes: pa.Array) -> None:
+    """Probabilities in the column of predicted labels would each become a class."""
+    true = np.bincount(cells.truth[cells.truth != NONE], minlength=len(classes)) > 0
+    names = [name or "" for name in classes.to_pylist()]
+    if (fractions := np.array(list(map(is_fraction, names)), bool)).any() and not (fractions & true).any():
+        raise InputError(
+            f"data: the predicted label {names[fractions.argmax()]!r} looks like a score. If the column holds scores, "
+            "name it with the `score` option; if not, list the `classes`."
+        )
 
 
 def _used(cells: Cells, classes: int) -> Ints:

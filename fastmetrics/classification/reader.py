@@ -17,7 +17,7 @@ from fastmetrics.io.batch import Batch, Column, Request
 from fastmetrics.io.categories import categories, null_rows
 from fastmetrics.io.codebook import Codebook
 from fastmetrics.io.sources import batches, side_by_side
-from fastmetrics.ranking.labels import canonical, positive_keys, positive_label, read_labels
+from fastmetrics.ranking.labels import MISSING_LABELS, canonical, positive_keys, positive_label, read_labels
 from fastmetrics.ranking.runs import Rows
 from fastmetrics.ranking.scores import checked_scores, checked_weights
 from fastmetrics.report.slices import SliceBook, slice_columns
@@ -35,15 +35,16 @@ class Layout(NamedTuple):
 
 def read_batches(source: Source, apart: Source, options: ClassificationOptions) -> Iterator[Batch]:
     """Batches with every column that `options` name. The labels are in `apart`, if that is given."""
+    nulls = tuple(word for word in MISSING_LABELS if word not in (*(options.classes or ()), options.positive))
     outputs = {
-        role: Column(name or role, vector=True, required=name is not None, numeric=role == "score")
+        role: Column(name or role, vector=True, required=name is not None, numeric=role == "score", nulls=nulls)
         for role, name, other in (
             ("score", options.score, options.prediction),
             ("prediction", options.prediction, options.score),
         )
         if other is None
     }
-    rest = {"label": Column(options.label, vector=True), **slice_columns(options.by)}
+    rest = {"label": Column(options.label, vector=True, nulls=nulls), **slice_columns(options.by)}
     rest |= {
         role: Column(name, numeric=role != "group")
         for role in ("weight", "group", "versus")
@@ -194,4 +195,5 @@ def _check_options(options: ClassificationOptions, layout: Layout) -> None:
     if layout == ("multi-label", 1):
         raise InputError("The rows have several labels but one score. Give a vector of scores, one for each class.")
     if options.classes is not None and layout.width not in (0, len(options.classes)):
-        raise InputError(f"There are {layout.width} scores per row, but `classes` lists {len(options.classes)}.")
+        fix = " Give each class on its own, as in --classes cat --classes dog." * (len(options.classes) == 1)
+        raise InputError(f"There are {layout.width} scores per row, but `classes` lists {len(options.classes)}.{fix}")

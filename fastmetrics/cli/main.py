@@ -33,6 +33,8 @@ def main() -> NoReturn:
         sys.exit(cli.main(prog_name="fastmetrics", standalone_mode=False) or 0)
     except click.ClickException as error:
         error.show()
+        if "unexpected extra argument" in error.message:
+            click.echo("If these come from a glob, put it in quotes.", err=True)
         sys.exit(error.exit_code)
     except click.Abort:
         click.echo("Interrupted.", err=True)

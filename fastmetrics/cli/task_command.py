@@ -67,5 +67,17 @@ def _flag(option: Declared) -> click.Option:
     text = option.help + " Repeatable." * option.many + (f" Default: {default}." if default not in (None, ()) else "")
     source = option.item is Source
     return click.Option(
-        [flag], type=kind, multiple=option.many or source, metavar="PATH" if source else None, help=text
+        [flag],
+        type=kind,
+        multiple=True,
+        callback=None if option.many or source else _once,
+        metavar="PATH" if source else None,
+        help=text,
     )
+
+
+def _once(context: click.Context, flag: click.Parameter, values: tuple[Any, ...]) -> Any:
+    """Click would silently keep the last."""
+    if len(values) > 1:
+        raise click.BadParameter("it takes one value, but is given more than once.")
+    return values[0] if values else None

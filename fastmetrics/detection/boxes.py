@@ -23,9 +23,10 @@ def read_boxes(batch: Batch, role: str, box_format: str, missing: str) -> tuple[
     _find_faults(boxes, box_format == "xyxy", faults)
     if not faults.any():
         return boxes, None
+    hint = columns.DROP_HINT if (faults != 1).any() else "If the records hold masks or keypoints, set `iou_type`."
     for row in np.flatnonzero(faults > (missing == "drop"))[:1]:
         problem = {
-            1: f"the box is missing, or holds a NaN. {columns.DROP_HINT}",
+            1: f"the box is missing, or holds a NaN. {hint}",
             2: f"the box {boxes[row].tolist()} is infinite or absurdly large. Fix the row.",
             3: f"the box {boxes[row].tolist()} has a negative size as {box_format}. Fix it, or check `box_format`.",
         }

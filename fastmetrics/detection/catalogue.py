@@ -53,7 +53,8 @@ class Images:
                 row,
                 f"the image {found.keys[int(found.codes[row])].as_py()!r} is not in the truth, whose images are "
                 f"{listed(self.ids[:3].to_pylist())}{' …' * (len(self.ids) > 3)}. "
-                "Check the ids; an image without objects can be listed through the `images` option.",
+                "Check the ids, and that the truth comes first; "
+                "an image without objects can be listed through the `images` option.",
             )
         return found.translate(places)
 

@@ -103,6 +103,8 @@ class Reporter:
         ]
         if undefined := [name for name, value in metrics.items() if math.isnan(value)]:
             notes.append(f"Undefined, for want of objects or predictions to divide by: {', '.join(undefined)}.")
+        if metrics["map"] == 0 < counts["predictions"]:
+            notes.append("Nothing matches. Check that both sides' shapes have the same units, and `box_format`.")
         if truth["about"]["unit_square"]:
             notes.append("There are no figures by size, since the images' sizes are unknown. Give a table of `images`.")
         discarded = {"coco": ("ignore", "difficult"), "lvis": ("iscrowd", "difficult")}.get(

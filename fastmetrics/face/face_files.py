@@ -13,6 +13,7 @@ from fastmetrics.face.options import IdentificationOptions
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import text_array, to_numpy
 from fastmetrics.io.batch import Batch, Column, Request, shorten
+from fastmetrics.io.csv.layout import refuse_numbering
 from fastmetrics.io.files import InputFile
 from fastmetrics.io.sources import batches, files_of
 from fastmetrics.io.text import is_number
@@ -50,10 +51,11 @@ def _roles(lines: list[list[str]], path: InputFile) -> list[str] | None:
         return None
     if len(lines[0]) in _BOB and _is_numbered([line for line in lines if len(line) == len(lines[0])]):
         raise InputError(f"{path}: its first column counts the rows, and would pass for bob's claimed ids. Remove it.")
+    if len(lines[0]) <= 2:
+        refuse_numbering(lines, path)
     if len(lines[0]) == 2:
-        first_is_label = all(
-            line[0].lower() in ("0", "1", "-1", "+1", "true", "false") or not is_number(line[0]) for line in lines
-        )
+        first_is_label = all(not is_number(word) or float(word.replace(",", ".")) in (0, 1, -1) for word, *_ in lines)
+        first_is_label &= not all(line[-1] in ("0", "1") and "." in line[0] for line in lines)
         return ["label", "score"] if first_is_label else ["score", "label"]
     return {1: ["score"], 3: ["left", "right", "label"], **_BOB}.get(len(lines[0]))
 

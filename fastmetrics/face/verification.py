@@ -24,7 +24,7 @@ from fastmetrics.io.batch import Batch, Column, Request
 from fastmetrics.io.categories import categories, complete_categories, null_rows
 from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.io.state import Record
-from fastmetrics.ranking.labels import is_binary, not_binary, positive_keys, positive_label, read_labels
+from fastmetrics.ranking.labels import MISSING_LABELS, is_binary, not_binary, positive_keys, positive_label, read_labels
 from fastmetrics.ranking.order import grouped_order
 from fastmetrics.ranking.points import count_above
 from fastmetrics.ranking.runs import Ranking, Rows, joined, size_of
@@ -215,7 +215,7 @@ def _request(options: VerificationOptions, *, ready: bool, label: bool) -> Reque
     wanted = {
         role: Column(getattr(options, role), numeric=ready) for role in (("score",) if ready else ("left", "right"))
     }
-    wanted["label"] = Column(options.label, required=label)
+    wanted["label"] = Column(options.label, required=label, nulls=MISSING_LABELS)
     if not options.n_folds:
         wanted["fold"] = Column(options.fold or "fold", required=bool(options.fold))
     return Request.of(wanted | slice_columns(options.by), options, "score" if ready else None)

@@ -38,6 +38,8 @@ def verification_report(
     tables = {"roc": make_table(roc_columns(true, false, cuts, sign))}
 
     notes = [f"A pair is accepted when its score {'>' if sign > 0 else '<'} the threshold."]
+    if metrics["auc"] < 0.5 and options.embeddings is None:
+        notes.append("AUC is under a half. Check the labels, and `lower_is_better`, which is for distances.")
     if options.far_rule == "nearest":
         notes.append("Each threshold is that of the nearest ROC point, whose FAR can exceed the target.")
     if "fold" in names:

@@ -26,6 +26,7 @@ class Column(NamedTuple):
     vector: bool = False  # may be spread over several columns
     required: bool = True
     numeric: bool = False  # holds amounts, whose spelling in a text file does not matter
+    nulls: tuple[str, ...] = ()  # words that stand for a missing value in a text file
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,29 @@ class Request:
         for role, names in found.items():
             if names[1:] and len({_folded(name) for name in names}) < len(names):
                 raise InputError(f"{origin} has more than one column {self.columns[role].name!r}. Rename one.")
+            if "*" in self.columns[role].name and (strays := _strays(names)):
+                raise InputError(
+                    f"{origin}: the pattern {self.columns[role].name!r} takes in {listed(strays)} beside the numbered "
+                    "columns. Narrow it, as in 'e[0-9]*', or list the columns with commas."
+                )
         return found
 
 
 @functools.lru_cache(64)  # a training loop sends the same columns with every batch
 def _found(columns: tuple[tuple[str, Column], ...], present: tuple[str, ...]) -> list[tuple[str, list[str]]]:
-    return [(role, names) for role, column in columns if (names := _matches(column, present))]
+    """A pattern takes only what no other role does, and never the index that pandas writes."""
+    found = {role: _matches(column, present) for role, column in columns}
+    taken = {name for role, column in columns if "*" not in column.name for name in found[role]} | {"", "Unnamed: 0"}
+    for role in (role for role, column in columns if "*" in column.name):
+        found[role] = _matches(dict(columns)[role], [name for name in present if name not in taken])
+    return [(role, names) for role, names in found.items() if names]
+
+
+def _strays(names: list[str]) -> list[str]:
+    """Those that are not of a numbered series that most belong to."""
+    stems = [re.sub(r"\d+$", "#", name.strip()) for name in names]
+    usual = max(set(stems), key=stems.count) if len(set(stems)) < len(stems) / 2 + 1 else None
+    return [name for name, stem in zip(names, stems, strict=True) if usual not in (None, stem)]
 
 
 def _matches(column: Column, present: Sequence[str]) -> list[str]:
@@ -143,6 +161,12 @@ def sliced(values: Values, start: int, stop: int) -> Values:
     return [part[start:stop] for part in values] if isinstance(values, list) else values[start:stop]
 
 
+def filtered(values: Values, kept: Bools) -> Values:
+    if isinstance(values, list):
+        return [filtered(part, kept) for part in values]
+    return values[kept] if isinstance(values, np.ndarray) else without_views(values).filter(to_arrow(kept))
+
+
 @dataclass(slots=True)
 class Batch:
     """Rows as they were stored, and where they come from."""
@@ -170,12 +194,7 @@ class Batch:
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
 
     def filtered(self, kept: Bools) -> Self:
-        def keep(values: Values) -> Values:
-            if isinstance(values, list):
-                return [keep(part) for part in values]
-            return values[kept] if isinstance(values, np.ndarray) else without_views(values).filter(to_arrow(kept))
-
-        columns = {role: keep(values) for role, values in self.columns.items()}
+        columns = {role: filtered(values, kept) for role, values in self.columns.items()}
         return replace(self.renumbered(np.flatnonzero(kept)), columns=columns)
 
     def beside(self, other: Self) -> Self:

@@ -95,5 +95,7 @@ def complete_categories(batch: Batch, role: str, fix: str = "Fill it in.") -> Ca
     """As `categories`, for a column that must have no null."""
     found = categories(batch, role)
     if found.keys.null_count:
-        raise batch.error(role, np.argmax(null_rows(found)), f"is missing, null or NaN. {fix}")
+        words = batch.request.columns[role].nulls if batch.separator else ()
+        also = f" In a text file so are {', '.join(words)}, unless `classes` lists them." if words else ""
+        raise batch.error(role, np.argmax(null_rows(found)), f"is missing, null or NaN.{also} {fix}")
     return found

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Array, Bools, Floats
 from fastmetrics.core.transpose import transposed
-from fastmetrics.io.arrow import TEXT, text_array, text_buffers, to_arrow, to_numpy, validity, without_views
+from fastmetrics.io.arrow import TEXT, take, text_array, text_buffers, to_arrow, to_numpy, validity, without_views
 from fastmetrics.io.batch import Batch, Values, shorten
 from fastmetrics.io.spans import text_of
 
@@ -41,6 +41,8 @@ def keys(batch: Batch, role: str) -> pa.Array:
         pc.match_substring_regex(text, r"[.,]0+$")
     ):
         text = pc.replace_substring_regex(text, r"^(-?\d+)(?:\.0+|,00?)$", r"\1")
+    if batch.separator and (nulls := batch.request.columns[role].nulls):
+        text = take(text, np.where(to_numpy(pc.is_in(text, text_array(nulls))), -1, np.arange(len(text))))
     if batch.separator and _is_text(array.type) and _any(saved := pc.match_substring_regex(text, _SAVED_FLOAT)):
         floats = pc.if_else(saved, text, pa.nulls(len(text), TEXT)).cast(pa.float64())
         text = pc.coalesce(keys(batch.with_column(role, floats), role), text)
@@ -180,7 +182,9 @@ def _numbers(batch: Batch, role: str, values: Values, row_of: Callable[[int], An
 
 def _parse(batch: Batch, role: str, text: pa.Array, row_of: Callable[[int], Any]) -> pa.Array:
     if (parsed := _floats(text)) is not None:
-        if (np.abs(to_numpy(parsed)) >= 2**53).any():  # integers this large would lose digits
+        if (np.trunc(head := to_numpy(parsed)[:8]) == head)[
+            validity(parsed[:8])
+        ].all():  # integers stay so, as large ones would lose digits
             with contextlib.suppress(pa.ArrowInvalid):
                 return text.cast(pa.int64())
         return parsed

@@ -12,7 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePath
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Self
 
 import pyarrow as pa
 
@@ -28,6 +28,7 @@ class InputFile:
 
     location: str
     row_groups: range | None = None
+    stamp: tuple[int, int | None] | None = None  # the size and time that it must still have when it is opened
 
     def __str__(self) -> str:
         shown = (
@@ -45,11 +46,21 @@ class InputFile:
     def path(self) -> PurePath:
         return PurePath(self.location if self.is_local else self.location.partition("?")[0])
 
-    def absolute(self) -> str:
-        return os.path.abspath(self.location) if self.is_local else self.location
+    def pinned(self) -> Self:
+        """The file as it is now, for another process in another folder."""
+        location = os.path.abspath(self.location) if self.is_local else self.location
+        return dataclasses.replace(self, location=location, stamp=self._current_stamp())
+
+    def _current_stamp(self) -> tuple[int, int | None]:
+        if self.is_local:
+            return (about := os.stat(self.location)).st_size, about.st_mtime_ns
+        system, inner = _file_system(self.location)
+        return (listed := system.get_file_info(inner)).size, listed.mtime_ns
 
     def open(self) -> Any:
         """The bytes as they are stored, for random access."""
+        if self.stamp and self.stamp != self._current_stamp():
+            raise InputError(f"{self} changed while a cluster was using it. Leave it until the last `compute`.")
         if self.is_local:
             return pa.OSFile(self.location)
         system, inner = _file_system(self.location)

@@ -1,6 +1,7 @@
 """Readers of data that is already in memory."""
 
 import functools
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -27,6 +28,8 @@ def as_values(column: Any) -> Values:
         return np.asarray(column)
     if isinstance(getattr(column, "dtype", None), np.dtype):
         return np.asarray(column)
+    if hasattr(column, "iloc") and re.match("period|interval", str(getattr(column.dtype, "categories", column).dtype)):
+        column = column.astype("string")  # months and bins, as pandas shows them
     if hasattr(column, "__arrow_c_stream__"):
         chunks = pa.chunked_array(column)
         return chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
@@ -85,9 +88,8 @@ def _common_length(arrays: Mapping[str, Values], origin: str) -> int:
 def read_batches(batches: Iterable[pa.RecordBatch], found: Mapping[str, list[str]], rows: int | None) -> Pieces:
     """Record batches, of `rows` rows in all if that is known."""
     seen = 0
-    names = {name for names in found.values() for name in names}
-    for batch in joined_record_batches(batches):
-        for piece in _split(pick(found, batch), sum(batch[name].nbytes for name in names)):
+    for batch in joined_record_batches(batches, list({name: None for names in found.values() for name in names})):
+        for piece in _split(pick(found, batch), batch.nbytes):
             seen += length(next(iter(piece.columns.values())))
             yield Piece(piece.columns, seen / rows if rows else None)
 

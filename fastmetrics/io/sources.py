@@ -1,9 +1,11 @@
 """Any source to a stream of batches."""
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +14,8 @@ from fastmetrics.core.arrays import Array
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Source, is_path
 from fastmetrics.io import binary, memory, text
-from fastmetrics.io.batch import Batch, Piece, Pieces, Request, copy_arrays, sliced
+from fastmetrics.io.arrow import text_array
+from fastmetrics.io.batch import Batch, Piece, Pieces, Request, copy_arrays, length, sliced
 from fastmetrics.io.csv.reader import read_delimited
 from fastmetrics.io.files import InputFile, expand, format_of, reading
 from fastmetrics.io.small_batches import joined_items
@@ -40,7 +43,7 @@ def batches(source: Source, request: Request, name: str) -> Iterator[Batch]:
             raise InputError(
                 f"{path}: unknown format. Use one of {', '.join(READERS)}; in a folder, pick files with a glob."
             )
-        for batch in _numbered(READERS[format_of(path)](path, request), request, str(path)):
+        for batch in _numbered(_read_file(path, request), request, str(path)):
             known = batch.done is not None or len(files) > 1
             yield dataclasses.replace(batch, done=(index + (batch.done or 0)) / len(files) if known else None)
 
@@ -59,6 +62,19 @@ def files_of(source: Source) -> list[InputFile] | None:
     return files
 
 
+def _read_file(path: InputFile, request: Request) -> Pieces:
+    """A folder such as `country=de` gives its files a column that is asked for, unless they have that themselves."""
+    folders = dict(unquote(part).split("=", 1) for part in path.path.parent.parts if "=" in part)
+    asked = {role: own.name for role, own in request.columns.items() if own.required or role.startswith("by:")}
+    given = {role: folders[name] for role, name in asked.items() if name in folders}
+    optional = {role: request.columns[role]._replace(required=False) for role in given}
+    for piece in READERS[format_of(path)](path, dataclasses.replace(request, columns={**request.columns, **optional})):
+        for role in given.keys() - piece.columns.keys():
+            value = text_array([None if given[role] == "__HIVE_DEFAULT_PARTITION__" else given[role]])
+            piece.columns[role] = pa.repeat(value[0], length(next(iter(piece.columns.values()))))
+        yield piece
+
+
 def _numbered(pieces: Pieces, request: Request, origin: str) -> Iterator[Batch]:
     start = 0
     with reading(origin):
@@ -74,6 +90,9 @@ def _read_object(source: Any, request: Request, name: str) -> Pieces:
         yield from memory.read_mapping(source, request, name)
     elif isinstance(source, np.ndarray) and source.dtype.names:
         yield from memory.read_mapping({field: source[field] for field in source.dtype.names}, request, name)
+    elif hasattr(source, "collect_schema") and not hasattr(source, "height"):  # a lazy frame of polars
+        found = request.require(source.collect_schema().names(), name)
+        yield from memory.read_stream(source.select({*itertools.chain(*found.values())}).collect(), request, name)
     elif _is_bare(source):
         yield from memory.read_bare(memory.as_values(source), request, name)
     elif hasattr(source, "__arrow_c_stream__"):

@@ -52,9 +52,8 @@ def read_records(file: str | os.PathLike[str] | bytes, origin: str) -> Iterator[
         reading(origin),
         pa.BufferReader(file) if isinstance(file, bytes) else InputFile(os.fspath(file)).open() as source,
     ):
-        reader = pa.ipc.open_file(source)
-        version = (reader.schema.metadata or {}).get(b"fastmetrics.format")
-        if version is None:
+        reader = pa.ipc.open_file(source) if source.read(6) == b"ARROW1" else None
+        if reader is None or (version := (reader.schema.metadata or {}).get(b"fastmetrics.format")) is None:
             raise InputError(f"{origin} is not a fastmetrics state. Pass a file that `save` wrote.")
         if version != str(FORMAT).encode() or not reader.schema.equals(_SCHEMA):
             raise InputError(f"{origin} has state format {version.decode()!r}, not {FORMAT}. Upgrade fastmetrics.")

@@ -23,7 +23,7 @@ from fastmetrics.io.batch import Batch
 from fastmetrics.io.spill import SpillArea
 from fastmetrics.io.state import Record
 from fastmetrics.matching.buckets import Buckets, KeyedRun, key_ranges, key_sizes, read
-from fastmetrics.matching.parts import Collected, Part, Remote, by_item, share
+from fastmetrics.matching.parts import Collected, Part, Read, Remote, by_item, shares
 from fastmetrics.matching.survey import Survey
 from fastmetrics.ranking.order import distinct
 from fastmetrics.ranking.runs import Rows, joined, size_of
@@ -32,6 +32,7 @@ from fastmetrics.ranking.scores import checked_scores
 SurveyT = TypeVar("SurveyT", bound=Survey)
 _Prepared: TypeAlias = tuple[range, Ints, Any]  # items, how many predictions each has, and the survey's findings
 _ROWS_PER_JOB = 1 << 16
+_ROWS_PER_SHARD = 1 << 40  # more than any has
 _ROWS_PER_TASK, _PIECE_BYTES = 1 << 24, 1 << 30  # what a worker holds at a time
 
 
@@ -100,9 +101,9 @@ class MatchingEvaluator(Evaluator[OptionsT, Part], Generic[OptionsT, SurveyT]):
         return list(Remote.of(cluster, cluster.spread(self._read_piece, self._empty_state(), zip(pieces))))
 
     @classmethod
-    def _read_piece(cls, empty: bytes, piece: Source) -> tuple[list[KeyedRun], Counter[str]]:
+    def _read_piece(cls, empty: bytes, piece: Source) -> Read:
         [part] = cls._on_worker(empty).update(piece)._parts()
-        return [run.in_memory() for run in part.runs()], part.counts
+        return Read([run.in_memory() for run in part.runs()], part.counts)
 
     def _survey(self, parts: list[Part]) -> tuple[SurveyT, Ints, Counter[str]]:
         """The finished survey of all predictions, each item's number of them, and the counts of their checks."""
@@ -126,7 +127,7 @@ class MatchingEvaluator(Evaluator[OptionsT, Part], Generic[OptionsT, SurveyT]):
             for index, runs in enumerate(shards):
                 keys, rows = read(runs, items)
                 if len(keys):
-                    numbers = {"order": rows["order"] + (index << 40)} if self._numbered else {}
+                    numbers = {"order": rows["order"] + index * _ROWS_PER_SHARD} if self._numbered else {}
                     found.append(rows | {"item": keys} | numbers)
             rows = found[0] if len(found) == 1 else joined(found)
             rows |= {name: rows[name].astype(np.float64, copy=False) for name in ("score", "shape")}
@@ -138,7 +139,8 @@ class MatchingEvaluator(Evaluator[OptionsT, Part], Generic[OptionsT, SurveyT]):
         """Each task gets a range of items, and fetches their predictions from the workers that read them."""
         cluster, tasks = self._cluster, max(self._cluster.slots, predictions // _ROWS_PER_TASK)
         edges = distinct(np.arange(tasks + 1) * self._items // tasks).tolist()
-        jobs = ([share(part, range(*ends), cluster) for part in parts] for ends in itertools.pairwise(edges))
+        ranges = list(itertools.starmap(range, itertools.pairwise(edges)))
+        jobs = zip(*(shares(part, ranges, cluster) for part in parts), strict=True)
         futures = deque(cluster.spread(self._prepare_range, self._empty_state(), jobs))
         while futures:
             yield from futures.popleft().result()

@@ -12,7 +12,12 @@ from fastmetrics.core.backlog import Backlog
 from fastmetrics.matching.buckets import Buckets, KeyedRun, read
 from fastmetrics.ranking.runs import Rows
 
-_Read: TypeAlias = tuple[list[KeyedRun], Counter[str]]
+
+class Read(NamedTuple):
+    """What a worker holds."""
+
+    runs: list[KeyedRun]
+    counts: Counter[str]
 
 
 class Collected(NamedTuple):
@@ -41,7 +46,7 @@ def _narrowed(column: Array) -> Array:
 
 class Remote(NamedTuple):
     cluster: Cluster
-    future: Future  # of runs and counts
+    future: Future  # of a `Read`
     counts: Counter[str]
     items: range  # from its first to its last
 
@@ -52,27 +57,30 @@ class Remote(NamedTuple):
         return (cls(cluster, future, *summary) for future, summary in zip(futures, summaries, strict=True))
 
     def runs(self) -> list[KeyedRun]:
-        runs: list[KeyedRun] = self.cluster.client.gather(self.future)[0]
+        runs: list[KeyedRun] = self.cluster.client.gather(self.future).runs
         return runs
 
 
 Part: TypeAlias = Collected | Remote
 
 
-def share(part: Part, items: range, cluster: Cluster) -> list[KeyedRun] | Future:
-    """The runs of some of a part's items, as the argument of a task on `cluster`."""
+def shares(part: Part, ranges: list[range], cluster: Cluster) -> list[list[KeyedRun] | Future]:
+    """A part's runs in each range of items, as the arguments of tasks on `cluster`."""
     if isinstance(part, Collected) or part.cluster.client is not cluster.client:
-        return _within((part.runs(), part.counts), items)
-    meet = part.items.start < items.stop and items.start < part.items.stop
-    return cluster.submit(_within, part.future, items) if meet else []
+        found = Read(part.runs(), part.counts)
+        return [_within(found, items) for items in ranges]
+    first, stop = part.items.start, part.items.stop
+    return [
+        cluster.submit(_within, part.future, own) if first < own.stop and own.start < stop else [] for own in ranges
+    ]
 
 
-def _summary(found: _Read) -> tuple[Counter[str], range]:
+def _summary(found: Read) -> tuple[Counter[str], range]:
     runs, counts = found
     ends = [int(run.keys[end]) for run in runs for end in (0, -1)]
     return counts, range(min(ends, default=0), max(ends, default=-1) + 1)
 
 
-def _within(found: _Read, items: range) -> list[KeyedRun]:
-    keys, rows = read(found[0], items)
+def _within(found: Read, items: range) -> list[KeyedRun]:
+    keys, rows = read(found.runs, items)
     return [KeyedRun.of(keys, rows)] if len(keys) else []

@@ -27,7 +27,7 @@ def changes(before: Mapping[str, StoredReport], after: Mapping[str, StoredReport
     found, remarks = [], [f"{name} is only in one of them." for name in sorted(before.keys() ^ after.keys())]
     for name in (name for name in after if name in before):
         if differing := after[name].differences(before[name]):
-            remarks.append(f"{name or 'The reports'}: not comparable, being made with other {', '.join(differing)}.")
+            remarks.append(f"{name or 'The reports'}: not comparable, as they differ in `{'`, `'.join(differing)}`.")
         old, new, options = before[name].figures(), after[name].figures(), TASKS[after[name].task].options
         for selector in old | new:
             was, now = old.get(selector), new.get(selector)

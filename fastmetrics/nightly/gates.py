@@ -10,7 +10,9 @@ from fastmetrics.nightly.records import Check, StoredReport
 def judge(task: JobTask, report: StoredReport | None, baseline: StoredReport | str) -> Iterator[Check]:
     """`baseline` is the earlier report, or why there is none."""
     if report and not isinstance(baseline, str) and (changed := report.differences(baseline)):
-        baseline = f"the baseline is not comparable: it was made with other {', '.join(changed)}"
+        baseline = (
+            f"the baseline is not comparable: it differs in `{'`, `'.join(changed)}`; `promote` a run if that is meant"
+        )
     figures, earlier = (
         own.figures() if isinstance(own, StoredReport) and task.gates else {} for own in (report, baseline)
     )

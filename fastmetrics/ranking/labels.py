@@ -1,5 +1,7 @@
 """Which rows are positive, when there are two labels."""
 
+import re
+
 import numpy as np
 
 from fastmetrics.core.arrays import Bools
@@ -8,6 +10,7 @@ from fastmetrics.io import columns
 from fastmetrics.io.batch import Batch, listed
 from fastmetrics.io.categories import Categories, complete_categories
 
+MISSING_LABELS = "NA", "N/A", "#N/A", "<NA>", "nan", "NaN", "NULL"  # as R, Excel, pandas and databases write them
 _AS_NUMBER = {"true": "1", "false": "0"}
 
 
@@ -19,6 +22,10 @@ def canonical(label: str) -> str:
 def as_number(label: str) -> str:
     """Among two labels, true is also 1 and false 0."""
     return _AS_NUMBER.get(label.lower(), label)
+
+
+def is_fraction(label: str) -> bool:
+    return bool(re.fullmatch(r"-?\d+(\.\d+(e-\d+)?|e-\d+)", label))
 
 
 def positive_label(positive: Key | None) -> str | None:
@@ -51,6 +58,8 @@ def positive_keys(batch: Batch, role: str, found: Categories, positive: str | No
 
 def not_binary(met: list[str], others: list[str], positive: str | None) -> str:
     """Why the last label in `met` does not fit a binary task."""
+    if sum(map(is_fraction, others)) > 2 and is_fraction(met[-1]):
+        return f"{met[-1]!r} looks like a score. Check that labels and scores are not swapped: labels come first."
     if len(met) > 2:
         return f"{met[-1]!r} is a third label, after {listed(met[:-1])}. One score per row can tell only two apart."
     labels = listed(list(dict.fromkeys(met + others)))

@@ -6,6 +6,7 @@ import json
 import math
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -47,6 +48,19 @@ class Report:
         if name not in figures:
             raise KeyError(f"no figure is called {name}{_suggestion(name, figures)}")
         return figures[name]
+
+    def __contains__(self, selector: str) -> bool:
+        try:
+            return self[selector] is not None
+        except KeyError:
+            return False
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
+
+    def keys(self) -> list[str]:
+        """The names of the metrics and counts, so that `dict(report)` gives them all."""
+        return list(self.metrics | self.counts)
 
     def slices(self, column: str) -> dict[str, dict[str, float]]:
         """The figures for each value of a `by` column, or of "class". Nulls go under "(null)"."""

@@ -92,6 +92,8 @@ def test_only_the_last_row_can_be_one_of_totals(tmp_path):
     for place in range(960, 1000):  # one of these ends a block
         (tmp_path / "a.csv").write_text("\n".join([*own[:place], "Total,a,1,2,3", *own[place:]]))
         assert len(read(tmp_path / "a.csv")["name"]) == 1001
+    (tmp_path / "a.csv").write_text("\n".join([own[0], "mean,a,1,2,3", *own[1:], "mean,a,1,2,3"]))
+    assert len(read(tmp_path / "a.csv")["name"]) == 1002
     (tmp_path / "a.csv").write_text("\n".join([*own, "Total,a,1,2,3", "", ""]))
     with pytest.raises(fm.InputError, match="seems to sum up"):
         read(tmp_path / "a.csv")

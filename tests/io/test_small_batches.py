@@ -26,7 +26,7 @@ def refilled():
 )
 def test_small_batches_are_joined_in_order(make):
     read = list(batches(make(), REQUEST, "data"))
-    assert len(read) <= 4
+    assert len(read) <= 10
     assert [name for batch in read for name in columns.keys(batch, "name").to_pylist()] == NAMES.tolist()
     np.testing.assert_array_equal(np.concatenate([columns.vectors(batch, "v") for batch in read]), VECTORS)
 

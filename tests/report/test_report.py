@@ -40,3 +40,9 @@ def test_write(report, tmp_path):
     assert (tmp_path / "out/report.json").read_text().strip() == report.to_json()
     assert pq.read_table(tmp_path / "out/probes.parquet") == report.tables["probes"]
     assert len(list((tmp_path / "out").iterdir())) == len(report.tables) + 1
+
+
+def test_a_report_reads_as_a_mapping():
+    report = fm.evaluate_classification({"label": [0, 1], "score": [0, 1], "site": ["a", "a"]}, by="site")
+    assert ["auc" in report, "auc[site=a]" in report, "roc_auc" in report] == [True, True, False]
+    assert dict(report).keys() == set(report) == {*report.metrics, *report.counts}

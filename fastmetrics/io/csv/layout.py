@@ -3,6 +3,7 @@
 import csv
 import itertools
 import re
+from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
 from fastmetrics.core.errors import InputError
@@ -18,6 +19,7 @@ class Layout(NamedTuple):
     separator: str
     width: int
     found: dict[str, list[int]]
+    header: Sequence[str] = ()
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -36,32 +38,54 @@ def find_layout(path: InputFile, request: Request) -> Layout | None:
             cells = _cells(line, separator)
             found = request.find(cells)
             below = next((_cells(later, separator) for later in lines[number + 1 :] if later.strip()), cells)
+            if found and _named_rows(
+                [_cells(later, separator) for later in lines[number + 1 :] if later.strip()], len(cells)
+            ):
+                cells = ["", *cells]
             fits = len(below) == len(cells)  # a title can hold the wanted words too
             if found and not request.lacking(found) and (fits or separator != " "):
                 places = request.require(cells, str(path)).items()
-                return Layout(number + 1, separator, len(cells), {r: [*map(cells.index, n)] for r, n in places})
+                return Layout(number + 1, separator, len(cells), {r: [*map(cells.index, n)] for r, n in places}, cells)
             if nearest is None or (len(found), fits and len(cells) > 1) > nearest[0]:
                 nearest = (len(found), fits and len(cells) > 1), cells
     if nearest is None:
         return None
     if not request.bare or request.lacking({request.bare: None}):
         _refuse(lines, nearest[1], request, path)
-    return _headerless(next(line for line in lines if line.strip()), request) or _refuse(
-        lines, nearest[1], request, path
-    )
+    return _headerless(lines, request, path) or _refuse(lines, nearest[1], request, path)
 
 
-def _headerless(line: str, request: Request) -> Layout | None:
+def _named_rows(rows: list[list[str]], width: int) -> bool:
+    """Whether each row starts with its number, for which R writes no header."""
+    return len(rows) > 1 and [(row[0], len(row)) for row in rows] == [(str(i + 1), width + 1) for i in range(len(rows))]
+
+
+def _headerless(lines: list[str], request: Request, path: InputFile) -> Layout | None:
     """A file that holds the request's main column alone: one value, or one vector, per line."""
-    role = str(request.bare)
-    separator = next((s for s in "\t;|, " if s in line.strip()), "\t")
+    role, lines = str(request.bare), [line for line in lines if line.strip()]
+    separator = next((s for s in "\t;|, " if s in lines[0].strip()), "\t")
+    rows = [_cells(line, separator) for line in lines]
+    if request.columns[role].numeric:
+        refuse_numbering(rows, path)
     if request.columns[role].vector:
-        cells = _cells(line, separator)
-        if all(re.fullmatch(r"(?i)[-+\d.,e]*|[-+]?(nan|inf)", cell.strip()) for cell in cells):
-            return Layout(0, separator, len(cells), {role: [i for i, cell in enumerate(cells) if cell.strip()]})
-    elif separator == " " or len(_cells(line, separator)) == 1:
+        if all(re.fullmatch(r"(?i)[-+\d.,e]*|[-+]?(nan|inf)", cell.strip()) for cell in rows[0]):
+            return Layout(0, separator, len(rows[0]), {role: [i for i, cell in enumerate(rows[0]) if cell.strip()]})
+    elif separator == " " or len(rows[0]) == 1:
         return Layout(0, "\t", 1, {role: [0]})
     return None
+
+
+def refuse_numbering(rows: list[list[str]], path: InputFile) -> None:
+    """pandas numbers the columns and rows that have no names. Beside decimals, such counting is hardly data."""
+    if len(rows) < 3 or not all("." in row[-1] for row in rows[1:3]):
+        return
+    first, starts = [cell for cell in rows[0] if cell], [row[0] for row in rows]
+    for found, what in ((first, "line"), (starts, "column")):
+        if found == list(map(str, range(len(found)))):
+            raise InputError(
+                f"{path}: its first {what} is {', '.join(found[:3])}{' …' * (len(found) > 3)}, as pandas numbers "
+                "what has no name. Save it with header=False and index=False; if that is data, write 0.0."
+            )
 
 
 def _refuse(lines: list[str], nearest: list[str], request: Request, path: InputFile) -> NoReturn:
@@ -73,4 +97,6 @@ def _refuse(lines: list[str], nearest: list[str], request: Request, path: InputF
             "If it is a benchmark's list, which needs none, remove any title or added column."
         )
     request.require(nearest, str(path))
-    raise AssertionError("a line with the wanted columns is a header")
+    raise InputError(
+        f"{path}: its header and the row under it differ in length. Part all cells by one space, or by commas."
+    )

@@ -17,7 +17,7 @@ from fastmetrics.io.numbers import DECIMAL, HARD, INTEGER, byte, read_number
 from fastmetrics.io.spans import text_at
 
 BLOCK = 2 << 20
-TEXT = HARD + 1
+_WORDS = HARD + 1  # the kind of a cell that is no number
 _LF, _CR, _SPACE, _QUOTE, _MINUS = b'\n\r "-'
 
 
@@ -33,8 +33,8 @@ class _Plan(NamedTuple):
 
     first: Ints  # −1 if it is not kept
     step: Ints
-    allowed: Ints  # the last kind that is still read as a number
-    kind: Ints  # the last kind met
+    allowed: Ints  # the highest kind that is still read as a number
+    kind: Ints  # the highest kind met
 
 
 def blocks(file: Any, layout: Layout) -> Iterator[tuple[int, Array]]:
@@ -77,7 +77,7 @@ def scan(block: Array, layout: Layout, request: Request) -> Cells | None:
         plan.first[places], plan.step[places] = slots + np.arange(len(places)), len(places)
         plan.allowed[places] = HARD if request.columns[role].numeric else INTEGER
         slots += room * len(places)
-    plan.kind[plan.first < 0] = TEXT
+    plan.kind[plan.first < 0] = _WORDS
     if plan.first[0] < 0:
         plan.first[0], slots = slots, slots + room
     numbers, spans = np.empty(slots), np.empty((slots, 2), np.int32)
@@ -92,8 +92,8 @@ def scan(block: Array, layout: Layout, request: Request) -> Cells | None:
         return trimmed(text_at(block, starts, stops, stops > starts))
 
     def column(role: str, places: list[int]) -> Values:
-        if not request.columns[role].numeric:
-            parts = [text(i) if plan.kind[i] == TEXT else own(numbers, i).astype(np.int64) for i in places]
+        if not request.columns[role].numeric or plan.kind[places].tolist() == [INTEGER]:
+            parts = [text(i) if plan.kind[i] == _WORDS else own(numbers, i).astype(np.int64) for i in places]
         else:
             part, kind = (
                 slice(plan.first[places[0]], plan.first[places[0]] + rows * len(places)),
@@ -158,12 +158,13 @@ def _scan_lines(data: Array, separator: int, room: int, plan: _Plan, numbers: Fl
         filled = False
         for c in range(len(plan.first)):
             start, stop, value, kind = at, -1, 0.0, plan.kind[c]
-            if kind != TEXT:
+            if kind != _WORDS:
                 stop, value, found = read_number(data, at)
                 stop = stop if stop >= 0 and _ends_cell(byte(data, stop), separator) else -1
-                found = DECIMAL if found == INTEGER and not value and byte(data, at) == _MINUS else found
+                if found == INTEGER and not value and byte(data, at) == _MINUS:
+                    value, found = -0.0, DECIMAL
                 if stop < 0 or found > kind:
-                    plan.kind[c] = found if stop >= 0 and found <= plan.allowed[c] else TEXT
+                    plan.kind[c] = found if stop >= 0 and found <= plan.allowed[c] else _WORDS
                 value = np.nan if found == HARD else value
             at = stop
             if stop < 0:

@@ -6,12 +6,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.threads import ordered_map
-from fastmetrics.io.batch import Piece, Pieces, Request, length, pick, shorten
+from fastmetrics.io.arrow import text_array, to_numpy
+from fastmetrics.io.batch import Piece, Pieces, Request, Values, filtered, length, pick, shorten
 from fastmetrics.io.csv import plain
 from fastmetrics.io.csv.layout import SEPARATORS, Layout, find_layout
 from fastmetrics.io.csv.plain import Cells, trimmed
@@ -27,19 +29,19 @@ def read_delimited(path: InputFile, request: Request) -> Pieces:
     lines = itertools.islice(read_lines(path, request.encoding), layout.skip if layout else 0, None)
     if layout is None or not any(line.strip() for line in lines):
         return
-    found = (cells for cells in _cells(path, layout, request) if _rows(cells))
+    found = (cells for cells in _all_cells(path, layout, request) if _rows(cells))
     for cells, following in itertools.pairwise(itertools.chain(found, [None])):
         assert cells
         if following is None and not any(0 in places for places in layout.found.values()):
-            _refuse_summary(cells.captions(), path)
-        yield Piece(cells.columns, separator=layout.separator)
+            _refuse_summary(cells.captions()[-1], _all_cells(path, layout, request), path)
+        yield Piece(_without_headers(cells.columns, layout), separator=layout.separator)
 
 
 def _rows(cells: Cells) -> int:
     return length(next(iter(cells.columns.values())))
 
 
-def _cells(path: InputFile, layout: Layout, request: Request) -> Iterator[Cells]:
+def _all_cells(path: InputFile, layout: Layout, request: Request) -> Iterator[Cells]:
     wanted, offset, rows = list(itertools.chain(*layout.found.values())), 0, 0
     if (
         codecs.lookup(request.encoding).name == "utf-8"
@@ -67,7 +69,9 @@ def _general(path: InputFile, layout: Layout, encoding: str, offset: int, before
     found = {role: [names[i] for i in places] for role, places in layout.found.items()}
 
     def on_ragged(row: Any) -> str:
+        nonlocal before
         if not row.text.strip(SEPARATORS):
+            before -= 1
             return "skip"
         ragged.append(row)
         return "error"
@@ -103,13 +107,25 @@ def _general(path: InputFile, layout: Layout, encoding: str, offset: int, before
         raise
 
 
-def _refuse_summary(captions: pa.Array, path: InputFile) -> None:
+def _refuse_summary(last: pa.Scalar, whole: Iterator[Cells], path: InputFile) -> None:
     """A spreadsheet's last row of totals would pass for data where its caption is in a column that is not read."""
-    last = captions[-1].as_py()
-    if re.fullmatch(r"(?i)\s*((grand )?totals?|sum|mean|average):?\s*", last or "") and (
-        pc.equal(captions, captions[-1]).true_count == 1
-    ):
-        raise InputError(f"{path}: the last row, {last!r}, seems to sum up the others. Delete it, or rename it.")
+    caption = last.as_py() or ""
+    uses = (pc.equal(cells.captions().cast(last.type), last).true_count for cells in whole)
+    if re.fullmatch(r"(?i)\s*((grand )?totals?|sum|mean|average):?\s*", caption) and sum(uses) == 1:
+        raise InputError(f"{path}: the last row, {caption!r}, seems to sum up the others. Delete it, or rename it.")
+
+
+def _without_headers(columns: dict[str, Values], layout: Layout) -> dict[str, Values]:
+    """Appending to a file often writes its header again."""
+    repeats = np.ones(1, bool)
+    for role, places in layout.found.items():
+        column = columns[role][0] if isinstance(columns[role], list) else columns[role]
+        if not layout.header or not isinstance(column, pa.Array):
+            return columns
+        repeats = repeats & to_numpy(pc.is_in(column, text_array([layout.header[places[0]].strip()])))
+        if not repeats.any():
+            return columns
+    return {role: filtered(values, ~repeats) for role, values in columns.items()}
 
 
 def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
