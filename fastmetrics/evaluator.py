@@ -18,14 +18,13 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from fastmetrics.cluster import Cluster, divided, worker_settings
 from fastmetrics.core.errors import InputError, OptionError
-from fastmetrics.core.options import Options, Source
+from fastmetrics.core.options import Options, OptionsT, Source
 from fastmetrics.core.progress import Progress
 from fastmetrics.io.files import writing
 from fastmetrics.io.spelling import look_alike_notes
 from fastmetrics.io.state import Record, digest, read_records, write_records
 from fastmetrics.report.report import Report
 
-OptionsT = TypeVar("OptionsT", bound=Options)
 PartT = TypeVar("PartT")
 
 

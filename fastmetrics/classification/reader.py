@@ -1,6 +1,5 @@
 """From batches to checked rows."""
 
-import copy
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, Self
 
@@ -9,8 +8,9 @@ import numpy as np
 from fastmetrics.classification import labels
 from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.core.arrays import Array, Bools
+from fastmetrics.core.backlog import shallow_copy
 from fastmetrics.core.errors import InputError, OptionError
-from fastmetrics.core.options import Source
+from fastmetrics.core.options import Source, per_options
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch, Column, Request
@@ -35,6 +35,16 @@ class Layout(NamedTuple):
 
 def read_batches(source: Source, apart: Source, options: ClassificationOptions) -> Iterator[Batch]:
     """Batches with every column that `options` name. The labels are in `apart`, if that is given."""
+    whole, outputs, rest = _requests(options)
+    if apart is None:
+        return batches(source, whole, "data")
+    pairs = side_by_side(batches(source, outputs, "data"), batches(apart, rest, "labels"), ("data", "labels"))
+    return (scored.beside(labelled) for scored, labelled in pairs)
+
+
+@per_options
+def _requests(options: ClassificationOptions) -> tuple[Request, Request, Request]:
+    """For all columns together; for the model's outputs alone; and for the rest."""
     nulls = tuple(word for word in MISSING_LABELS if word not in (*(options.classes or ()), options.positive))
     outputs = {
         role: Column(name or role, vector=True, required=name is not None, numeric=role == "score", nulls=nulls)
@@ -50,15 +60,11 @@ def read_batches(source: Source, apart: Source, options: ClassificationOptions) 
         for role in ("weight", "group", "versus")
         if (name := getattr(options, role))
     }
-    if apart is None:
-        yield from batches(source, Request.of(rest | outputs, options, None, outputs), "data")
-        return
-    for scored, labelled in side_by_side(
-        batches(source, Request.of(outputs, options, next(iter(outputs)), outputs), "data"),
-        batches(apart, Request.of(rest, options, "label"), "labels"),
-        ("data", "labels"),
-    ):
-        yield scored.beside(labelled)
+    return (
+        Request.of(rest | outputs, options, None, outputs),
+        Request.of(outputs, options, next(iter(outputs)), outputs),
+        Request.of(rest, options, "label"),
+    )
 
 
 class RowReader:
@@ -82,7 +88,7 @@ class RowReader:
 
     def copy(self) -> Self:
         """Books only ever grow, so copies share them; an entry that no counted row uses is ignored later."""
-        twin = copy.copy(self)
+        twin = shallow_copy(self)
         twin.binary_labels, twin._several = self.binary_labels.copy(), self._several.copy()
         return twin
 

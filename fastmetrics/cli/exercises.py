@@ -63,6 +63,12 @@ def _quality() -> None:
         fm.evaluate_quality({"mos": values, "prediction": values}, mapping="none", progress=False)
 
 
+def _text() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "rows.csv")).write_text("label,score\n" + "true,0.75\nfalse,0.25\n" * 100_000)
+        fm.evaluate_classification(path, progress=False)
+
+
 EXERCISES = {
     "identification": _identification,
     "face pairs": _face_pairs,
@@ -70,4 +76,5 @@ EXERCISES = {
     "detection": _detection,
     "temporal": _temporal,
     "quality": _quality,
+    "text files": _text,
 }

@@ -25,6 +25,9 @@ Rate = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Key = int | str
 
 T = TypeVar("T")
+P = ParamSpec("P")
+R = TypeVar("R")
+OptionsT = TypeVar("OptionsT", bound="Options")
 
 
 def option(default: T, help: str, *, defining: bool = True) -> T:
@@ -149,6 +152,10 @@ class Options:
     def thread_count(self) -> int:
         return self.threads or usable_cores()
 
+    @functools.cached_property
+    def _derived(self) -> dict[Any, Any]:
+        return {}
+
     @property
     def memory_bytes(self) -> int:
         return usable_memory() // 4 if self.memory is None else parse_size(self.memory)
@@ -179,6 +186,19 @@ class Options:
         return {entry.name: _describe(entry, getattr(self, entry.name)) for entry in entries}
 
 
+def per_options(function: Callable[Concatenate[OptionsT, P], R]) -> Callable[Concatenate[OptionsT, P], R]:
+    """Remember what follows from the options, which a training loop would otherwise work out for every batch."""
+
+    @functools.wraps(function)
+    def call(options: OptionsT, /, *args: P.args, **keywords: P.kwargs) -> R:
+        known: dict[Any, R] = options._derived
+        if (key := (function, *args, *keywords.items())) not in known:
+            known[key] = function(options, *args, **keywords)
+        return known[key]
+
+    return call
+
+
 def _describe(entry: Declared, value: Any) -> Any:
     return list(value) if entry.many and value is not None else value
 
@@ -187,10 +207,8 @@ def is_path(value: object) -> typing.TypeGuard[str | os.PathLike[str]]:
     return isinstance(value, str | os.PathLike)
 
 
-P = ParamSpec("P")
 A = TypeVar("A")
 B = TypeVar("B")
-R = TypeVar("R")
 O_co = TypeVar("O_co", covariant=True)
 
 

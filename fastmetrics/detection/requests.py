@@ -3,6 +3,7 @@
 from typing import TypeAlias
 
 from fastmetrics.core.errors import OptionError
+from fastmetrics.core.options import per_options
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.io.batch import Batch, Column, Request
 
@@ -40,6 +41,7 @@ def _besides_the_box(options: DetectionOptions, side: int) -> dict[str, Column]:
     )
 
 
+@per_options
 def table_request(options: DetectionOptions, side: int) -> Request:
     name = options.column("bbox", side)
     boxes = {
@@ -56,6 +58,7 @@ def table_request(options: DetectionOptions, side: int) -> Request:
     )
 
 
+@per_options
 def coco_request(options: DetectionOptions, side: int) -> Request:
     """A COCO file keeps its own keys, whatever the other input's columns are called."""
     standard = _besides_the_box(

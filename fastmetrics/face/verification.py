@@ -10,7 +10,7 @@ import pyarrow as pa
 from fastmetrics.core.arrays import Bools, Floats, Ints
 from fastmetrics.core.backlog import Backlog
 from fastmetrics.core.errors import InputError, OptionError
-from fastmetrics.core.options import Source, takes
+from fastmetrics.core.options import Source, per_options, takes
 from fastmetrics.core.progress import Progress
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.evaluator import Evaluator
@@ -210,6 +210,7 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
         return part
 
 
+@per_options
 def _request(options: VerificationOptions, *, ready: bool, label: bool) -> Request:
     """For `ready` scores or for ids. Unless a `label` is needed, it is taken where there is one."""
     wanted = {

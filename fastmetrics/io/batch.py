@@ -4,7 +4,7 @@ import fnmatch
 import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -38,6 +38,7 @@ class Request:
     encoding: str = "utf-8"
     one_of: tuple[str, ...] = ()  # optional roles of which at least one must be filled
     threads: int = 1  # for decoding
+    _met: dict[tuple[str, ...], dict[str, list[str]]] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
     def of(
@@ -47,8 +48,7 @@ class Request:
 
     def find(self, present: Sequence[str]) -> dict[str, list[str]]:
         """The columns in `present` that fill each role. Letter case and spaces are forgiven."""
-        found = _found(tuple(self.columns.items()), tuple(present))
-        return {role: list(names) for role, names in found}
+        return dict(_found(tuple(self.columns.items()), tuple(present)))
 
     def lacking(self, found: Mapping[str, object]) -> list[str]:
         absent = [role for role, column in self.columns.items() if column.required and role not in found]
@@ -56,6 +56,11 @@ class Request:
 
     def require(self, present: Sequence[str], origin: str) -> dict[str, list[str]]:
         """As `find`, but a required column must be there, and no choice may be ambiguous."""
+        if (found := self._met.get(key := tuple(present))) is None:
+            found = self._met[key] = self._checked(present, origin)
+        return found
+
+    def _checked(self, present: Sequence[str], origin: str) -> dict[str, list[str]]:
         found = self.find(present)
         for role in self.lacking(found):
             raise InputError(
@@ -181,7 +186,9 @@ class Batch:
     place: Callable[[int], str] = "row {}".format  # what a row is called in errors
 
     def __len__(self) -> int:
-        return length(next(iter(self.columns.values()))) if self.columns else 0
+        for values in self.columns.values():
+            return len(values[0] if type(values) is list else values)
+        return 0
 
     def __contains__(self, role: str) -> bool:
         return role in self.columns

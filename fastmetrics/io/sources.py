@@ -50,6 +50,8 @@ def batches(source: Source, request: Request, name: str) -> Iterator[Batch]:
 
 def files_of(source: Source) -> list[InputFile] | None:
     """The files that `source` names, if it names files. A list keeps its order."""
+    if type(source) is dict:
+        return None
     patterns = source if isinstance(source, list | tuple) else [source]
     if not patterns or not all(is_path(own) or isinstance(own, InputFile) for own in patterns):
         return None

@@ -1,12 +1,12 @@
 """Rows collected in any order, and read back by ranges of a small integer key. Past a budget they spill."""
 
-import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fastmetrics.core.arrays import Ints
+from fastmetrics.core.backlog import shallow_copy
 from fastmetrics.io.spill import Sliceable, SpillArea, held
 from fastmetrics.io.state import Record
 from fastmetrics.ranking.order import grouped_order
@@ -56,7 +56,7 @@ class Buckets:
         return self._parked + self._held
 
     def copy(self) -> Self:
-        twin = copy.copy(self)
+        twin = shallow_copy(self)
         twin._parked, twin._held = self._parked.copy(), self._held.copy()
         return twin
 

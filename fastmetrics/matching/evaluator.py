@@ -14,10 +14,10 @@ import numpy as np
 from fastmetrics.cluster import divided
 from fastmetrics.core.arrays import Bools, Ints
 from fastmetrics.core.backlog import Backlog
-from fastmetrics.core.options import Source
+from fastmetrics.core.options import OptionsT, Source
 from fastmetrics.core.progress import Progress
 from fastmetrics.core.threads import ordered_map
-from fastmetrics.evaluator import Evaluator, OptionsT
+from fastmetrics.evaluator import Evaluator
 from fastmetrics.io import columns
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.spill import SpillArea

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from fastmetrics.core.backlog import Backlog
 from fastmetrics.core.errors import InputError
-from fastmetrics.core.options import Source, takes
+from fastmetrics.core.options import Source, per_options, takes
 from fastmetrics.core.progress import Progress
 from fastmetrics.evaluator import Evaluator
 from fastmetrics.io import columns
@@ -50,10 +50,7 @@ class QualityEvaluator(Evaluator[QualityOptions, _Held]):
 
     @classmethod
     def peek(cls, source: Source, side: int, options: QualityOptions) -> Iterator[Batch]:
-        names = {"mos": options.mos} | {f"prediction:{name}": name for name in options.prediction}
-        names |= {"mos_ci": options.mos_ci} if options.mos_ci else {}
-        wanted = {role: Column(name, numeric=True) for role, name in names.items()}
-        return batches(source, Request.of(wanted | slice_columns(options.by), options), "data")
+        return batches(source, _request(options), "data")
 
     def _extend(self, part: _Held | None, source: Source, progress: Progress) -> _Held:
         options, (chunks, backlog, books, dropped) = self.options, part or self._empty()
@@ -149,6 +146,14 @@ class QualityEvaluator(Evaluator[QualityOptions, _Held]):
         for book in part.books.values():
             book.add(next(records)[1])
         return part._replace(chunks=[dict(next(records) for _ in names) for _, names in records])
+
+
+@per_options
+def _request(options: QualityOptions) -> Request:
+    names = {"mos": options.mos} | {f"prediction:{name}": name for name in options.prediction}
+    names |= {"mos_ci": options.mos_ci} if options.mos_ci else {}
+    wanted = {role: Column(name, numeric=True) for role, name in names.items()}
+    return Request.of(wanted | slice_columns(options.by), options)
 
 
 def _values(batch: Batch, role: str) -> Any:

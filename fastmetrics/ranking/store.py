@@ -1,10 +1,10 @@
 """Collects scored rows, and spills them as sorted runs when they outgrow the memory budget."""
 
-import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple, Self, TypeAlias
 
 from fastmetrics.core.arrays import Array, Bools, Ints
+from fastmetrics.core.backlog import shallow_copy
 from fastmetrics.core.options import Options
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.io.spill import Sliceable, SpillArea
@@ -39,7 +39,7 @@ class ScoreStore:
         self._sorted: list[list[Ranking]] = []
 
     def copy(self) -> Self:
-        twin = copy.copy(self)
+        twin = shallow_copy(self)
         twin._chunks, twin._sorted = self._chunks.copy(), self._sorted.copy()
         return twin
 

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastmetrics.core.errors import InputError
-from fastmetrics.core.options import Source
+from fastmetrics.core.options import Source, per_options
 from fastmetrics.io.arrow import text_array, to_arrow
 from fastmetrics.io.batch import Batch, Column, Request
 from fastmetrics.io.files import InputFile, format_of, reading
@@ -63,6 +63,7 @@ def segment_batches(source: Source, side: int, options: SegmentOptions) -> Itera
                 )
 
 
+@per_options
 def _request(options: SegmentOptions, side: int) -> Request:
     roles = ["video", "start", "end", *["label"] * isinstance(options, TemporalOptions)]
     wanted = {role: Column(options.column(role, side), numeric=role in ("start", "end")) for role in roles}
