@@ -149,9 +149,6 @@ def _plain_request(roles: tuple[str, ...]) -> Request:
 
 def _split(columns: dict[str, Values], size: int) -> Pieces:
     rows = length(next(iter(columns.values())))
-    if rows <= 64 and size < BATCH_BYTES:
-        yield Piece(columns, 1)
-        return
     step = rows_per_batch(size // 4, rows)  # slices cost no memory, so they can be larger
     for start in range(0, rows, step):
         stop = min(start + step, rows)
