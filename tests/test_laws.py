@@ -254,6 +254,14 @@ def test_callers_may_reuse_their_arrays(case):
     assert_same(evaluator.compute(), case.whole())
 
 
+def test_callers_may_change_the_fixed_side(case):
+    fixed = copy.deepcopy(case.fixed)
+    evaluator = case._replace(fixed=fixed).new()
+    for column in (column for side in fixed for column in side.values() if isinstance(column, np.ndarray)):
+        column[:] = column[:1]
+    assert_same(evaluator.update(case.rows).compute(), case.whole())
+
+
 def test_two_python_threads(case):
     with ThreadPoolExecutor(2) as pool:
         for report in pool.map(lambda _: case.whole(), range(4)):

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Ints
 from fastmetrics.detection.folders import FILE_ROLE
 from fastmetrics.io import columns
-from fastmetrics.io.arrow import text_array
-from fastmetrics.io.batch import Batch, listed
+from fastmetrics.io.arrow import text_array, to_numpy
+from fastmetrics.io.batch import Batch, Values, listed
 from fastmetrics.io.categories import complete_categories
 from fastmetrics.io.codebook import ABSENT, Index, first_found, stems
 from fastmetrics.io.files import InputFile, reading
@@ -29,15 +30,41 @@ def id_kind(batch: Batch, role: str) -> str:
     return "" if batch.separator else "integers" if columns.is_numeric(batch.columns[role]) else "text"
 
 
+class _SmallIntegers:
+    """Finds integer ids in a table, without spelling them out."""
+
+    _MOST = 1 << 22
+
+    def __init__(self, ids: pa.Array, kind: str) -> None:
+        plain = kind != "text" and to_numpy(pc.match_substring_regex(ids, r"^(0|[1-9]\d{0,6})$")).all()
+        numbers = to_numpy(ids.cast(pa.int64())) if plain else np.empty(0, int)
+        small = np.flatnonzero(numbers < self._MOST)
+        self._table = np.zeros(numbers[small].max(initial=0) + 1, np.int32)  # one past each place
+        self._table[numbers[small]] = small + 1
+
+    def find(self, values: Values) -> Ints | None:
+        """None unless all are there."""
+        if isinstance(values, pa.Array) and pa.types.is_integer(values.type) and not values.null_count:
+            values = to_numpy(values)
+        if not isinstance(values, np.ndarray) or values.dtype.kind != "i" or values.ndim != 1 or not len(values):
+            return None
+        if values[values.argmin()] < 0 or values[values.argmax()] >= len(self._table):
+            return None
+        return places - np.int32(1) if (places := self._table.take(values)).all() else None
+
+
 class Images:
     def __init__(self, ids: pa.Array, files: pa.Array, kind: str) -> None:
         self.ids, self._files, self._kind = ids, files, kind
-        self._by_id = Index(ids)
+        self._by_id, self._by_number = Index(ids), _SmallIntegers(ids, kind)
         self._by_file: list[Index] = []
 
     def find(self, batch: Batch, counts: Counter[str]) -> Ints:
         """By id, or else by file name; a file per image goes by name first."""
-        found, by_name = complete_categories(batch, "image_id"), FILE_ROLE in batch.request.columns
+        by_name = FILE_ROLE in batch.request.columns
+        if not by_name and (numbered := self._by_number.find(batch.columns["image_id"])) is not None:
+            return numbered
+        found = complete_categories(batch, "image_id")
         places = self._by_id.find(found.keys)
         if by_name or (places == ABSENT).any():
             self._by_file = self._by_file or [Index(stems(self._files)), Index(self._files)]
@@ -63,7 +90,7 @@ class Classes:
     def __init__(self, ids: pa.Array, names: pa.Array, kind: str) -> None:
         self.ids, self.names, self._kind = ids, names, kind
         self._by_id, self._by_name = Index(ids), Index(names)
-        self._spellings = Spellings(names)
+        self._by_number, self._spellings = _SmallIntegers(ids, kind), Spellings(names)
 
     def find(
         self,
@@ -75,6 +102,8 @@ class Classes:
         spelling: bool = True,
     ) -> Ints:
         """By id or else by name; with `names`, a number stands for that name. An unknown class is one past the last."""
+        if not names and (numbered := self._by_number.find(batch.columns["category_id"])) is not None:
+            return numbered
         found = complete_categories(batch, "category_id")
         keys = found.keys
         if names:

@@ -32,6 +32,8 @@ def sections(source: Source, side: int, options: DetectionOptions) -> Iterator[S
     if files is None:
         if isinstance(source, Mapping) and "annotations" in source:
             yield from coco_json.from_dataset(source, name, side, options)
+        elif _is_table(source, request):
+            yield from (("annotations", batch) for batch in batches(source, request, name))
         else:
             yield from _from_objects(source, name, side, request, options)
         return
@@ -69,9 +71,7 @@ def _from_objects(source: Any, name: str, side: int, request: Request, options: 
 
 def _items(source: Any, request: Request) -> Iterator[tuple[str, Any]]:
     key, label = (request.columns[role].name for role in ("image_id", "category_id"))
-    if (
-        type(source) is dict and getattr(source.get(key), "ndim", None) == 1 and "labels" not in source
-    ):  # the usual batch
+    if _is_table(source, request):
         yield "table", source
     elif isinstance(source, Mapping):
         if source and all(isinstance(value, Mapping) for value in source.values()):
@@ -89,13 +89,17 @@ def _items(source: Any, request: Request) -> Iterator[tuple[str, Any]]:
                 for role, own in request.columns.items()
             }
             yield "image", {name: _copied(role, value) for name, (role, value) in given.items() if value is not None}
-    elif isinstance(source, Iterable) and not any(
-        hasattr(source, n) for n in ("__arrow_c_stream__", "__array__", "encode")
-    ):
+    else:
         for item in source:
             yield from _items(item, request)
-    else:
-        yield "table", source
+
+
+def _is_table(source: Any, request: Request) -> bool:
+    """Whether `source` plainly holds neither records nor per-image dicts."""
+    if isinstance(source, Mapping):
+        return getattr(source.get(request.columns["image_id"].name), "ndim", None) == 1 and "labels" not in source
+    marks = "__arrow_c_stream__", "__array__", "collect_schema", "encode"
+    return not isinstance(source, Iterable) or any(hasattr(source, name) for name in marks)
 
 
 def _copied(role: str, value: Any) -> Any:

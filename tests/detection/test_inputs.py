@@ -151,3 +151,15 @@ def test_a_box_format_is_never_silently_unused():
         fm.evaluate_detection(TRUTH, RESULTS, box_format="xyxy")
     results = [r | {"bbox": [*r["bbox"][:2], *np.add(r["bbox"][:2], r["bbox"][2:])]} for r in RESULTS]
     assert_as_expected(fm.evaluate_detection(TRUTH, results, box_format=["xywh", "xyxy"]))
+
+
+@pytest.mark.parametrize("ids", [[0, 1, 5], [3, 4_194_304, 9_999_999], [-1, 2, 10**12]])
+def test_integer_ids_of_any_size(ids):
+    truth = {"image_id": np.array(ids), "category_id": np.array(ids[::-1]), "bbox": np.tile([0, 0, 9, 9], (3, 1))}
+    evaluator = fm.DetectionEvaluator(truth, box_format="xywh")
+    for row in range(3):
+        evaluator.update({name: column[row : row + 1] for name, column in truth.items()} | {"score": [1]})
+    assert evaluator.compute()["map"] == pytest.approx(1)
+    for stranger in (-2, 4, 6):
+        with pytest.raises(fm.InputError, match=f"'{stranger}' is not in the truth"):
+            evaluator.update(truth | {"image_id": np.full(3, stranger), "score": np.ones(3)})
