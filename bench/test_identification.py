@@ -131,7 +131,6 @@ def test_command_line_from_parquet(peak, files):
 def test_ten_million_streamed(peak):
     script = """
 import fastmetrics as fm
-from bench.conftest import command
 from fastmetrics.face.synthetic import SyntheticFaces
 faces = SyntheticFaces(10_000_000, 3530, 512)
 print(fm.evaluate_identification(faces.gallery(), faces.probes)["gallery"])"""
