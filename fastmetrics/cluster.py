@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -31,7 +32,7 @@ class Cluster:
                 fix = 'In a checkout of fastmetrics, run: pip install ".[cluster]"'
                 raise InputError(f"A cluster needs Dask. {fix}") from None
             given = Client(given, set_as_default=False)
-            weakref.finalize(self, given.close)
+            weakref.finalize(self, _close, given)
         self._client = given
 
     @property
@@ -65,8 +66,23 @@ class Cluster:
         while len(futures) > 1:
             pairs = (futures[i : i + 2] for i in range(0, len(futures), 2))
             futures = [self.submit(join, *pair) if len(pair) == 2 else pair[0] for pair in pairs]
-        result: T = futures[0].result()
+        result: T = self.results(futures)[0]
         return result
+
+    def results(self, futures: list[Future]) -> list[Any]:
+        """The futures are spent. The client would keep a failure's traceback, and through it ourselves, for good."""
+        try:
+            return list(self.client.gather(futures))
+        finally:
+            for future in futures:
+                future.release()
+
+
+def _close(client: Any) -> None:
+    if client.asynchronous:  # garbage is being collected on the client's own thread, which cannot wait for itself
+        threading.Thread(target=client.close).start()
+    else:
+        client.close()
 
 
 def _same(value: T) -> T:

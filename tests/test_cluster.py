@@ -1,11 +1,13 @@
 """Many machines: state files, Dask and object stores, all on loopback."""
 
+import gc
 import os
 import shutil
 import signal
 import threading
 import time
 
+import dask
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -24,12 +26,14 @@ pytestmark = pytest.mark.filterwarnings(
 @pytest.fixture(scope="module")
 def client():
     with (
+        dask.config.set({"distributed.comm.timeouts.connect": "8s"}),  # how long a worker waits for a killed one
         LocalCluster(
             n_workers=3, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
         ) as local,
         Client(local) as own,
     ):
         yield own
+        gc.collect()  # a traceback may still hold an evaluator, and that its connection
 
 
 def stored(case, folder):  # noqa: F811
@@ -95,6 +99,23 @@ def test_a_file_that_changes_is_not_read_again(client, tmp_path):
     os.replace(shutil.copy(tmp_path / "0.parquet", tmp_path / "copy"), tmp_path / "1.parquet")
     with pytest.raises(fm.InputError, match="1.parquet changed"):
         evaluator.compute()
+
+
+def test_a_connection_of_our_own_is_closed(client, tmp_path, monkeypatch):
+    opened = []
+    monkeypatch.setattr(
+        "distributed.Client", lambda *args, **options: opened.append(Client(*args, **options)) or opened[-1]
+    )
+    fm.evaluate_detection(*stored(CASES["coco"], tmp_path), **CASES["coco"].options, cluster=client.scheduler.address)
+    assert [own.status for own in opened] == ["closed"]
+    with pytest.raises(fm.InputError, match="no column 'label'"):
+        fm.evaluate_classification(tmp_path, cluster=client.scheduler.address)
+    for _ in range(100):  # the client lets go on a thread of its own
+        gc.collect()
+        if opened[1].status == "closed":
+            break
+        time.sleep(0.05)
+    assert opened[1].status == "closed"
 
 
 def test_a_closed_client_is_named(client, tmp_path):

@@ -143,7 +143,7 @@ class MatchingEvaluator(Evaluator[OptionsT, Part], Generic[OptionsT, SurveyT]):
         jobs = zip(*(shares(part, ranges, cluster) for part in parts), strict=True)
         futures = deque(cluster.spread(self._prepare_range, self._empty_state(), jobs))
         while futures:
-            yield from futures.popleft().result()
+            yield from cluster.results([futures.popleft()])[0]
 
     @classmethod
     def _prepare_range(cls, empty: bytes, *shards: list[KeyedRun]) -> list[_Prepared]:

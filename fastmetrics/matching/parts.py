@@ -53,7 +53,7 @@ class Remote(NamedTuple):
     @classmethod
     def of(cls, cluster: Cluster, futures: list[Future]) -> Iterator[Self]:
         """Waits for the reading, so that bad input shows at once."""
-        summaries = cluster.client.gather([cluster.submit(_summary, future) for future in futures])
+        summaries = cluster.results([cluster.submit(_summary, future) for future in futures])
         return (cls(cluster, future, *summary) for future, summary in zip(futures, summaries, strict=True))
 
     def runs(self) -> list[KeyedRun]:
