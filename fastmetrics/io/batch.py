@@ -137,6 +137,7 @@ class Piece(NamedTuple):
     columns: dict[str, Values]  # by role
     done: float | None = None  # the share of the file read so far
     separator: str | None = None  # of the text file that they come from
+    decimal_commas: frozenset[str] = frozenset()
 
 
 Pieces: TypeAlias = Iterator[Piece]
@@ -182,6 +183,7 @@ class Batch:
     start: int  # the first row's number within its origin
     done: float | None = None  # the share of the whole source read so far
     separator: str | None = None
+    decimal_commas: frozenset[str] = frozenset()  # the roles that come from a file with these
     rows: Ints | None = None  # each row's place from `start`, where they are not consecutive
     place: Callable[[int], str] = "row {}".format  # what a row is called in errors
 
@@ -208,8 +210,14 @@ class Batch:
         """With the columns of `other`, which has the same rows."""
         request = replace(self.request, columns={**self.request.columns, **other.request.columns})
         origin = f"{self.origin} (labels from {other.origin})"
-        separator = self.separator or other.separator
-        return replace(self, columns=self.columns | other.columns, request=request, origin=origin, separator=separator)
+        return replace(
+            self,
+            columns=self.columns | other.columns,
+            request=request,
+            origin=origin,
+            separator=self.separator or other.separator,
+            decimal_commas=self.decimal_commas | other.decimal_commas,
+        )
 
     def error(self, role: str, row: Any, problem: str) -> InputError:
         """An error about one cell, or about the whole column if `row` is None."""

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Array, Bools, Floats
 from fastmetrics.core.transpose import transposed
+from fastmetrics.io import decimals
 from fastmetrics.io.arrow import TEXT, take, text_array, text_buffers, to_arrow, to_numpy, validity, without_views
 from fastmetrics.io.batch import Batch, Values, shorten
 from fastmetrics.io.spans import text_of
@@ -181,6 +182,12 @@ def _numbers(batch: Batch, role: str, values: Values, row_of: Callable[[int], An
 
 
 def _parse(batch: Batch, role: str, text: pa.Array, row_of: Callable[[int], Any]) -> pa.Array:
+    if role in batch.decimal_commas and (index := decimals.first_doubtful_point(text)) is not None:
+        problem = (
+            f"the point in {shorten(text[index].as_py())} may mark thousands, as the file has decimal commas or "
+            "semicolons. Save it without thousands separators, or with decimal points and commas between cells."
+        )
+        raise batch.error(role, row_of(index), problem)
     if (parsed := _floats(text)) is not None:
         if (np.trunc(head := to_numpy(parsed)[:8]) == head)[
             validity(parsed[:8])
@@ -189,17 +196,15 @@ def _parse(batch: Batch, role: str, text: pa.Array, row_of: Callable[[int], Any]
                 return text.cast(pa.int64())
         return parsed
     cleaned = pc.replace_substring_regex(pc.utf8_trim_whitespace(text), r"(?i)^(|na|#?n/a|null|none)$", "nan")
-    cleaned = pc.replace_substring(cleaned, "−", "-")
-    if _has_decimal_commas(cleaned, batch.separator):
-        cleaned = pc.replace_substring(cleaned, ",", ".")
+    cleaned = decimals.with_points(pc.replace_substring(cleaned, "−", "-"), role in batch.decimal_commas)
     if (parsed := _floats(cleaned)) is not None:
         return parsed
     low, high = 0, len(text)
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if _floats(cleaned[low:middle]) is None else (middle, high)
-    problem = f"{shorten(text[low].as_py())} is not a number. Write it like 1234.5."
-    raise batch.error(role, row_of(low), problem)
+    fix = "Write it like 1234.5" + ", without thousands separators" * bool(re.match(decimals.GROUPED, str(text[low])))
+    raise batch.error(role, row_of(low), f"{shorten(text[low].as_py())} is not a number. {fix}.")
 
 
 def _floats(text: pa.Array) -> pa.Array | None:
@@ -207,13 +212,6 @@ def _floats(text: pa.Array) -> pa.Array | None:
         return text.cast(pa.float64())
     except pa.ArrowInvalid:
         return None
-
-
-def _has_decimal_commas(text: pa.Array, separator: str | None) -> bool:
-    """1,234 alone could be thousands; semicolons between cells, or a value such as 0,5, settle it."""
-    if _any(pc.match_substring(text, ".")):
-        return False
-    return separator == ";" or _any(pc.match_substring_regex(text, r"^[+-]?(0|\d{4,}),|,(\d{1,2}|\d{4,})($|[eE])"))
 
 
 def _lists(batch: Batch, role: str, array: pa.Array, wanted: int | None) -> Array:

@@ -81,7 +81,7 @@ def _numbered(pieces: Pieces, request: Request, origin: str) -> Iterator[Batch]:
     start = 0
     with reading(origin):
         for piece in pieces:
-            batch = Batch(piece.columns, request, origin, start, piece.done, piece.separator)
+            batch = Batch(piece.columns, request, origin, start, piece.done, piece.separator, piece.decimal_commas)
             start += len(batch)
             if len(batch):
                 yield batch

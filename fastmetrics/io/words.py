@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from fastmetrics.core.errors import InputError
 from fastmetrics.io.arrow import to_arrow, to_numpy
 from fastmetrics.io.batch import Batch, Column, Request, shorten
+from fastmetrics.io.decimals import has_decimal_commas
 from fastmetrics.io.files import InputFile, format_of, reading
 from fastmetrics.io.text import HEADER_LINES, MAX_LINE, is_number, read_lines
 
@@ -50,6 +51,7 @@ def read_words(path: InputFile, roles: Sequence[str], encoding: str) -> Iterator
     )
     if not first:
         return
+    commas = frozenset(roles if has_decimal_commas(list(itertools.chain(*first)), separator) else ())
     options = csv.ReadOptions(
         use_threads=False, block_size=MAX_LINE, skip_rows=skip, column_names=["line"], encoding=encoding
     )
@@ -70,7 +72,7 @@ def read_words(path: InputFile, roles: Sequence[str], encoding: str) -> Iterator
             )
             cells = {role: flat.take(to_arrow(np.arange(i, len(flat), len(roles)))) for i, role in enumerate(roles)}
             if len(lines):
-                yield Batch(cells, request, str(path), start, separator=separator)
+                yield Batch(cells, request, str(path), start, separator=separator, decimal_commas=commas)
             start += len(lines)
 
 

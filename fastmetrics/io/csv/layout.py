@@ -8,6 +8,7 @@ from typing import NamedTuple, NoReturn
 
 from fastmetrics.core.errors import InputError
 from fastmetrics.io.batch import Request, listed, shorten
+from fastmetrics.io.decimals import has_decimal_commas
 from fastmetrics.io.files import InputFile
 from fastmetrics.io.text import HEADER_LINES, is_number, read_lines
 
@@ -20,6 +21,7 @@ class Layout(NamedTuple):
     width: int
     found: dict[str, list[int]]
     header: Sequence[str] = ()
+    decimal_commas: bool = False
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -30,8 +32,18 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def find_layout(path: InputFile, request: Request) -> Layout | None:
-    """The header is the first line that holds the wanted columns; it also gives the separator."""
     lines = list(itertools.islice(read_lines(path, request.encoding), HEADER_LINES))
+    layout = _from_header(lines, request, path)
+    if layout is None or (layout.separator == "," and not any('"' in line for line in lines)):
+        return layout
+    numeric = [i for role, places in layout.found.items() if request.columns[role].numeric for i in places]
+    rows = (_cells(line, layout.separator) for line in lines[layout.skip :])
+    numbers = [row[i] for row in rows if len(row) == layout.width for i in numeric]
+    return layout._replace(decimal_commas=has_decimal_commas(numbers, layout.separator))
+
+
+def _from_header(lines: list[str], request: Request, path: InputFile) -> Layout | None:
+    """The header is the first line that holds the wanted columns; it also gives the separator."""
     nearest: tuple[tuple[int, bool], list[str]] | None = None
     for number, line in enumerate(lines):
         for separator in sorted(SEPARATORS, key=lambda s: (s == " ", -line.count(s))) if line.strip() else ():

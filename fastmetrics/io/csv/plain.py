@@ -75,7 +75,7 @@ def scan(block: Array, layout: Layout, request: Request) -> Cells | None:
     plan = _Plan(np.full(layout.width, -1), *np.ones((3, layout.width), np.int64))
     for role, places in layout.found.items():
         plan.first[places], plan.step[places] = slots + np.arange(len(places)), len(places)
-        plan.allowed[places] = HARD if request.columns[role].numeric else INTEGER
+        plan.allowed[places] = HARD if request.columns[role].numeric and not layout.decimal_commas else INTEGER
         slots += room * len(places)
     plan.kind[plan.first < 0] = _WORDS
     if plan.first[0] < 0:

@@ -29,12 +29,13 @@ def read_delimited(path: InputFile, request: Request) -> Pieces:
     lines = itertools.islice(read_lines(path, request.encoding), layout.skip if layout else 0, None)
     if layout is None or not any(line.strip() for line in lines):
         return
+    commas = frozenset(layout.found if layout.decimal_commas else ())
     found = (cells for cells in _all_cells(path, layout, request) if _rows(cells))
     for cells, following in itertools.pairwise(itertools.chain(found, [None])):
         assert cells
         if following is None and not any(0 in places for places in layout.found.values()):
             _refuse_summary(cells.captions()[-1], _all_cells(path, layout, request), path)
-        yield Piece(_without_headers(cells.columns, layout), separator=layout.separator)
+        yield Piece(_without_headers(cells.columns, layout), None, layout.separator, commas)
 
 
 def _rows(cells: Cells) -> int:

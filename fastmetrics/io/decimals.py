@@ -1,0 +1,38 @@
+"""Whether a point or a comma marks decimals. In 3.724 and 3,724 it could mark thousands, so other numbers must tell."""
+
+import re
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+GROUPED = r"^[+-]?[1-9]\d{0,2}([.,]\d{3})+([.,]\d+)?$"
+_DECIMAL = {
+    mark: rf"^[+-]?((0?|\d{{4,}})[{mark}]\d+|\d+[{mark}](\d{{1,2}}|\d{{4,}}|\d+[eE][+-]?\d+))$" for mark in ",."
+}
+
+
+def has_decimal_commas(cells: Sequence[str], separator: str) -> bool:
+    """For a file, from its first numbers. Where they do not tell, semicolons between them do."""
+    if any("," in cell and re.match(_DECIMAL[","], cell.strip()) for cell in cells):
+        return True
+    return separator == ";" and not any(re.match(_DECIMAL["."], cell.strip()) for cell in cells)
+
+
+def with_points(text: pa.Array, decimal_commas: bool) -> pa.Array:
+    """Decimal commas as points. A column's own numbers outweigh `decimal_commas`, which holds for its file."""
+    if pc.match_substring(text, ".").true_count or not (decimal_commas or _shows(text, ",")):
+        return text
+    return pc.replace_substring(text, ",", ".")
+
+
+def first_doubtful_point(text: pa.Array) -> int | None:
+    """In a file with decimal commas, the first number whose point may mark thousands."""
+    if not (points := pc.match_substring(text, ".")).true_count or _shows(text, "."):
+        return None
+    doubtful = pc.indices_nonzero(pc.and_(points, pc.match_substring_regex(text, GROUPED)))
+    return int(doubtful[0].as_py()) if len(doubtful) else None
+
+
+def _shows(text: pa.Array, mark: str) -> bool:
+    return bool(pc.match_substring_regex(text, _DECIMAL[mark]).true_count)
