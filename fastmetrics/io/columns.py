@@ -182,13 +182,8 @@ def _numbers(batch: Batch, role: str, values: Values, row_of: Callable[[int], An
 
 
 def _parse(batch: Batch, role: str, text: pa.Array, row_of: Callable[[int], Any]) -> pa.Array:
-    if role in batch.decimal_commas and (index := decimals.first_doubtful_point(text)) is not None:
-        problem = (
-            f"the point in {shorten(text[index].as_py())} may mark thousands, as the file has decimal commas or "
-            "semicolons. Save it without thousands separators, or with decimal points and commas between cells."
-        )
-        raise batch.error(role, row_of(index), problem)
     if (parsed := _floats(text)) is not None:
+        _refuse_thousands(batch, role, text, row_of)
         if (np.trunc(head := to_numpy(parsed)[:8]) == head)[
             validity(parsed[:8])
         ].all():  # integers stay so, as large ones would lose digits
@@ -196,15 +191,26 @@ def _parse(batch: Batch, role: str, text: pa.Array, row_of: Callable[[int], Any]
                 return text.cast(pa.int64())
         return parsed
     cleaned = pc.replace_substring_regex(pc.utf8_trim_whitespace(text), r"(?i)^(|na|#?n/a|null|none)$", "nan")
-    cleaned = decimals.with_points(pc.replace_substring(cleaned, "−", "-"), role in batch.decimal_commas)
+    cleaned = pc.replace_substring(cleaned, "−", "-")
+    _refuse_thousands(batch, role, cleaned, row_of)
+    cleaned = decimals.with_points(cleaned, role in batch.decimal_commas)
     if (parsed := _floats(cleaned)) is not None:
         return parsed
     low, high = 0, len(text)
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if _floats(cleaned[low:middle]) is None else (middle, high)
-    fix = "Write it like 1234.5" + ", without thousands separators" * bool(re.match(decimals.GROUPED, str(text[low])))
-    raise batch.error(role, row_of(low), f"{shorten(text[low].as_py())} is not a number. {fix}.")
+    problem = f"{shorten(text[low].as_py())} is not a number. Write it like 1234.5, without thousands separators."
+    raise batch.error(role, row_of(low), problem)
+
+
+def _refuse_thousands(batch: Batch, role: str, text: pa.Array, row_of: Callable[[int], Any]) -> None:
+    if role in batch.decimal_commas and (index := decimals.first_doubtful_point(text)) is not None:
+        problem = (
+            f"the point in {shorten(text[index].as_py())} may mark thousands, as the file has decimal commas or "
+            "semicolons. Save it without thousands separators, or with decimal points and commas between cells."
+        )
+        raise batch.error(role, row_of(index), problem)
 
 
 def _floats(text: pa.Array) -> pa.Array | None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-GROUPED = r"^[+-]?[1-9]\d{0,2}([.,]\d{3})+([.,]\d+)?$"
+_GROUPED = r"^[+-]?[1-9]\d{0,2}([.,]\d{3})+([.,]\d+)?$"
 _DECIMAL = {
     mark: rf"^[+-]?((0?|\d{{4,}})[{mark}]\d+|\d+[{mark}](\d{{1,2}}|\d{{4,}}|\d+[eE][+-]?\d+))$" for mark in ",."
 }
@@ -30,7 +30,7 @@ def first_doubtful_point(text: pa.Array) -> int | None:
     """In a file with decimal commas, the first number whose point may mark thousands."""
     if not (points := pc.match_substring(text, ".")).true_count or _shows(text, "."):
         return None
-    doubtful = pc.indices_nonzero(pc.and_(points, pc.match_substring_regex(text, GROUPED)))
+    doubtful = pc.indices_nonzero(pc.and_(points, pc.match_substring_regex(text, _GROUPED)))
     return int(doubtful[0].as_py()) if len(doubtful) else None
 
 
