@@ -23,6 +23,7 @@ _PUBLIC = {
     "temporal.proposals": ["ProposalsEvaluator", "evaluate_proposals"],
     "quality.evaluator": ["QualityEvaluator", "evaluate_quality"],
     "quality.arrays": ["krocc", "plcc", "rmse", "srocc"],
+    "search.nearest": ["nearest"],
     "report.plots": ["plot"],
     "report.report": ["Report"],
     "tasks": ["load_state"],
@@ -58,6 +59,7 @@ if TYPE_CHECKING:
     from fastmetrics.quality.evaluator import evaluate_quality as evaluate_quality
     from fastmetrics.report.plots import plot as plot
     from fastmetrics.report.report import Report as Report
+    from fastmetrics.search.nearest import nearest as nearest
     from fastmetrics.tasks import load_state as load_state
     from fastmetrics.temporal.detection import TemporalEvaluator as TemporalEvaluator
     from fastmetrics.temporal.detection import evaluate_temporal as evaluate_temporal

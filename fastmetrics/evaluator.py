@@ -84,7 +84,7 @@ class Evaluator(ABC, Generic[OptionsT, PartT]):
 
     def _read_on_workers(self, source: Source) -> list[PartT]:
         pieces = divided(source, self._cluster.slots)
-        state = self._cluster.tree(self._work, self._join, self._empty_state(), pieces)
+        state = self._cluster.tree(self._work, self._join, (self._empty_state(), self.options.hardware()), pieces)
         return self._from_bytes(state, **self._settings)._parts()
 
     def _empty_state(self) -> bytes:
@@ -92,12 +92,13 @@ class Evaluator(ABC, Generic[OptionsT, PartT]):
         return self._as_bytes([])
 
     @classmethod
-    def _on_worker(cls, state: bytes) -> Self:
-        return cls._from_bytes(state, shard=None, **worker_settings())
+    def _on_worker(cls, state: bytes, **hardware: Any) -> Self:
+        return cls._from_bytes(state, shard=None, **worker_settings(), **hardware)
 
     @classmethod
-    def _work(cls, empty: bytes, piece: Source) -> bytes:
-        return cls._on_worker(empty).update(piece).to_bytes()
+    def _work(cls, common: tuple[bytes, dict[str, Any]], piece: Source) -> bytes:
+        empty, hardware = common
+        return cls._on_worker(empty, **hardware).update(piece).to_bytes()
 
     @classmethod
     def _join(cls, first: bytes, second: bytes) -> bytes:
@@ -148,7 +149,9 @@ class Evaluator(ABC, Generic[OptionsT, PartT]):
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(type(self)._from_bytes, **self._settings), (self.to_bytes(),)
+        return functools.partial(type(self)._from_bytes, **self._settings, **self.options.hardware()), (
+            self.to_bytes(),
+        )
 
     @property
     def _settings(self) -> dict[str, Any]:

@@ -26,6 +26,7 @@ def _face_pairs() -> None:
         fm.evaluate_all_pairs(faces, progress=False)
         fm.evaluate_retrieval(faces, faces, exclude_self=True, progress=False)
         fm.evaluate_verification({"left": rows, "right": rows ^ 1}, embeddings=faces, n_folds=2, progress=False)
+        fm.nearest(faces, faces, progress=False)
         fm.tar_at_far(rows % 2, rows.astype(kind), 0.1)
 
 

@@ -16,12 +16,16 @@ if TYPE_CHECKING:
 def task_command(name: str, task: Task) -> click.Command:
     def run(as_json: bool, out: Path | None, html: Path | None, **given: Any) -> None:
         inputs = [given.pop(input_name) for input_name in task.inputs]
-        options = {option: value for option, value in given.items() if value not in (None, ())}
-        deliver(task.run(*inputs, **options), as_json, out, html)
+        deliver(task.run(*inputs, **set_options(given)), as_json, out, html)
 
-    parameters = [*(click.Argument([n]) for n in task.inputs), *map(_flag, declared(task.options)), *output_flags()]
+    parameters = [*(click.Argument([n]) for n in task.inputs), *map(flag, declared(task.options)), *output_flags()]
     text = f"{task.summary}\n\nAn input is a file, a folder, or a glob in quotes."
     return click.Command(name, callback=run, params=parameters, help=text, short_help=task.summary)
+
+
+def set_options(given: dict[str, Any]) -> dict[str, Any]:
+    """The flags that the user gave."""
+    return {option: value for option, value in given.items() if value not in (None, ())}
 
 
 def output_flags() -> list[click.Parameter]:
@@ -54,12 +58,12 @@ def show(drawing: Any) -> None:
     console.print(drawing) if console.is_terminal else click.echo(plain(drawing))
 
 
-def _flag(option: Declared) -> click.Option:
+def flag(option: Declared) -> click.Option:
     """Flags default to None, which leaves the default to the options themselves."""
-    flag = "--" + option.name.replace("_", "-")
+    name = "--" + option.name.replace("_", "-")
     if option.item is bool:
         return click.Option(
-            [f"{flag}/--no-{flag[2:]}" if option.default else flag], is_flag=True, default=None, help=option.help
+            [f"{name}/--no-{name[2:]}" if option.default else name], is_flag=True, default=None, help=option.help
         )
     plain = typing.get_args(option.item)[0] if typing.get_origin(option.item) is typing.Annotated else option.item
     kind = click.Choice(option.choices) if option.choices else plain if plain in (int, float) else str
@@ -67,7 +71,7 @@ def _flag(option: Declared) -> click.Option:
     text = option.help + " Repeatable." * option.many + (f" Default: {default}." if default not in (None, ()) else "")
     source = option.item is Source
     return click.Option(
-        [flag],
+        [name],
         type=kind,
         multiple=True,
         callback=None if option.many or source else _once,
@@ -76,7 +80,7 @@ def _flag(option: Declared) -> click.Option:
     )
 
 
-def _once(context: click.Context, flag: click.Parameter, values: tuple[Any, ...]) -> Any:
+def _once(context: click.Context, parameter: click.Parameter, values: tuple[Any, ...]) -> Any:
     """Click would silently keep the last."""
     if len(values) > 1:
         raise click.BadParameter("it takes one value, but is given more than once.")

@@ -8,8 +8,10 @@ from typing import Any
 import click
 
 from fastmetrics import __version__
-from fastmetrics.cli.task_command import deliver, output_flags
+from fastmetrics.cli.task_command import deliver, flag, output_flags, set_options, show
 from fastmetrics.core.errors import InputError
+from fastmetrics.core.options import declared
+from fastmetrics.search.options import NearestOptions
 
 
 @click.command()
@@ -82,8 +84,7 @@ def convert(dump: str, parquet: str, encoding: str) -> None:
     """Turn a JSON dump of predicted boxes into Parquet."""
     from fastmetrics.detection.convert import convert
 
-    if not parquet.lower().endswith((".parquet", ".pq")):
-        raise click.BadParameter("it must end in .parquet", param_hint="PARQUET")
+    _require_parquet(parquet, "PARQUET")
     click.echo(f"Wrote {convert(dump, parquet, encoding=encoding):,} predictions.")
 
 
@@ -107,4 +108,36 @@ def merge(states: tuple[str, ...], save_state: str | None, memory: str | None, *
     deliver(merged.evaluate(), **outputs)
 
 
-COMMANDS = [convert, demo, info, merge, warmup]
+@click.command(
+    params=[flag(own) for own in declared(NearestOptions) if own.name not in NearestOptions.only_for_reports]
+)
+@click.argument("gallery")
+@click.argument("probes")
+@click.option("--out", type=click.Path(dir_okay=False), help="Write the whole list to this Parquet file.")
+def nearest(gallery: str, probes: str, out: str | None, **given: Any) -> None:
+    """List each probe's exact nearest gallery rows.
+
+    An input is a file, a folder, or a glob in quotes.
+    """
+    import pyarrow.parquet as pq
+
+    from fastmetrics.io.files import writing
+    from fastmetrics.report.display import excerpt, renderable
+    from fastmetrics.search.nearest import nearest
+
+    if out:
+        _require_parquet(out, "--out")
+    table = nearest(gallery, probes, **set_options(given))
+    counts = ", ".join(f"{name.decode()} {int(count):,}" for name, count in table.schema.metadata.items())
+    show(renderable("nearest", [excerpt("rows", table)], [f"Counts: {counts}."]))
+    if out:
+        with writing(out) as file:
+            pq.write_table(table, file)
+
+
+def _require_parquet(path: str, parameter: str) -> None:
+    if not path.lower().endswith((".parquet", ".pq")):
+        raise click.BadParameter("it must end in .parquet", param_hint=parameter)
+
+
+COMMANDS = [convert, demo, info, merge, nearest, warmup]

@@ -176,6 +176,10 @@ class Options:
         low = f".*dropped|unknown_.*|.*_without_predictions|{cls.better_low}"
         return -1 if re.fullmatch(low, name) or (baseline < 0 and re.fullmatch(cls.better_away_from_zero, name)) else 1
 
+    def hardware(self) -> dict[str, Any]:
+        """The options that say what to compute on. They follow a state to another process, but are not saved."""
+        return {}
+
     def shared_with(self, narrower: type["Options"]) -> dict[str, Any]:
         """The options that a class which this one extends has too."""
         return {entry.name: getattr(self, entry.name) for entry in declared(narrower)}

@@ -55,6 +55,30 @@ def run_all(function: Callable[[T], object], items: Iterable[T], threads: int) -
         pass
 
 
+def one_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Yield `function(item)` in order. A second thread works out each while the caller uses the one before."""
+    with ThreadPoolExecutor(1, thread_name_prefix="fastmetrics") as pool:
+        running: deque[Future[R]] = deque()
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > 1:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+def one_behind(function: Callable[[T], object], items: Iterable[T]) -> None:
+    """Call `function` on each item in turn, on a second thread, while the calling thread draws the next."""
+    with ThreadPoolExecutor(1, thread_name_prefix="fastmetrics") as pool:
+        running = None
+        for item in items:
+            if running:
+                running.result()
+            running = pool.submit(function, item)
+        if running:
+            running.result()
+
+
 class _SerialBlas:
     """Holds BLAS to one thread while any of ours is inside it.
 

@@ -18,7 +18,7 @@ from fastmetrics.face.faces import PROBES, FaceReader, Faces, Input
 from fastmetrics.face.far import OperatingPoint, allowed_accepts, far_notes, overall, resolvable
 from fastmetrics.face.options import AllPairsJob, AllPairsOptions
 from fastmetrics.face.rates import points_at, rates_at, roc_columns
-from fastmetrics.face.triangle import BLOCK, Triangle
+from fastmetrics.face.triangle import Triangle
 from fastmetrics.io.arrow import make_table, take
 from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.io.state import Record
@@ -26,6 +26,7 @@ from fastmetrics.ranking.points import count_above, highest
 from fastmetrics.ranking.runs import Ranking
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import ratio, slice_table, unite
+from fastmetrics.search.devices import device_of
 from fastmetrics.search.exact import Vectors
 
 _RESAMPLES = 1000
@@ -70,9 +71,8 @@ class AllPairsEvaluator(Evaluator[AllPairsOptions, _Held]):
         return FaceReader(options, embeddings=True).read(Input(source, "embeddings", PROBES, options.labels))
 
     def _extend(self, part: _Held | None, source: Source, progress: Progress) -> _Held:
-        blocks, backlog, rows, width = part or _Held(
-            [], Backlog(lambda faces: faces.nbytes, Faces.join, 4 << 20), 0, None
-        )
+        empty = Backlog(lambda faces: faces.nbytes, Faces.join, device_of(self.options).block_bytes)
+        blocks, backlog, rows, width = part or _Held([], empty, 0, None)
         reader, backlog = FaceReader(self.options, embeddings=True, width=width), backlog.copy()
         lent = isinstance(source, Input)  # by `evaluate_all_pairs`, whose caller cannot change the arrays meanwhile
 
@@ -110,7 +110,8 @@ class AllPairsEvaluator(Evaluator[AllPairsOptions, _Held]):
                 return plan.triangle.run(plan.blocks, progress)
         if len(self._shards) != len({place for _, place in self._files}):
             raise OptionError("cluster: workers cannot read the rows of a merged state. Pass the files to `update`.")
-        count, common = self._cluster.slots, (options.defining() | {"encoding": options.encoding}, self._files)
+        count = self._cluster.slots
+        common = options.defining() | options.hardware() | {"encoding": options.encoding}, self._files
         shares = self._cluster.tree(
             self._scan_share, operator.add, common, [slice(i, None, count) for i in range(count)]
         )
@@ -142,7 +143,7 @@ class AllPairsEvaluator(Evaluator[AllPairsOptions, _Held]):
         triangle = Triangle(
             person, {view: codes for view, (_, [codes]) in slices.items()}, max(deepest + 1, options.hardest), options
         )
-        blocks = [faces.sliced(slice(i, i + BLOCK)).vectors for faces in held for i in range(0, len(faces.row), BLOCK)]
+        blocks = [faces.vectors for faces in held]
         numbers, dropped = np.concatenate([faces.row for faces in held]), int(starts[-1]) - len(person)
         return _Plan(blocks, triangle, keys, numbers, person, slices, fars, deepest, impostors, dropped)
 

@@ -16,7 +16,8 @@ from fastmetrics.io.batch import Batch, Column, Request
 from fastmetrics.io.codebook import Codebook
 from fastmetrics.io.sources import batches, side_by_side
 from fastmetrics.report.slices import slice_columns
-from fastmetrics.search.embeddings import measured, read_embeddings
+from fastmetrics.search.devices import device_of
+from fastmetrics.search.embeddings import embedding_column, joined, measured, read_embeddings
 from fastmetrics.search.exact import Vectors
 
 GALLERY, PROBES = 0, 1  # the order of the inputs, and so of a column option's names
@@ -43,11 +44,11 @@ class Faces(NamedTuple):
 
     def take(self, rows: Ints) -> Self:
         keys = {role: take(column, rows) for role, column in self.keys.items()}
-        return type(self)(Vectors(self.vectors.values[rows], self.vectors.norms[rows]), self.row[rows], keys)
+        return type(self)(self.vectors.take(rows), self.row[rows], keys)
 
     def sliced(self, rows: slice) -> Self:
         keys = {role: column[rows] for role, column in self.keys.items()}
-        return type(self)(Vectors(self.vectors.values[rows], self.vectors.norms[rows]), self.row[rows], keys)
+        return type(self)(self.vectors.take(rows), self.row[rows], keys)
 
     @property
     def nbytes(self) -> int:
@@ -65,7 +66,7 @@ class Faces(NamedTuple):
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """A copy of all `parts`, end to end."""
-        vectors = Vectors(*map(np.concatenate, zip(*(part.vectors for part in parts), strict=True)))
+        vectors = joined([part.vectors for part in parts])
         keys = {role: pa.concat_arrays([part.keys[role] for part in parts]) for role in parts[0].keys}
         return cls(vectors, np.concatenate([part.row for part in parts]), keys)
 
@@ -104,11 +105,11 @@ class FaceReader:
 
     def read(self, given: Input, start: int = 0) -> Iterator[FaceBatch]:
         """Batches of faces, numbered from `start`. Without embeddings, their vectors have no width."""
-        options = self._options
+        options, device = self._options, device_of(self._options)
         for stored, labels in self._batches(given):
             count = len(stored)
             if self._embeddings:
-                vectors, usable = read_embeddings(stored, options.similarity, self.width, options.missing)
+                vectors, usable = read_embeddings(stored, self.width, options, device)
                 self.width = self.width or vectors.values.shape[1] or None
             else:
                 vectors, usable = Vectors(np.empty((count, 0)), np.zeros(count)), np.ones(count, bool)
@@ -126,11 +127,7 @@ class FaceReader:
         }
         if self._camera:
             labels["camera"] = Column(self._camera, required=self._camera != "camera" and not given.distractors)
-        vector = (
-            {"embedding": Column(options.column("embedding", side), vector=True, numeric=True)}
-            if self._embeddings
-            else {}
-        )
+        vector = {"embedding": embedding_column(options, side)} if self._embeddings else {}
         if given.labels is None or not vector:
             request = Request.of(vector | labels, options, "embedding" if vector else "identity")
             source = given.source if given.labels is None else given.labels

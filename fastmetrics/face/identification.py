@@ -21,12 +21,13 @@ from fastmetrics.face.fixed_side import FixedSide, Links, read_fixed
 from fastmetrics.face.identification_report import identification_report
 from fastmetrics.face.options import IdentificationJob, IdentificationOptions
 from fastmetrics.face.rival_kernels import Best
-from fastmetrics.face.search import MOST_PAIRS, Block, Findings, Rivals, Search
+from fastmetrics.face.search import Block, Findings, Rivals, Search
 from fastmetrics.face.templates import embedding_table, listed_ids, with_embeddings
 from fastmetrics.io.sources import files_of
 from fastmetrics.io.state import Record
 from fastmetrics.report.report import Report
-from fastmetrics.search.scan import Scan
+from fastmetrics.search.devices import MOST_PAIRS, Device, Scan, device_of
+from fastmetrics.search.scan import exact_scores
 
 
 class _Running(NamedTuple):
@@ -58,11 +59,17 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findin
             raise InputError("probes: exclude_self needs an id column, in the gallery too. Name it with `id`.")
 
     @functools.cached_property
-    def _scan(self) -> Scan | ready_scores.ScoreScan:
-        return Scan(self._probes.faces.vectors, self.options.similarity) if self._width else ready_scores.ScoreScan()
+    def _device(self) -> Device:
+        return device_of(self.options)
+
+    @functools.cached_property
+    def _scan(self) -> Scan:
+        return self._device.scan(self._probes.faces.vectors) if self._width else ready_scores.ScoreScan()
 
     def _floor(self) -> Floats | float:
-        return megaface.lowest_mates(self._probes, self._scan) if self.options.protocol == "megaface" else -np.inf
+        if self.options.protocol == "megaface":
+            return megaface.lowest_mates(self._probes, self.options.similarity)
+        return -np.inf
 
     def add_distractors(self, source: Source, *, shard: int | None = None) -> Self:
         """As `update`, for rows that are of nobody among the probes. They need no identity column."""
@@ -85,8 +92,9 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findin
 
     def _extend(self, part: _Running | Findings | None, source: Source, progress: Progress) -> _Running:
         if not isinstance(part, _Running):
-            backlog = Backlog(lambda block: block.nbytes, Block.join, 4 << 20)
-            part = _Running(Search(self._probes, self._scan, self.options, self._floor()), backlog, Counter())
+            backlog = Backlog(lambda block: block.nbytes, Block.join, self._device.block_bytes)
+            search = Search(self._probes, self._device, self._scan, self.options, self._floor())
+            part = _Running(search, backlog, Counter())
         backlog, counts = part.backlog.copy(), part.counts.copy()
         given = source if isinstance(source, Input) else Input(source, "gallery")
         given = given._replace(distractors=True) if self.options.protocol == "megaface" else given
@@ -128,11 +136,11 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findin
     def _report(self, parts: list[_Running | Findings]) -> Report:
         shards = [self._findings(part) for part in parts]
         if self.options.protocol == "megaface":
-            return megaface.report(shards, self._probes, self._scan, self.options)
+            return megaface.report(shards, self._probes, self.options)
         own_scores = None
         if self._width:
-            every = np.arange(len(self._probes))
-            own_scores = self._scan.score(self._probes.faces.vectors, every, every).score
+            vectors, every = self._probes.faces.vectors, np.arange(len(self._probes))
+            own_scores = exact_scores(self.options.similarity, vectors, vectors, every, every).score
         return identification_report(shards, self._probes, own_scores, self.options)
 
     def _dump(self, part: _Running | Findings) -> Iterator[Record]:

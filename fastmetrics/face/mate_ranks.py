@@ -4,7 +4,6 @@ import numpy as np
 
 from fastmetrics.core.arrays import Bools, Floats, Ints
 from fastmetrics.core.errors import InputError
-from fastmetrics.core.threads import ordered_map
 from fastmetrics.face.faces import JUNK, FaceBatch, Faces
 from fastmetrics.face.fixed_side import FixedSide
 from fastmetrics.face.options import RetrievalOptions
@@ -12,11 +11,10 @@ from fastmetrics.face.ready_scores import ScoreScan
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.ranking.order import equal_pairs, grouped_order, stable_order
+from fastmetrics.search.devices import Device, Scan
 from fastmetrics.search.exact import PANEL, Vectors
 from fastmetrics.search.ladder import Ladder
-from fastmetrics.search.scan import Scan, exact_scores
-
-_PAIRS_PER_JOB = 1 << 22
+from fastmetrics.search.scan import exact_scores
 
 
 class MateRanker:
@@ -40,7 +38,7 @@ class MateRanker:
         excluded = self._options.exclude_self or self.has_cameras
         self._gallery.check(batch, self._gallery.link(batch.faces), distractors=False, exclude_self=excluded)
 
-    def rank(self, probes: Faces, ready: Vectors | None) -> tuple[Ints, Floats]:
+    def rank(self, probes: Faces, ready: Vectors | None, device: Device) -> tuple[Ints, Floats]:
         """Each mate's probe and rank, by probe and then rank; from the embeddings, unless scores are `ready`."""
         links, gallery = self._gallery.link(probes), ready or self._gallery.faces.vectors
         probe, row = equal_pairs(links.person, self._person)
@@ -60,34 +58,33 @@ class MateRanker:
 
         overtakers = -ladder.tally(own)  # the rows of a probe's own identity are counted below, but do not overtake
         if ready:
-            overtakers += self._counts(ScoreScan(), gallery, ladder, dense=False)
+            overtakers += self._counts(device, ScoreScan(), gallery, ladder, dense=False)
         else:
-            hard = self._are_hard(probes.vectors, ladder)
+            hard = self._are_hard(device, probes.vectors, ladder)
             for dense in set(hard.tolist()):
                 chosen = np.flatnonzero(hard == dense)
                 part, places = ladder.of(chosen)
-                scan = Scan(probes.take(chosen).vectors, self._options.similarity)
-                overtakers[places] += self._counts(scan, gallery, part, dense=dense)
+                scan = device.scan(probes.vectors.take(chosen))
+                overtakers[places] += self._counts(device, scan, gallery, part, dense=dense)
         passed, ranks = np.append(0, np.cumsum(overtakers + 1)), np.full(len(mates), np.inf)
         ranks[scored] = passed[1:] - passed[ladder.starts[ladder.owners]]
         return probe[mates], ranks
 
-    def _are_hard(self, probes: Vectors, ladder: Ladder) -> Bools:
+    def _are_hard(self, device: Device, probes: Vectors, ladder: Ladder) -> Bools:
         """The probes whose lowest mate so many rows reach, by a sample, that scoring those exactly would not pay."""
         sample = self._rows[:: len(self._rows) // 192 + 1].copy()
         if not len(sample):
             return np.zeros(len(probes.norms), bool)
-        pairs = Scan(probes, self._options.similarity).reaching(self._gallery.faces.vectors, sample, ladder.lowest)
-        return np.bincount(pairs.probe, minlength=len(probes.norms)) > 0.02 * len(sample)
+        vectors, reaching = self._gallery.faces.vectors.take(sample), np.zeros(len(probes.norms), np.int64)
+        for pairs in device.scan(probes).reaching(vectors, np.arange(len(sample)), ladder.lowest):
+            reaching += np.bincount(pairs.probe, minlength=len(reaching))
+        return reaching > 0.02 * len(sample)
 
-    def _counts(self, scan: Scan | ScoreScan, gallery: Vectors, ladder: Ladder, *, dense: bool) -> Ints:
-        step, cuts = -(-_PAIRS_PER_JOB // len(ladder.starts) // PANEL) * PANEL, ladder.lowest
-
-        def count(first: int) -> Ints:
-            rows = self._rows[first : first + step]
-            if dense and isinstance(scan, Scan):
-                return scan.count_densely(gallery, rows, ladder)
-            return ladder.tally(scan.reaching(gallery, rows, cuts))
-
-        jobs = range(0, len(self._rows), step)
-        return sum(ordered_map(count, jobs, self._options.thread_count), np.zeros(len(ladder.rungs), np.int64))
+    def _counts(self, device: Device, scan: Scan, gallery: Vectors, ladder: Ladder, *, dense: bool) -> Ints:
+        probes = len(ladder.starts) - 1
+        step = -(-device.pairs_at_once // 4 // probes // PANEL) * PANEL
+        pieces = (self._rows[first : first + step] for first in range(0, len(self._rows), step))
+        counts = device.map(
+            lambda rows: [scan.count(gallery, rows, ladder, dense=dense)], pieces, lambda rows: len(rows) * probes
+        )
+        return sum(counts, np.zeros(len(ladder.rungs), np.int64))

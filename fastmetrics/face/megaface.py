@@ -7,36 +7,35 @@ from fastmetrics.core.errors import InputError
 from fastmetrics.face.fixed_side import FixedSide
 from fastmetrics.face.identification_report import all_rivals, cmc_table, first_of_each_identity, gallery_sizes
 from fastmetrics.face.options import IdentificationOptions
-from fastmetrics.face.ready_scores import ScoreScan
 from fastmetrics.face.search import Findings
 from fastmetrics.io.arrow import make_table, take, to_arrow
 from fastmetrics.ranking.order import equal_pairs
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import ratio, slice_table, unite
 from fastmetrics.search.exact import Pairs
-from fastmetrics.search.scan import Scan
+from fastmetrics.search.scan import exact_scores
 
 
-def _trials(probes: FixedSide, scan: Scan | ScoreScan) -> Pairs:
-    person = probes.links.person
+def _trials(probes: FixedSide, similarity: str) -> Pairs:
+    person, vectors = probes.links.person, probes.faces.vectors
     probe, mate = equal_pairs(person, np.where(person < 0, -2, person))
     if len(probe) == np.count_nonzero(person >= 0):
         raise InputError("probes: MegaFace's protocol needs a person with two images or more. Check the identities.")
-    return scan.score(probes.faces.vectors, probe[probe != mate], mate[probe != mate])
+    return exact_scores(similarity, vectors, vectors, probe[probe != mate], mate[probe != mate])
 
 
-def lowest_mates(probes: FixedSide, scan: Scan | ScoreScan) -> Floats:
+def lowest_mates(probes: FixedSide, similarity: str) -> Floats:
     """No distractor under a probe's lowest mate can matter."""
-    trials, lowest = _trials(probes, scan), np.full(len(probes), np.inf)
+    trials, lowest = _trials(probes, similarity), np.full(len(probes), np.inf)
     np.minimum.at(lowest, trials.probe, trials.score)
     return lowest
 
 
-def report(shards: list[Findings], probes: FixedSide, scan: Scan | ScoreScan, options: IdentificationOptions) -> Report:
+def report(shards: list[Findings], probes: FixedSide, options: IdentificationOptions) -> Report:
     size, depth = sum(shard.counts["others"] for shard in shards), max(options.rank)
     if not size:
         raise InputError("gallery: it is empty, or has no usable row. Check the input.")
-    trials, rivals = _trials(probes, scan), all_rivals(shards, np.full(len(probes), -np.inf))
+    trials, rivals = _trials(probes, options.similarity), all_rivals(shards, np.full(len(probes), -np.inf))
     best_first = np.lexsort([-rivals.score, rivals.probe])
 
     def keys(probe: Ints, score: Floats) -> Floats:

@@ -8,23 +8,16 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from fastmetrics.core.errors import OptionError
-from fastmetrics.core.options import Count, Key, Options, Rate, Source, option
+from fastmetrics.core.options import Count, Key, Rate, Source, option
+from fastmetrics.search.options import ScanOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class EmbeddingOptions(Options):
+class EmbeddingOptions(ScanOptions):
     better_low = "far|frr|fnir|eer|fta|accuracy_std|accuracy_se|ibe|is|ob|false_accepts|false_rejects|skipped"
 
-    similarity: Literal["cosine", "dot", "euclidean"] = option("cosine", "How embeddings are compared.")
     identity: Sequence[str] = option(("identity",), "The identity column: one name, or one for each input.")
-    embedding: Sequence[str] = option(("embedding",), "The embedding column, or a pattern such as 'e*' for many.")
-    id: Sequence[str] = option(("id",), "The column that names each image.")
     unlabelled: Sequence[Key] | None = option(None, "An identity, such as -1, that stands for nobody in particular.")
-
-    @property
-    def sign(self) -> int:
-        """What turns a score into one where higher is better."""
-        return -1 if self.similarity == "euclidean" else 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +33,8 @@ class _EitherScoring(EmbeddingOptions):
             raise OptionError("lower_is_better describes ready scores. For distances, set similarity='euclidean'.")
         if ready and self.similarity != "cosine":
             raise OptionError("similarity does not apply to ready scores. For distances, set lower_is_better.")
+        if ready and self.device != "cpu":
+            raise OptionError("device does not apply to ready scores. Leave it out.")
 
 
 @dataclass(frozen=True, kw_only=True)

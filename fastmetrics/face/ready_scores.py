@@ -3,6 +3,8 @@
 A gallery row's "vector" is then its score for every probe, higher being better and −inf meaning none.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 
@@ -16,6 +18,8 @@ from fastmetrics.io.batch import Batch, Column, Request
 from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.io.sources import batches, whole_array
 from fastmetrics.search.exact import Pairs, Vectors
+from fastmetrics.search.ladder import Ladder
+from fastmetrics.search.race import Race
 
 _REQUEST = {
     "score": Column("score", vector=True, numeric=True),
@@ -25,9 +29,11 @@ _REQUEST = {
 
 
 class ScoreScan:
-    """The interface of `search.scan.Scan`, over ready scores."""
+    """A `search.devices.Scan` over ready scores."""
 
-    def reaching(self, gallery: Vectors, rows: Ints, cuts: Floats) -> Pairs:
+    raises_cuts = False
+
+    def reaching(self, gallery: Vectors, rows: Ints, cuts: Floats, race: Race | None = None) -> Iterator[Pairs]:
         first, span = rows[0], rows[-1] + 1 - rows[0]
         dense = span < 2 * len(rows)  # then looking at a few other rows is cheaper than gathering these
         looked_at = np.arange(first, first + span) if dense else rows
@@ -35,7 +41,10 @@ class ScoreScan:
         lowest = np.maximum(cuts, np.finfo(scores.dtype).min).astype(scores.dtype)  # cuts are scores: no rounding
         probe, place = np.divmod(np.flatnonzero(scores >= lowest[:, None]), len(looked_at))
         wanted = np.isin(looked_at, rows)[place]
-        return self.score(gallery, probe[wanted], looked_at[place[wanted]])
+        yield self.score(gallery, probe[wanted], looked_at[place[wanted]])
+
+    def count(self, gallery: Vectors, rows: Ints, ladder: Ladder, *, dense: bool) -> Ints:
+        return ladder.tally(*self.reaching(gallery, rows, ladder.lowest))
 
     def score(self, gallery: Vectors, probe: Ints, row: Ints) -> Pairs:
         return Pairs(probe.astype(np.int32), row.astype(np.int32), gallery.values[row, probe].astype(np.float64))

@@ -1,5 +1,6 @@
 """Retrieval, as in re-identification: where do all of a probe's mates rank among the gallery's images?"""
 
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from fastmetrics.io.arrow import make_table, to_arrow
 from fastmetrics.io.state import Record
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import ratio, slice_table, unite
+from fastmetrics.search.devices import Device, device_of
 
 _PROBES_PER_SCAN = 4096
 
@@ -62,6 +64,10 @@ class RetrievalEvaluator(Evaluator[RetrievalOptions, _Searched]):
                 )
             self._matrix = matrix
 
+    @functools.cached_property
+    def _device(self) -> Device:
+        return device_of(self.options)
+
     @classmethod
     def peek(cls, source: Source, side: int, options: RetrievalJob) -> Iterator[object]:
         reader = FaceReader(options, embeddings=options.score_matrix is None, camera=options.column("camera", side))
@@ -69,7 +75,8 @@ class RetrievalEvaluator(Evaluator[RetrievalOptions, _Searched]):
         return reader.read(Input(source, ("gallery", "probes")[side], side, labels))
 
     def _extend(self, part: _Searched | None, source: Source, progress: Progress) -> _Searched:
-        results, backlog, rows = part or _Searched([], Backlog(lambda faces: faces.nbytes, Faces.join, 4 << 20), 0)
+        block_bytes = self._device.block_bytes
+        results, backlog, rows = part or _Searched([], Backlog(lambda faces: faces.nbytes, Faces.join, block_bytes), 0)
         backlog = backlog.copy()
 
         def checked() -> Iterator[Faces]:
@@ -96,7 +103,7 @@ class RetrievalEvaluator(Evaluator[RetrievalOptions, _Searched]):
         for start in range(0, len(probes.row), step):
             block, absent = probes.sliced(slice(start, start + step)), 0
             if embedded:
-                ranks = self._ranker.rank(block, None)
+                ranks = self._ranker.rank(block, None, self._device)
             elif self._matrix is None:
                 raise InputError("A loaded state does not hold its score_matrix. Update a new evaluator, and merge.")
             elif block.row[-1] >= len(self._matrix):
@@ -105,7 +112,7 @@ class RetrievalEvaluator(Evaluator[RetrievalOptions, _Searched]):
                 scores = self._matrix[block.row[0] : block.row[-1] + 1]
                 scores = scores.astype(np.result_type(scores, np.float32), copy=False)
                 vectors, absent = ready_scores.as_vectors(scores, (block.row[0], 0), options)
-                ranks = self._ranker.rank(block, vectors)
+                ranks = self._ranker.rank(block, vectors, self._device)
             absences = np.append(absent, np.zeros(len(block.row) - 1, int))
             yield (
                 block.keys

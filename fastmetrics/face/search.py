@@ -16,20 +16,18 @@ import pyarrow as pa
 
 from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.errors import InputError
-from fastmetrics.core.threads import ordered_map
 from fastmetrics.face.faces import Faces, no_keys
 from fastmetrics.face.fixed_side import FixedSide, Links
 from fastmetrics.face.options import IdentificationOptions
-from fastmetrics.face.ready_scores import ScoreScan
 from fastmetrics.face.rival_kernels import Best, Heaps, admit
 from fastmetrics.io.arrow import take
 from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.ranking.order import equal_pairs
-from fastmetrics.search.exact import PANEL, Pairs
-from fastmetrics.search.scan import FEW_PAIRS, Scan
+from fastmetrics.search.devices import MOST_PAIRS, Device, Scan
+from fastmetrics.search.exact import Pairs
+from fastmetrics.search.race import People, Race
 
 ENROLLED, OTHER = 0, 1
-MOST_PAIRS = 1 << 24  # in one piece of work: tens of milliseconds
 
 
 class Rivals(NamedTuple):
@@ -88,10 +86,10 @@ class Search:
     """The running state of one shard."""
 
     def __init__(
-        self, probes: FixedSide, scan: Scan | ScoreScan, options: IdentificationOptions, floor: Floats | float
+        self, probes: FixedSide, device: Device, scan: Scan, options: IdentificationOptions, floor: Floats | float
     ) -> None:
         """`floor` stands in for the mates' scores until better ones come."""
-        self._probes, self._scan, self._options = probes, scan, options
+        self._probes, self._device, self._scan, self._options = probes, device, scan, options
         count, depth = len(probes), max(options.rank)
         self._check_budget(24 * count * depth)
         self._best = Best(np.full(count, floor), np.full(count, -np.inf), np.full(count, -1, np.int64))
@@ -115,18 +113,16 @@ class Search:
         twin = copy.copy(self)
         twin._best, twin._heaps, twin._seen = copy.deepcopy((self._best, self._heaps, self._seen))
         twin._rivals = list(self._rivals)
-        pieces = twin._pieces(itertools.chain([first], blocks))
-        compared = ordered_map(
-            twin._compare,
-            pieces,
-            self._options.thread_count,
-            lambda piece: len(piece.rows) * len(self._probes) < FEW_PAIRS,
-        )
+        self._device.sweep(twin._search, itertools.chain([first], blocks))
+        return twin
+
+    def _search(self, blocks: Iterable[Block]) -> None:
+        count = len(self._probes)
+        compared = self._device.map(self._compare, self._pieces(blocks), lambda piece: len(piece.rows) * count)
         for _, own in itertools.groupby(compared, lambda found: found[0].block.faces.row[0]):
             for piece, pairs in own:
-                twin._absorb(piece, pairs)
-            twin._name_best_wrong(piece.block.faces)
-        return twin
+                self._absorb(piece, pairs)
+            self._name_best_wrong(piece.block.faces)
 
     def findings(self, counts: dict[str, int]) -> Findings:
         counts = counts | {"enrolled": self._seen[ENROLLED], "others": self._seen[OTHER], "excluded": self._excluded}
@@ -137,23 +133,16 @@ class Search:
         return Findings(counts, self._mates, self._best, self._wrong_keys, rivals, identities, self._example)
 
     def _pieces(self, blocks: Iterable[Block]) -> Iterator[_Piece]:
-        threads, count = self._options.thread_count, len(self._probes)
-        # Every pair of a piece may pass its screen, and then takes about 50 bytes.
-        most = min(MOST_PAIRS, self._options.memory_bytes // (50 * 3 * threads)) // count
         for block, following in itertools.pairwise(itertools.chain(blocks, [None])):
             assert block is not None
-            enrolled = block.links.person != ABSENT
-            self._note(block, np.flatnonzero(enrolled))
-            self._seed(block, np.flatnonzero(enrolled))
-            for kind, rows in ((ENROLLED, np.flatnonzero(enrolled)), (OTHER, np.flatnonzero(~enrolled))):
-                share = len(rows) if following else -(-len(rows) // threads)  # the last block must fill all threads
+            is_enrolled = block.links.person != ABSENT
+            enrolled = np.flatnonzero(is_enrolled)
+            self._note(block, enrolled)
+            self._seed(block, enrolled)
+            for kind, rows in ((ENROLLED, enrolled), (OTHER, np.flatnonzero(~is_enrolled))):
+                total = len(rows)
                 while len(rows):
-                    # Cuts lag by the pieces in flight, so pieces stay small beside what has been seen.
-                    seen = self._seen[kind]
-                    size = min(
-                        most, max(min(share, seen // (1 if seen * count < FEW_PAIRS else threads)), (1 << 14) // count)
-                    )
-                    size = max(-(-size // PANEL), 1) * PANEL
+                    size = self._device.piece_rows(len(self._probes), self._seen[kind], total, last=not following)
                     piece, rows = _Piece(block, kind, rows[:size], self._seen[kind]), rows[size:]
                     self._seen[kind] += len(piece.rows)
                     yield piece
@@ -183,18 +172,33 @@ class Search:
                 self._mates -= same_image
                 self._excluded += int(same_image.sum())
 
-    def _compare(self, piece: _Piece) -> tuple[_Piece, Pairs]:
+    def _compare(self, piece: _Piece) -> Iterator[tuple[_Piece, Pairs]]:
         """The pairs of `piece` that matter. This is the part that runs on the pool."""
-        vectors, person = piece.block.faces.vectors, piece.block.links.person
+        faces, links = piece.block
         # These only rise, so any mix of old and new values gives cuts that are safe.
         mate, wrong, kth = self._best.mate_score.copy(), self._best.wrong_score, self._heaps[piece.kind].score[:, 0]
-        cuts = np.minimum(wrong, np.maximum(kth, mate))
-        pairs = self._scan.reaching(vectors, piece.rows, cuts)
-        if piece.kind == ENROLLED and len(seeking := np.flatnonzero(mate < cuts)):  # a better mate may be under the cut
-            probe, row = equal_pairs(self._probes.links.person[seeking], person[piece.rows])
-            mates = self._scan.score(vectors, seeking[probe], piece.rows[row])
-            pairs = Pairs.join(mates, pairs)
-        return piece, pairs
+        floors = np.maximum(kth, mate)
+        cuts = np.minimum(wrong, floors)
+        identities = faces.keys["identity"] if self._options.rank_by == "identity" else None
+        race = Race(max(self._options.rank), piece.first, identities, floors, in_order=True)
+        if piece.kind == ENROLLED:
+            race = race._replace(people=People(self._probes.links.person, links.person))
+            may_miss_a_better_mate = (mate < cuts) | self._scan.raises_cuts
+            for pairs in self._mate_pairs(piece, np.flatnonzero(may_miss_a_better_mate)):
+                yield piece, pairs
+        for pairs in self._scan.reaching(faces.vectors, piece.rows, cuts, race):
+            yield piece, pairs
+
+    def _mate_pairs(self, piece: _Piece, probes: Ints) -> Iterator[Pairs]:
+        """The scores of `probes` with all their mates in `piece`."""
+        if not len(probes):
+            return
+        sought = self._probes.links.person[probes]
+        step = max(MOST_PAIRS // int(np.bincount(sought - ABSENT).max()), 1)
+        for start in range(0, len(piece.rows), step):
+            rows = piece.rows[start : start + step]
+            probe, row = equal_pairs(sought, piece.block.links.person[rows])
+            yield self._scan.score(piece.block.faces.vectors, probes[probe], rows[row])
 
     def _absorb(self, piece: _Piece, pairs: Pairs) -> None:
         faces, links = piece.block

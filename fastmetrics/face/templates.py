@@ -22,6 +22,7 @@ from fastmetrics.io.sources import batches, files_of
 from fastmetrics.io.text import is_number
 from fastmetrics.io.words import first_words, read_words
 from fastmetrics.report.slices import slice_columns
+from fastmetrics.search.devices import Cpu
 from fastmetrics.search.embeddings import measured, read_embeddings
 from fastmetrics.search.exact import Vectors
 
@@ -35,11 +36,8 @@ def embedding_table(source: Source, options: LookupOptions) -> dict[str, Any]:
     if not stored:
         raise InputError("embeddings: it is empty. Check the input.")
     width = columns.vectors(stored[0], "embedding").shape[1] or None
-    read = list(
-        ordered_map(
-            lambda b: read_embeddings(b, options.similarity, width, options.missing), stored, options.thread_count
-        )
-    )
+    host = Cpu(options)  # ids are looked up, and templates pooled, there
+    read = list(ordered_map(lambda batch: read_embeddings(batch, width, options, host), stored, options.thread_count))
 
     rows, described = sum(map(len, stored)), [stored]
     if options.embedding_labels is not None:

@@ -7,15 +7,13 @@ import numpy as np
 
 from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.progress import Progress
-from fastmetrics.core.threads import ordered_map
 from fastmetrics.face.options import AllPairsOptions
 from fastmetrics.ranking.order import equal_pairs
 from fastmetrics.ranking.runs import Ranking, Rows, joined, size_of
 from fastmetrics.ranking.store import Chunk, ScoreStore
+from fastmetrics.search.devices import MOST_PAIRS, Device, Scan, device_of
 from fastmetrics.search.exact import PANEL, Pairs, Vectors
-from fastmetrics.search.scan import FEW_PAIRS, Scan
 
-BLOCK = 4096  # rows
 _NO_PAIRS = Pairs(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
 
 
@@ -52,10 +50,18 @@ def _least(values: Floats, count: int) -> Ints:
 
 class _Tile(NamedTuple):
     scan: Scan
-    first: int  # the number of its first probe
+    probes: slice  # their numbers
     gallery: Vectors
     start: int  # the number of the gallery block's first row
     rows: Ints
+
+    @property
+    def height(self) -> int:
+        return int(self.probes.stop - self.probes.start)
+
+    def numbered(self, pairs: Pairs) -> Pairs:
+        """`pairs` of this tile, by their numbers in the whole set."""
+        return Pairs(pairs.probe + np.int64(self.probes.start), pairs.row + np.int64(self.start), pairs.score)
 
 
 class Triangle:
@@ -74,44 +80,56 @@ class Triangle:
 
         `share` picks some of the triangle's rows of tiles.
         """
-        total = len(self._person) ** 2 / 2
-        threads = self._options.thread_count if total > 2 * FEW_PAIRS else 1
-        for tile, genuine, impostors in ordered_map(self._compare, self._tiles(blocks, share), threads):
-            self._store(0, self._rows(genuine) | {"person": self._person[genuine.probe]})
-            self._floor.add(impostors.score)
-            self._hold(self._rows(impostors))
-            self.consider(genuine, impostors)
-            self._seen += int(np.minimum(tile.rows + tile.start - tile.first, len(tile.scan.probes.norms)).sum())
-            progress.advance(len(tile.rows) * (tile.start == tile.first), min(self._seen / total, 1))
+        device = device_of(self._options)
+        side = device.tile_rows
+        blocks = [block.take(slice(i, i + side)) for block in blocks for i in range(0, len(block.norms), side)]
+        tiles = self._tiles(device, blocks, share, progress)
+        for same_person, pairs in device.map(self._compare, tiles, lambda tile: tile.height * len(tile.rows)):
+            if same_person:
+                self._store(0, self._rows(pairs) | {"person": self._person[pairs.probe]})
+                self.consider(pairs, _NO_PAIRS)
+            else:
+                self._floor.add(pairs.score)
+                self._hold(self._rows(pairs))
+                self.consider(_NO_PAIRS, pairs)
         self._store(0, self._rows(_NO_PAIRS) | {"person": self._person[:0]})
         self._store(1, self._pruned())
         return Ranking(self._stores[0].rankings()[0].positives, self._stores[1].rankings()[0].negatives)
 
-    def _tiles(self, blocks: Sequence[Vectors], share: slice) -> Iterator[_Tile]:
+    def _tiles(self, device: Device, blocks: Sequence[Vectors], share: slice, progress: Progress) -> Iterator[_Tile]:
         starts = np.cumsum([0, *(len(block.norms) for block in blocks)]).tolist()
+        total = len(self._person) ** 2 / 2
         for i, probes in list(enumerate(blocks))[share]:
-            scan = Scan(probes, self._options.similarity)
-            for j in range(i, len(blocks)):
-                rows = np.arange(len(blocks[j].norms))
-                while len(rows):  # about keep / seen of a tile's pairs pass, and those should be few
-                    pairs = np.clip(2 * self._keep, 1 << 14, 1 << 18) * max(self._seen / self._keep, 1)
-                    size = int(min(pairs / len(probes.norms) // PANEL + 1, BLOCK)) * PANEL
-                    yield _Tile(scan, starts[i], blocks[j], starts[j], rows[-size:])  # furthest from the diagonal
+            scan, numbers = device.scan(probes), slice(starts[i], starts[i + 1])
+            most_of_one_person = int(np.unique(self._person[numbers], return_counts=True)[1].max())
+            for j, gallery in enumerate(device.fetched(blocks[i:]), i):
+                rows = np.arange(len(gallery.norms))
+                while len(rows):
+                    size = min(self._rows_per_tile(len(probes.norms)), MOST_PAIRS // most_of_one_person + 1)
+                    tile = _Tile(scan, numbers, gallery, starts[j], rows[-size:])  # furthest from the diagonal
+                    yield tile
                     rows = rows[:-size]
+                    self._seen += int(np.minimum(tile.rows + tile.start - numbers.start, tile.height).sum())
+                    progress.advance(len(tile.rows) if i == j else 0, min(self._seen / total, 1))
 
-    def _compare(self, tile: _Tile) -> tuple[_Tile, Pairs, Pairs]:
-        scan, count = tile.scan, len(tile.scan.probes.norms)
-        probe, place = equal_pairs(self._person[tile.first :][:count], self._person[tile.start :][tile.rows])
-        above = probe + tile.first < tile.rows[place] + tile.start
-        genuine = scan.score(tile.gallery, probe[above], tile.rows[place[above]])
-        cuts = np.full(count, self._floor.value)
-        cuts[tile.rows[-1] + tile.start - tile.first :] = np.inf  # under the diagonal
-        found = scan.reaching(tile.gallery, tile.rows, cuts)
-        genuine, found = (
-            Pairs(p.probe + np.int64(tile.first), p.row + np.int64(tile.start), p.score) for p in (genuine, found)
-        )
-        wrong = np.flatnonzero((found.probe < found.row) & (self._person[found.probe] != self._person[found.row]))
-        return tile, genuine, found.take(wrong[_least(-found.score[wrong], self._keep)])
+    def _rows_per_tile(self, probes: int) -> int:
+        """About keep / seen of a tile's pairs pass, and those should be few."""
+        passing = np.clip(2 * self._keep, 1 << 14, 1 << 18)
+        pairs = passing * max(self._seen / self._keep, 1)
+        return int(pairs / probes // PANEL + 1) * PANEL
+
+    def _compare(self, tile: _Tile) -> Iterator[tuple[bool, Pairs]]:
+        """The tile's genuine pairs, marked True, and then its impostors that reach the floor."""
+        lead = tile.start - tile.probes.start  # a pair is above the diagonal if probe < row + lead
+        probe, place = equal_pairs(self._person[tile.probes], self._person[tile.start :][tile.rows])
+        above = probe < tile.rows[place] + lead
+        yield True, tile.numbered(tile.scan.score(tile.gallery, probe[above], tile.rows[place[above]]))
+
+        cuts = np.full(tile.height, self._floor.value)
+        cuts[tile.rows[-1] + lead :] = np.inf
+        for found in map(tile.numbered, tile.scan.reaching(tile.gallery, tile.rows, cuts)):
+            wrong = np.flatnonzero((found.probe < found.row) & (self._person[found.probe] != self._person[found.row]))
+            yield False, found.take(wrong[_least(-found.score[wrong], self._keep)])
 
     def _rows(self, pairs: Pairs) -> Rows:
         within = {

@@ -32,6 +32,7 @@ from fastmetrics.ranking.scores import float_scores
 from fastmetrics.ranking.store import Chunk, ScoreStore, recoded
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import SliceBook, slice_columns, unite
+from fastmetrics.search.devices import device_of
 from fastmetrics.search.embeddings import measured
 from fastmetrics.search.scan import exact_scores
 
@@ -79,8 +80,9 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
         super()._begin(options, fixed)
         self._positive = positive_label(options.positive)
         if fixed:
-            self._index, self._vectors = EmbeddingIndex(fixed["id"]), measured(fixed["values"])
+            self._index = EmbeddingIndex(fixed["id"])
             self._people = Codebook().add(fixed["identity"])
+            self._vectors = measured(fixed["values"])
 
     @classmethod
     def peek(cls, source: Source, side: int, options: VerificationJob) -> Iterator[object]:
@@ -95,6 +97,8 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
         if genuine is not None:
             request = replace(request, columns={role: own for role, own in request.columns.items() if role != "label"})
         stored = pair_batches(source, request, "impostors" if genuine is False else "pairs")
+        if self._fixed:
+            self._vectors = self._vectors._replace(values=device_of(self.options).placed(self._vectors.values))
 
         def checked() -> Iterator[Rows]:
             for batch, scores, same in ordered_map(self._scored, stored, self.options.thread_count):

@@ -13,10 +13,11 @@ import pyarrow as pa
 from fastmetrics.core.arrays import Bools, Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Options
+from fastmetrics.core.tensors import is_tensor
 from fastmetrics.io.arrow import to_arrow, without_views
 
 Values: TypeAlias = Any
-"""One column: a NumPy array, an Arrow array, or a list of these that together make a vector."""
+"""One column: a NumPy array, an Arrow array, a list of these that together make a vector, or a kept tensor."""
 
 BATCH_BYTES = 8 << 20
 
@@ -27,6 +28,7 @@ class Column(NamedTuple):
     required: bool = True
     numeric: bool = False  # holds amounts, whose spelling in a text file does not matter
     nulls: tuple[str, ...] = ()  # words that stand for a missing value in a text file
+    keeps_tensors: bool = False  # a tensor of floats stays one, wherever it is
 
 
 @dataclass(frozen=True)
@@ -154,6 +156,8 @@ def copy_arrays(columns: Mapping[str, Values]) -> dict[str, Values]:
     def copied(values: Values) -> Values:
         if isinstance(values, list):
             return [copied(part) for part in values]
+        if is_tensor(values):
+            return values.clone()
         return values.copy() if isinstance(values, np.ndarray) else pa.concat_arrays([values])
 
     return {role: copied(values) for role, values in columns.items()}

@@ -90,6 +90,29 @@ def _same(a: Array, i: int, b: Array, j: int, size: int) -> bool:
     return not difference
 
 
+@helper
+def _hash(data: Array, start: int, size: int) -> np.int64:
+    """31 bits."""
+    digest = np.uint64(size)
+    for k in range(0, size, 8):
+        digest = (digest ^ _word(data, start + k, size - k)) * _MIXER
+        digest ^= digest >> np.uint64(32)
+    return np.int64(digest * _MIXER >> np.uint64(33))
+
+
+def hashes(keys: pa.Array, rows: Ints) -> Ints:
+    """A number for each of `rows` that is equal for equal keys, and not negative. A null has its row."""
+    found = np.empty(len(rows), np.int32)
+    _hash_rows(*text_buffers(keys), validity(keys), rows, found)
+    return found
+
+
+@kernel
+def _hash_rows(offsets: Ints, data: Array, valid: Bools, rows: Ints, found: Ints) -> None:
+    for i, row in enumerate(rows):
+        found[i] = _hash(data, offsets[row], offsets[row + 1] - offsets[row]) if valid[row] else row
+
+
 @kernel
 def _encode(table: _Table, count: int, offsets: Ints, data: Array, valid: Bools, add: bool, codes: Ints) -> int:
     """Fill in `codes`, and return the number of keys now in the table."""
@@ -100,11 +123,7 @@ def _encode(table: _Table, count: int, offsets: Ints, data: Array, valid: Bools,
             codes[i] = ABSENT
             continue
         start, size = offsets[i], offsets[i + 1] - offsets[i]
-        digest = np.uint64(size)
-        for k in range(0, size, 8):
-            digest = (digest ^ _word(data, start + k, size - k)) * _MIXER
-            digest ^= digest >> np.uint64(32)
-        slot = np.int64(digest * _MIXER >> np.uint64(32)) & mask
+        slot = _hash(data, start, size) & mask
         while slots[slot] != ABSENT:
             code = slots[slot]
             if starts[code + 1] - starts[code] == size and _same(known, starts[code], data, start, size):

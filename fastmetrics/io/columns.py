@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Array, Bools, Floats
+from fastmetrics.core.tensors import is_tensor
 from fastmetrics.core.transpose import transposed
 from fastmetrics.io import decimals
 from fastmetrics.io.arrow import TEXT, take, text_array, text_buffers, to_arrow, to_numpy, validity, without_views
@@ -82,6 +83,8 @@ def numbers(batch: Batch, role: str) -> Array:
 def vectors(batch: Batch, role: str, width: int | None = None) -> Floats:
     """A (rows, width) array of float16, 32 or 64. A null row becomes NaN; if all are, the width is 0."""
     values = batch.columns[role]
+    if is_tensor(values):  # the request keeps it
+        return values  # type: ignore[no-any-return]
     if isinstance(values, list):
         matrix = np.stack([_numbers(batch, role, part, lambda index: index) for part in values])
         matrix = transposed(matrix) if matrix.dtype in (np.float32, np.float64) else matrix.T

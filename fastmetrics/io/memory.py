@@ -9,8 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from fastmetrics.core.errors import InputError
+from fastmetrics.core.tensors import is_tensor, on_host
 from fastmetrics.io.batch import BATCH_BYTES, Batch, Column, Piece, Pieces, Request, Values, length, pick, sliced
 from fastmetrics.io.small_batches import joined_record_batches
+
+_TENSOR_FLOATS = {f"torch.{name}" for name in ("bfloat16", "float16", "float32", "float64")}
 
 
 def as_values(column: Any) -> Values:
@@ -21,9 +24,8 @@ def as_values(column: Any) -> Values:
         return np.where(column.mask, np.nan if column.ndim > 1 else None, column.data)  # type: ignore[arg-type]
     if isinstance(column, pa.Array):
         return column
-    if hasattr(column, "detach"):  # PyTorch; NumPy has no bfloat16, which float32 holds exactly
-        column = column.detach()
-        return (column.float() if "bfloat" in str(column.dtype) else column).numpy()
+    if hasattr(column, "detach"):  # PyTorch
+        return on_host(column)
     if hasattr(column, "columns"):  # a data frame that stands for a matrix
         return np.asarray(column)
     if isinstance(getattr(column, "dtype", None), np.dtype):
@@ -46,6 +48,12 @@ def as_values(column: Any) -> Values:
     return np.fromiter(column, object, len(column))
 
 
+def as_column(given: Any, column: Column | None) -> Values:
+    """`as_values`, except for a matrix of floats that the column keeps as a tensor."""
+    is_matrix = is_tensor(given) and given.ndim == 2 and str(given.dtype) in _TENSOR_FLOATS
+    return given.detach() if is_matrix and column and column.keeps_tensors else as_values(given)
+
+
 def _has_huge_integers(column: Any, array: Any) -> bool:
     return array.ndim == 1 and any(isinstance(column[i], int) for i in np.flatnonzero(np.abs(array) >= 2**53))
 
@@ -53,7 +61,9 @@ def _has_huge_integers(column: Any, array: Any) -> bool:
 def read_mapping(table: Mapping[Any, Any], request: Request, origin: str) -> Pieces:
     by_name = {str(name): name for name in table}
     found = request.require(list(by_name), origin)
-    arrays = {name: as_values(table[by_name[name]]) for names in found.values() for name in names}
+    arrays = {
+        name: as_column(table[by_name[name]], request.columns[role]) for role, names in found.items() for name in names
+    }
     return read_arrays(arrays, found, origin)
 
 
@@ -70,7 +80,8 @@ def read_bare(values: Values, request: Request, origin: str) -> Pieces:
 
 def read_arrays(arrays: Mapping[str, Values], found: Mapping[str, list[str]], origin: str) -> Pieces:
     _common_length(arrays, origin)
-    return _split(pick(found, arrays), sum(array.nbytes for array in arrays.values()))
+    host_bytes = sum(array.nbytes for array in arrays.values() if not getattr(array, "is_cuda", False))
+    return _split(pick(found, arrays), host_bytes)
 
 
 def _common_length(arrays: Mapping[str, Values], origin: str) -> int:

@@ -96,7 +96,7 @@ def _read_object(source: Any, request: Request, name: str) -> Pieces:
         found = request.require(source.collect_schema().names(), name)
         yield from memory.read_stream(source.select({*itertools.chain(*found.values())}).collect(), request, name)
     elif _is_bare(source):
-        yield from memory.read_bare(memory.as_values(source), request, name)
+        yield from memory.read_bare(memory.as_column(source, request.columns.get(request.bare or "")), request, name)
     elif hasattr(source, "__arrow_c_stream__"):
         yield from memory.read_stream(source, request, name)
     elif isinstance(source, Iterable) and not isinstance(source, str | bytes):

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastmetrics.core.errors import InputError
+from fastmetrics.core.tensors import is_tensor, on_host
 from fastmetrics.io.arrow import text_array, text_buffers, text_from_bytes, to_arrow, validity
 from fastmetrics.io.files import InputFile, reading
 
@@ -89,6 +90,7 @@ def digest(records: Iterable[Record]) -> str:
 def _encode(name: str, value: Any) -> tuple[str, Any]:
     about: dict[str, Any] = {"name": name}
     data: Any = b""
+    value = on_host(value) if is_tensor(value) else value
     if isinstance(value, np.ndarray):
         about |= {"dtype": value.dtype.str, "shape": value.shape}
         data = np.ascontiguousarray(value).reshape(-1).view(np.uint8)

@@ -34,7 +34,7 @@ def grids(metrics: Mapping[str, float], counts: Mapping[str, int], tables: Mappi
             rows = [[name, *(cell(column.get(name), name) for column in shown.values())] for name in names]
             found.append(Grid([f"at {kind}", *shown], rows))
     found.append(_listing("count", counts))
-    found += [_excerpt(name, table) for name, table in tables.items() if name.startswith(("by_", "worst"))]
+    found += [excerpt(name, table) for name, table in tables.items() if name.startswith(("by_", "worst"))]
     return [grid for grid in found if grid.rows]
 
 
@@ -42,7 +42,7 @@ def _listing(title: str, figures: Mapping[str, float]) -> Grid:
     return Grid([title, "value"], [[key, cell(value, key)] for key, value in figures.items() if "=" not in key])
 
 
-def _excerpt(name: str, table: pa.Table) -> Grid:
+def excerpt(name: str, table: pa.Table) -> Grid:
     shown = table.select(range(min(table.num_columns, MOST_COLUMNS)))[: 5 if name.startswith("worst") else MOST_ROWS]
     rows = [list(map(cell, row)) for row in zip(*(column.to_pylist() for column in shown.columns), strict=True)]
     extent = "" if shown.shape == table.shape else f" (part of {table.num_rows:,} rows × {table.num_columns} columns)"

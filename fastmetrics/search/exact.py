@@ -12,6 +12,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from fastmetrics.core.arrays import Array, Floats, Ints
 from fastmetrics.core.kernel import helper, intrinsic, kernel
+from fastmetrics.core.tensors import is_tensor, on_host
 
 COSINE, DOT, EUCLIDEAN = range(3)
 SIMILARITIES = {"cosine": COSINE, "dot": DOT, "euclidean": EUCLIDEAN}
@@ -21,8 +22,18 @@ PANEL = 64  # gallery rows per word of marks
 
 
 class Vectors(NamedTuple):
-    values: Floats  # (rows, width) float32 or float64
-    norms: Floats  # (rows,) float64
+    values: Floats  # (rows, width) float32 or float64; or a tensor of any floats, on a GPU
+    norms: Floats  # (rows,) float64, always on the host
+
+    def take(self, rows: Ints | slice) -> Self:
+        return type(self)(self.values[rows], self.norms[rows])
+
+    def on_host(self) -> Self:
+        """On the host, and at least float32."""
+        if not is_tensor(self.values):
+            return self
+        values = on_host(self.values)
+        return type(self)(values.astype(np.promote_types(values.dtype, np.float32), copy=False), self.norms)
 
 
 class Pairs(NamedTuple):

@@ -8,22 +8,12 @@ from fastmetrics.core.arrays import Array, Floats, Ints
 from fastmetrics.core.intrinsics import address, prefetch
 from fastmetrics.core.kernel import helper, kernel, reordering_helper
 from fastmetrics.search.exact import COSINE, EUCLIDEAN, PANEL, Vectors
+from fastmetrics.search.frame import ROUNDING, Frame
 from fastmetrics.search.tiles import screen_tile
 
 SCALE, ERROR, NORM, OFFSET = range(4)  # the terms of a vector; a probe has its cut in place of an offset
-ROUNDING = 2.0**-20  # covers every float32 rounding in one evaluation of the bound
 TINY = 2.0**-40  # covers underflow; vectors in the frame are about 1 long
 HUGE = 2.0**40  # a longer vector could overflow float32, so its pairs all pass
-
-
-class Frame(NamedTuple):
-    """The coordinates in which screens see a vector v: v / unit − centre, the unit being ‖v‖ for cosine."""
-
-    similarity: int
-    unit: float  # a power of two
-    centre: Floats
-    centre_norm: float
-    slack: float  # covers every float64 rounding, relative to a squared norm
 
 
 class Packed(NamedTuple):

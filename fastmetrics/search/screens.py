@@ -11,9 +11,10 @@ from fastmetrics.core.errors import OptionError
 from fastmetrics.core.kernel import cpu_features
 from fastmetrics.core.threads import serial_blas
 from fastmetrics.search import screen_kernels as kernels
-from fastmetrics.search.exact import COSINE, EUCLIDEAN, NORM_RANGE, PANEL, Vectors
+from fastmetrics.search.exact import PANEL, Vectors
+from fastmetrics.search.frame import ROUNDING, Frame, frame_around, mean_weights
 from fastmetrics.search.ladder import Doubt, Ladder, count_products
-from fastmetrics.search.screen_kernels import ERROR, NORM, OFFSET, ROUNDING, TINY, Frame, Packed, Workspace
+from fastmetrics.search.screen_kernels import ERROR, NORM, OFFSET, TINY, Packed, Workspace
 from fastmetrics.search.tiles import TILES
 
 PORTABLE = "float32"
@@ -43,26 +44,18 @@ def _centred(frame: Frame, vectors: Vectors, rows: Ints) -> tuple[Floats, Floats
 
 
 class CentredProbes:
-    """The probes, in a frame centred on their mean: what all vectors share would only widen the bound."""
+    """The probes, in their own frame."""
 
     def __init__(self, vectors: Vectors, similarity: int) -> None:
         count, width = vectors.values.shape
-        unit = float(np.ldexp(1.0, np.frexp(max(vectors.norms.max(), NORM_RANGE[0]))[1]))
-        weights = 1 / vectors.norms if similarity == COSINE else np.full(count, 1 / unit)
-        centre = np.einsum("i,ij->j", weights / count, vectors.values, out=_aligned(np.float64, width))
-        self.frame = Frame(similarity, unit, centre, float(np.linalg.norm(centre)), (width + 32) * 2.0**-50)
+        weights = mean_weights(vectors.norms, similarity)
+        centre = np.einsum("i,ij->j", weights, vectors.values, out=_aligned(np.float64, width))
+        self.frame = frame_around(centre, vectors.norms, similarity)
         self.values, self.norms, self.offsets = _centred(self.frame, vectors, np.arange(count))
 
     def screen_cuts(self, cuts: Floats, probes: Ints | slice = slice(None)) -> Floats:
-        """What a pair's bound must reach for its exact score to be able to reach `cuts`."""
-        frame = self.frame
         with np.errstate(over="ignore"):
-            if frame.similarity == EUCLIDEAN:
-                cuts = -((cuts / frame.unit) ** 2) / 2
-            else:
-                cuts = (cuts if frame.similarity == COSINE else cuts / frame.unit**2) - frame.centre_norm**2
-            cuts = np.minimum(cuts - self.offsets[probes], 1e38)
-            return (cuts - ROUNDING * np.abs(cuts)).astype(np.float32)
+            return self.frame.screen_cuts(cuts, self.offsets[probes]).astype(np.float32)
 
 
 class Int8Screen:

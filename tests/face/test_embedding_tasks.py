@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fastmetrics as fm
-from fastmetrics.face import all_pairs
+from fastmetrics.search.devices import Cpu
 from tests.face import oracle, samples
 
 
@@ -16,7 +16,7 @@ def hard(request):
 
 @pytest.mark.parametrize("memory", [None, "200kB"])
 def test_all_pairs(screen, hard, memory, monkeypatch):
-    monkeypatch.setattr(all_pairs, "BLOCK", 250)
+    monkeypatch.setattr(Cpu, "tile_rows", 250)
     (faces, _, similarity), fars = hard, [0.0, 1e-4, 0.1]
     site, sign = np.arange(900) % 3, -1 if similarity == "euclidean" else 1
     report = fm.evaluate_all_pairs(

@@ -4,8 +4,9 @@ import pytest
 from fastmetrics.search import exact, screens
 from fastmetrics.search.embeddings import measured
 from fastmetrics.search.ladder import Ladder
-from fastmetrics.search.scan import Scan
+from fastmetrics.search.scan import CpuScan
 from tests.face import oracle, samples
+from tests.search import samples as attacks
 
 SIMILARITIES = list(exact.SIMILARITIES)
 
@@ -41,29 +42,13 @@ def test_bound_on_hard_inputs(screen, kind, similarity):
 @pytest.mark.parametrize("similarity", SIMILARITIES)
 @pytest.mark.parametrize("seed", range(8))
 def test_bound_where_cauchy_schwarz_is_tight(screen, seed, similarity):
-    """Each vector's rounding error points exactly along its partner, so that no slack is left."""
-    random = np.random.default_rng(seed)
-    width = int(random.choice([4, 33, 512, 2049]))
-    levels = 63 if screen == "avx2" else 127
-    signs = random.choice([-1.0, 1.0], (20, width))
-    shortfall = random.choice([0.5 - 1e-5, 0.49, 1e-6, 0], (20, 1))
-    probes, gallery = signs * (levels - 1 + shortfall), signs * (126 + shortfall[::-1])
-    probes[:, 0], gallery[:, 0] = levels, 127
-    scale = 2.0 ** random.integers(-20, 20) * random.choice([1, 1.37])
-    assert_bound_holds(screen, np.vstack([probes, -probes]) * scale, np.vstack([gallery, -gallery]) * scale, similarity)
+    assert_bound_holds(screen, *attacks.tight(seed, 63 if screen == "avx2" else 127), similarity)
 
 
 @pytest.mark.parametrize("similarity", SIMILARITIES)
 @pytest.mark.parametrize("seed", range(12))
 def test_bound_at_extreme_scales_and_offsets(screen, seed, similarity):
-    random = np.random.default_rng(seed)
-    shared = random.normal(size=9) * 10.0 ** random.choice([-30, 0, 7, 14])
-    probes, gallery = (
-        (random.normal(size=(count, 9)) + shared) * 10.0 ** (random.choice([-60, -20, 0, 0, 20, 60]) + spread)
-        for count in (13, 70)
-        for spread in [random.uniform(-20, 20, (count, 1)) * (seed % 2)]
-    )
-    assert_bound_holds(screen, probes, gallery, similarity)
+    assert_bound_holds(screen, *attacks.extreme(seed), similarity)
 
 
 @pytest.mark.parametrize("similarity", SIMILARITIES)
@@ -80,14 +65,14 @@ def test_scan_gives_exactly_the_pairs_that_reach_their_cut(screen, similarity):
     probes, gallery, rows = vectors[:7], vectors[7:], np.arange(0, 4990, 2)
     scores = oracle.scores(probes, gallery, similarity)
     cuts = np.append(np.sort(scores)[:5, -30], [np.inf, -np.inf])
-    pairs = Scan(measured(probes), similarity).reaching(measured(gallery), rows, cuts)
+    [pairs] = CpuScan(measured(probes), similarity).reaching(measured(gallery), rows, cuts)
     expected = [(p, r, scores[p, r]) for p in range(7) for r in rows if scores[p, r] >= cuts[p]]
     assert sorted(zip(*pairs, strict=True)) == expected
 
 
 def test_past_the_int8_width_limit():
     vectors = np.random.default_rng(0).choice([-1.0, 1.0], (3, 140_000)).astype(np.float32)
-    pairs = Scan(measured(vectors), "dot").reaching(measured(vectors), np.arange(3), np.full(3, 140_000.0))
+    [pairs] = CpuScan(measured(vectors), "dot").reaching(measured(vectors), np.arange(3), np.full(3, 140_000.0))
     assert pairs.probe.tolist() == pairs.row.tolist() == [0, 1, 2]
 
 
@@ -114,6 +99,6 @@ def test_dense_counts_are_exact(kind, similarity):
             vectors = (vectors + 1e7) * 10.0 ** random.choice([-30, 0, 0, 30], (400, 1))
         scores = oracle.scores(vectors[:20], vectors[20:], similarity)
         rungs = -np.sort(-np.hstack([scores[:, :5], np.nextafter(scores[:, 5:10], np.inf)]))
-        scan, ladder = Scan(measured(vectors[:20]), similarity), Ladder(np.arange(0, 201, 10), rungs.reshape(-1))
-        counts = scan.count_densely(measured(vectors[20:]), np.arange(380), ladder).reshape(20, 10)
+        scan, ladder = CpuScan(measured(vectors[:20]), similarity), Ladder(np.arange(0, 201, 10), rungs.reshape(-1))
+        counts = scan.count(measured(vectors[20:]), np.arange(380), ladder, dense=True).reshape(20, 10)
         np.testing.assert_array_equal(counts.cumsum(axis=1), (scores[:, None] >= rungs[..., None]).sum(axis=2))

@@ -1,0 +1,1 @@
+"""The scan on an NVIDIA GPU. Only this package imports PyTorch and Triton."""
