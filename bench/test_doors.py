@@ -13,8 +13,8 @@ import pytest
 import fastmetrics as fm
 from bench import baselines
 from bench.conftest import ROWS, best_time, command, in_a_process
+from bench.people import people
 from bench.test_detection import write_job
-from bench.test_face_pairs import people
 from bench.test_temporal import job as segments
 from fastmetrics.tasks import TASKS
 

@@ -8,19 +8,9 @@ from sklearn.metrics import roc_curve
 
 import fastmetrics as fm
 from bench.baselines import product_and_argsort, product_of_all_pairs
+from bench.people import people
 
-MAKE_PEOPLE = """
-def people(identities, width, noise, seed=0):
-    centres = np.random.default_rng(0).standard_normal((identities.max() + 1, width), np.float32) + np.float32(0.3)
-    random, vectors = np.random.default_rng(seed + 1), np.empty((len(identities), width), np.float32)
-    for start in range(0, len(identities), 4096):
-        own = centres[identities[start : start + 4096]]
-        own += random.standard_normal(own.shape, np.float32) * random.uniform(0.5, noise, (len(own), 1))
-        vectors[start : start + 4096] = own / np.linalg.norm(own, axis=1, keepdims=True)
-    return vectors
-"""
-exec(MAKE_PEOPLE, scope := {"np": np})  # kept as text, for the benchmarks that run in a process of their own
-people = scope["people"]
+IMPORTS = "import numpy as np, fastmetrics as fm; from bench.people import people"  # for a process of its own
 
 
 def test_all_pairs_against_the_bare_product(race):
@@ -71,7 +61,7 @@ gallery, probes = (
 
 @pytest.mark.parametrize("noise", [3.5, 6], ids=["mAP 0.81", "mAP 0.37"])
 def test_msmt17(race, noise):
-    exec(MSMT17, made := scope | {"NOISE": noise})
+    exec(MSMT17, made := {"np": np, "people": people, "NOISE": noise})
     gallery, probes = made["gallery"], made["probes"]
 
     race(lambda: fm.evaluate_retrieval(gallery, probes)["probes"], numpy=lambda: product_and_argsort(gallery, probes))
@@ -79,7 +69,7 @@ def test_msmt17(race, noise):
 
 @pytest.mark.parametrize("noise", [3.5, 6], ids=["mAP 0.81", "mAP 0.37"])
 def test_msmt17_memory(peak, noise):
-    setup = f"import numpy as np, fastmetrics as fm\nNOISE = {noise}{MAKE_PEOPLE}{MSMT17}"
+    setup = f"{IMPORTS}\nNOISE = {noise}{MSMT17}"
     assert peak(f"{setup}print(fm.evaluate_retrieval(gallery, probes))")
 
 
@@ -88,4 +78,4 @@ def test_all_pairs_of_a_million(peak):
 identities = np.arange(10**6) // 20
 faces = {"identity": identities, "embedding": people(identities, 512, 3)}
 print(fm.evaluate_all_pairs(faces, far=[1e-6, 1e-7, 1e-8])["impostors"])"""
-    assert peak(f"import numpy as np, fastmetrics as fm{MAKE_PEOPLE}{script}") == ["499990000000"]
+    assert peak(IMPORTS + script) == ["499990000000"]

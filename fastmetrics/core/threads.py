@@ -16,6 +16,8 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
+_ROWS_WORTH_A_THREAD = 1 << 16  # at some tens of nanoseconds each
+
 
 def ordered_map(
     function: Callable[[T], R], items: Iterable[T], threads: int, light: Callable[[T], bool] | None = None
@@ -53,6 +55,13 @@ def _pooled(
 def run_all(function: Callable[[T], object], items: Iterable[T], threads: int) -> None:
     for _ in ordered_map(function, items, threads):
         pass
+
+
+def in_stretches(function: Callable[[slice], R], rows: int, threads: int) -> list[R]:
+    """`function` of consecutive stretches that cover `rows`: just one, unless they are worth a thread each."""
+    count = min(max(rows // _ROWS_WORTH_A_THREAD, 1), threads)
+    edges = [rows * i // count for i in range(count + 1)]
+    return list(ordered_map(function, itertools.starmap(slice, itertools.pairwise(edges)), count))
 
 
 def one_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

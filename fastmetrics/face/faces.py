@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Bools, Ints
 from fastmetrics.core.options import Source
+from fastmetrics.core.threads import in_stretches
 from fastmetrics.face.options import EmbeddingOptions
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import TEXT, take, text_array, to_numpy
@@ -113,10 +114,19 @@ class FaceReader:
                 self.width = self.width or vectors.values.shape[1] or None
             else:
                 vectors, usable = Vectors(np.empty((count, 0)), np.zeros(count)), np.ones(count, bool)
-            keys = {role: columns.keys(labels, role) for role in labels.request.columns if role != "embedding"}
-            keys["identity"] = self._without_placeholders(keys["identity"], labels)
+            keys = self._keys(labels)
             yield FaceBatch(Faces(vectors, np.arange(start, start + count), keys), usable, labels, stored.done)
             start += count
+
+    def _keys(self, labels: Batch) -> dict[str, pa.Array]:
+        def identities(rows: slice) -> pa.Array:
+            part = labels.sliced(rows.start, rows.stop)
+            return self._without_placeholders(columns.keys(part, "identity"), part)
+
+        parts = in_stretches(identities, len(labels), self._options.thread_count)
+        others = (role for role in labels.request.columns if role not in ("embedding", "identity"))
+        keys = {"identity": pa.concat_arrays(parts) if parts[1:] else parts[0]}
+        return keys | {role: columns.keys(labels, role) for role in others}
 
     def _batches(self, given: Input) -> Iterator[tuple[Batch, Batch]]:
         options, side = self._options, given.side

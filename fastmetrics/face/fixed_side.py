@@ -7,6 +7,7 @@ import numpy as np
 
 from fastmetrics.core.arrays import Ints
 from fastmetrics.core.errors import InputError
+from fastmetrics.core.threads import in_stretches
 from fastmetrics.face.faces import FaceBatch, FaceReader, Faces, Input, unpadded
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import take
@@ -49,8 +50,11 @@ class FixedSide:
     def __len__(self) -> int:
         return len(self.faces.row)
 
-    def link(self, faces: Faces) -> Links:
-        person = self._people.find(faces.keys["identity"])
+    def link(self, faces: Faces, threads: int = 1) -> Links:
+        identities = faces.keys["identity"]
+        person = np.concatenate(
+            in_stretches(lambda rows: self._people.find(identities[rows]), len(identities), threads)
+        )
         image = np.full(len(person), ABSENT, np.int64)
         if len(self._ids) and len(rows := np.flatnonzero(person != ABSENT)):
             ids = self._ids.find(take(faces.keys["id"], rows)).astype(np.int64)

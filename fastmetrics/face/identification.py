@@ -105,7 +105,7 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findin
         if not self._width and self._scores is None:
             raise InputError("A loaded state does not hold its score_matrix. Update a new evaluator, and merge.")
         for batch in self._reader.read(given, counts["read"]):
-            faces, links = batch.faces, self._probes.link(batch.faces)
+            faces, links = batch.faces, self._probes.link(batch.faces, self.options.thread_count)
             self._probes.check(batch, links, distractors=given.distractors, exclude_self=self.options.exclude_self)
             counts["read"] += len(faces.row)
             if self._scores:

@@ -206,6 +206,10 @@ class Batch:
     def renumbered(self, rows: Ints) -> Self:
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
 
+    def sliced(self, start: int, stop: int) -> Self:
+        columns = {role: sliced(values, start, stop) for role, values in self.columns.items()}
+        return replace(self, columns=columns, start=self.start + start)
+
     def filtered(self, kept: Bools) -> Self:
         columns = {role: filtered(values, kept) for role, values in self.columns.items()}
         return replace(self.renumbered(np.flatnonzero(kept)), columns=columns)

@@ -15,7 +15,7 @@ from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Source, is_path
 from fastmetrics.io import binary, memory, text
 from fastmetrics.io.arrow import text_array
-from fastmetrics.io.batch import Batch, Piece, Pieces, Request, copy_arrays, length, sliced
+from fastmetrics.io.batch import Batch, Piece, Pieces, Request, copy_arrays, length
 from fastmetrics.io.csv.reader import read_delimited
 from fastmetrics.io.files import InputFile, expand, format_of, reading
 from fastmetrics.io.small_batches import joined_items
@@ -130,18 +130,13 @@ def side_by_side(
     a, b, rows = next(left, None), next(right, None), 0
     while a is not None and b is not None:
         count = min(len(a), len(b))
-        yield _rows(a, 0, count), _rows(b, 0, count)
+        yield a.sliced(0, count), b.sliced(0, count)
         rows += count
-        a = _rows(a, count, len(a)) if count < len(a) else next(left, None)
-        b = _rows(b, count, len(b)) if count < len(b) else next(right, None)
+        a = a.sliced(count, len(a)) if count < len(a) else next(left, None)
+        b = b.sliced(count, len(b)) if count < len(b) else next(right, None)
     if a is not None or b is not None:
         totals = [rows + len(first or ()) + sum(map(len, rest)) for first, rest in ((a, left), (b, right))]
         raise InputError(f"{names[0]} has {totals[0]:,} rows, but {names[1]} has {totals[1]:,}. They must be equal.")
-
-
-def _rows(batch: Batch, start: int, stop: int) -> Batch:
-    columns = {role: sliced(values, start, stop) for role, values in batch.columns.items()}
-    return dataclasses.replace(batch, columns=columns, start=batch.start + start)
 
 
 def whole_array(source: Source) -> Array | None:

@@ -46,9 +46,7 @@ def test_ids_follow_their_rows_through_batches_and_drops(threads, monkeypatch):
     monkeypatch.setattr(Cpu, "block_bytes", 1)
     gallery, probes = (side["embedding"] for side in samples.faces(0, "sorted", 3000, 20))
     gallery[5::7], probes[2] = np.nan, 0
-    batches = (
-        {"id": [f"g{row}", f"g{row + 1}"], "embedding": gallery[row : row + 2]} for row in range(0, 3000, 2)
-    )
+    batches = ({"id": [f"g{row}", f"g{row + 1}"], "embedding": gallery[row : row + 2]} for row in range(0, 3000, 2))
     named = {"id": np.arange(20) + 100, "embedding": probes}
     found = fm.nearest(batches, named, k=3, missing="drop", threads=threads)
     usable, kept = np.flatnonzero(np.arange(3000) % 7 != 5), np.delete(np.arange(20), 2)

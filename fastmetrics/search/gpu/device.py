@@ -14,6 +14,7 @@ from fastmetrics.search.devices import BYTES_PER_PAIR, Scan
 from fastmetrics.search.exact import Vectors
 from fastmetrics.search.gpu import memory
 from fastmetrics.search.gpu.check import check_known_answers
+from fastmetrics.search.gpu.language import INTERPRETED
 from fastmetrics.search.gpu.scan import GpuScan
 from fastmetrics.search.options import ScanOptions
 
@@ -33,7 +34,7 @@ class Gpu:
 
     def __init__(self, options: ScanOptions) -> None:
         self._options = options
-        if not memory.INTERPRETED:
+        if not INTERPRETED:
             _require_card()
 
     def placed(self, values: Floats) -> Floats:
@@ -89,7 +90,7 @@ def _require_card() -> None:
         raise InputError(f"device='cuda': PyTorch {torch.__version__} was built without CUDA. Install a CUDA build.")
     if not torch.cuda.is_available():
         raise InputError("device='cuda': no GPU was found. Check the driver and CUDA_VISIBLE_DEVICES, or use the CPU.")
-    card = torch.cuda.get_device_properties(torch.cuda.current_device())
+    card = torch.cuda.get_device_properties()
     if (card.major, card.minor) < OLDEST:
         raise InputError(
             f"device='cuda': the {card.name} has compute capability {card.major}.{card.minor}, and the screen needs "

@@ -7,12 +7,10 @@ import triton.language as tl
 from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.tensors import Tensor
 from fastmetrics.search import exact
-from fastmetrics.search.gpu.language import Block, Pointer, gpu_helper, gpu_kernel, programs
+from fastmetrics.search.gpu.language import UNFUSED, Block, Pointer, gpu_helper, gpu_kernel, programs
 from fastmetrics.search.gpu.memory import uploaded
 
 COSINE, EUCLIDEAN, LANES = tl.constexpr(exact.COSINE), tl.constexpr(exact.EUCLIDEAN), tl.constexpr(exact.LANES)
-
-_UNFUSED = {"enable_fp_fusion": False}  # a fused multiply-add would round once where the CPU rounds twice
 
 
 @gpu_helper
@@ -83,14 +81,14 @@ def measure_norms(values: Tensor) -> Floats:
     grid, size = programs(count, 32)
     with torch.cuda.device_of(values):
         norms = values.new_empty(count, dtype=torch.float64)
-        norms_kernel[grid](values, count, norms, width, size, **_UNFUSED)
+        norms_kernel[grid](values, count, norms, width, size, **UNFUSED)
         return np.asarray(norms.cpu().numpy())
 
 
 def score_pairs(similarity: int, probes: Tensor, gallery: Tensor, probe: Tensor, row: Tensor) -> Tensor:
     scores = gallery.new_empty(len(row), dtype=torch.float64)
     grid, size = programs(len(row), 32)
-    scores_kernel[grid](probes, gallery, probe, row, len(row), scores, similarity, gallery.shape[1], size, **_UNFUSED)
+    scores_kernel[grid](probes, gallery, probe, row, len(row), scores, similarity, gallery.shape[1], size, **UNFUSED)
     return scores
 
 

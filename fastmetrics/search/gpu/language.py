@@ -5,11 +5,16 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import triton
+import triton.language as tl
 
 INTERPRETED: bool = triton.knobs.runtime.interpret  # kernels then run on the CPU, slowly, for tests
 
-Pointer: TypeAlias = Any  # a contiguous tensor, or None
-Block: TypeAlias = Any  # values that one program works on side by side
+# Every launch takes one of these. A fused multiply-add rounds once where an exact score rounds twice.
+FUSED = {"enable_fp_fusion": True}
+UNFUSED = {"enable_fp_fusion": False}
+
+Pointer: TypeAlias = tl.tensor  # a contiguous tensor, or None
+Block: TypeAlias = tl.tensor  # values that one program works on side by side
 
 
 def gpu_kernel(function: Callable[..., Any]) -> Any:

@@ -11,7 +11,7 @@ from fastmetrics.search import frame as frames
 from fastmetrics.search import screen_kernels as cpu
 from fastmetrics.search.exact import Vectors
 from fastmetrics.search.gpu.exact import COSINE, EUCLIDEAN
-from fastmetrics.search.gpu.language import INTERPRETED, Block, Pointer, gpu_helper, gpu_kernel, programs
+from fastmetrics.search.gpu.language import FUSED, INTERPRETED, Block, Pointer, gpu_helper, gpu_kernel, programs
 from fastmetrics.search.gpu.memory import uploaded
 
 SCALE, ERROR, NORM, OFFSET = map(tl.constexpr, (cpu.SCALE, cpu.ERROR, cpu.NORM, cpu.OFFSET))
@@ -195,7 +195,7 @@ class TensorCoreScreen:
         size = TILE.value if INTERPRETED else 8  # either divides the count
         frame = self._frame_numbers, self._centre
         quantise_kernel[(count // size,)](
-            values, rows, len(rows), *frame, codes, terms, offsets, self._frame.similarity, width, size
+            values, rows, len(rows), *frame, codes, terms, offsets, self._frame.similarity, width, size, **FUSED
         )
         return Quantised(codes, terms, offsets)
 
@@ -206,12 +206,22 @@ class TensorCoreScreen:
         terms[cpu.OFFSET, : self._count] = self._frame.screen_cuts(cuts, probes.offsets[: self._count])
         grid = len(probes.codes) // TILE.value, len(quantised.codes) // TILE.value
         marks = terms.new_empty((grid[1], len(probes.codes), WORDS.value), dtype=torch.int32)
-        mark_kernel[grid](probes.codes, terms, quantised.codes, quantised.terms, marks, probes.codes.shape[1])
+        mark_kernel[grid](probes.codes, terms, quantised.codes, quantised.terms, marks, probes.codes.shape[1], **FUSED)
         return marks
 
     def list_marked(self, marks: Tensor, rows: Tensor, pairs: Tensor, listed: Tensor) -> None:
         """Fill in `pairs` (2, capacity) with probes and rows, as far as they fit. Add their number to `listed`."""
         grid, size = programs(marks.numel(), 1024)
         list_kernel[grid](
-            marks, marks.numel(), self._count, rows, len(rows), pairs[0], pairs[1], pairs.shape[1], listed, size
+            marks,
+            marks.numel(),
+            self._count,
+            rows,
+            len(rows),
+            pairs[0],
+            pairs[1],
+            pairs.shape[1],
+            listed,
+            size,
+            **FUSED,
         )

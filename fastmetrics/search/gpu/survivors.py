@@ -9,7 +9,7 @@ import triton.language as tl
 from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.tensors import Tensor
 from fastmetrics.io.codebook import hashes
-from fastmetrics.search.gpu.language import Pointer, gpu_kernel, programs
+from fastmetrics.search.gpu.language import FUSED, Pointer, gpu_kernel, programs
 from fastmetrics.search.gpu.memory import uploaded
 from fastmetrics.search.race import Race
 
@@ -111,7 +111,7 @@ class Survivors:
         if standings:
             race = *standings.people, standings.row_hash, standings.leaders, standings.leaders.shape[1]
         grid, size = programs(len(pairs.score), 512)
-        keep_kernel[grid](*pairs, len(pairs.score), self.cuts, *self._kept, self.count, *race, size)
+        keep_kernel[grid](*pairs, len(pairs.score), self.cuts, *self._kept, self.count, *race, size, **FUSED)
         if standings:
             self.cuts = self._given_cuts.maximum(standings.cuts())
 
