@@ -22,6 +22,7 @@ ARGUMENTS = {
         *["*i32", "*i32", "*i32", "*fp64", "i32", 512],
     ],
 }
+LAUNCHES = {exact.norms_kernel: UNFUSED, exact.scores_kernel: UNFUSED, screen.mark_kernel: screen.MARK_LAUNCH}
 
 
 def ptx(kernel, architecture):
@@ -29,7 +30,7 @@ def ptx(kernel, architecture):
     constants = {name: value for name, value in given.items() if not isinstance(value, str)}
     aligned = {(i,): [["tt.divisibility", 16]] for i, kind in enumerate(given.values()) if str(kind).startswith("*")}
     source = ASTSource(kernel, given | dict.fromkeys(constants, "constexpr"), constants, aligned)
-    options = UNFUSED if kernel.__module__ == exact.__name__ else FUSED
+    options = LAUNCHES.get(kernel, FUSED)
     return triton.compile(source, target=GPUTarget("cuda", architecture, 32), options=options).asm["ptx"]
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import triton
 import triton.language as tl
@@ -13,8 +13,8 @@ INTERPRETED: bool = triton.knobs.runtime.interpret  # kernels then run on the CP
 FUSED = {"enable_fp_fusion": True}
 UNFUSED = {"enable_fp_fusion": False}
 
-Pointer: TypeAlias = tl.tensor  # a contiguous tensor, or None
-Block: TypeAlias = tl.tensor  # values that one program works on side by side
+Pointer = tl.tensor  # a contiguous tensor, or None
+Block = tl.tensor  # values that one program works on side by side
 
 
 def gpu_kernel(function: Callable[..., Any]) -> Any:

@@ -18,8 +18,8 @@ SCALE, ERROR, NORM, OFFSET = map(tl.constexpr, (cpu.SCALE, cpu.ERROR, cpu.NORM, 
 ROUNDING, TINY, HUGE = map(tl.constexpr, (frames.ROUNDING, cpu.TINY, cpu.HUGE))
 
 TILE = tl.constexpr(128)  # one program compares so many probes with so many rows, so many dimensions at a time
-WORD = tl.constexpr(32)  # gallery rows per word of marks
-WORDS = tl.constexpr(TILE.value // WORD.value)  # of one probe in one tile
+WORDS = tl.constexpr(4)  # of marks, for one probe in one tile
+MARK_LAUNCH = FUSED | {"num_warps": 8, "num_stages": 3}  # two such programs fit a multiprocessor of an H100
 
 _CENTRE_SAMPLE = 4096  # probes; any centre keeps the bound true
 
@@ -106,6 +106,13 @@ def quantise_kernel(
     tl.store(offsets + place, offset)
 
 
+@gpu_helper
+def _terms(first: Block, stride: Block) -> Block:
+    """The scale, error, norm and offset of some vectors. A probe has its cut in place of an offset."""
+    scale, error = tl.load(first + SCALE * stride), tl.load(first + ERROR * stride)
+    return scale, error, tl.load(first + NORM * stride), tl.load(first + OFFSET * stride)
+
+
 @gpu_kernel
 def mark_kernel(
     probe_codes: Pointer,
@@ -126,14 +133,16 @@ def mark_kernel(
     for start in range(0, width, TILE):
         dots = tl.dot(tl.load(left + start), tl.load(right + start), dots, out_dtype=tl.int32)
 
-    of_probe, of_row = probe_terms + probe[:, None], row_terms + row[None, :]
-    bound = tl.load(of_row + OFFSET * rows)
-    bound += tl.load(of_probe + ERROR * probes) * tl.load(of_row + NORM * rows)
-    bound += tl.load(of_probe + NORM * probes) * tl.load(of_row + ERROR * rows)
-    bound += dots.to(tl.float32) * tl.load(of_row + SCALE * rows) * tl.load(of_probe + SCALE * probes)
-    bits = tl.where(bound < tl.load(of_probe + OFFSET * probes), 0, 1 << (tl.arange(0, TILE) % WORD)[None, :])
+    probe_scale, probe_error, probe_norm, cut = _terms(probe_terms + probe, probes)
+    row_scale, row_error, row_norm, offset = _terms(row_terms + row, rows)
+    bound = dots.to(tl.float32) * row_scale[None, :] * probe_scale[:, None] + offset[None, :]
+    bound += probe_error[:, None] * row_norm[None, :]
+    bound += probe_norm[:, None] * row_error[None, :]
 
-    words = tl.sum(tl.reshape(bits, (TILE, WORDS, WORD)), axis=2)
+    # A thread of a tensor core holds two neighbours in every eight rows. Those make one word, so no thread waits.
+    place = tl.arange(0, TILE)
+    bits = tl.where(bound < cut[:, None], 0, 1 << (place // 8 * 2 + place % 2)[None, :])
+    words = tl.sum(tl.sum(tl.reshape(bits, (TILE, TILE // 8, WORDS, 2)), axis=3), axis=1)
     first = (tl.program_id(1) * probes + probe) * WORDS
     tl.store(marks + first[:, None] + tl.arange(0, WORDS)[None, :], words)
 
@@ -157,10 +166,10 @@ def list_kernel(
     while tl.max((bits != 0).to(tl.int32)) != 0:  # each round takes the lowest bit of every word
         lowest = bits & -bits
         bits ^= lowest
-        exponent = lowest.to(tl.float32).to(tl.int32, bitcast=True) >> 23 & 0xFF
+        bit = (lowest.to(tl.float32).to(tl.int32, bitcast=True) >> 23 & 0xFF) - 127  # the float's exponent
         padded_probes = (probes + TILE - 1) // TILE * TILE
         probe = word // WORDS % padded_probes
-        place = word // WORDS // padded_probes * TILE + word % WORDS * WORD + exponent - 127
+        place = word // WORDS // padded_probes * TILE + bit // 2 * 8 + word % WORDS * 2 + bit % 2
         real = (lowest != 0) & (probe < probes) & (place < row_count)
         first = tl.atomic_add(listed, tl.sum(real.to(tl.int32)).to(tl.int64), sem="relaxed")
         slot = first + tl.cumsum(real.to(tl.int32), axis=0) - 1
@@ -206,22 +215,12 @@ class TensorCoreScreen:
         terms[cpu.OFFSET, : self._count] = self._frame.screen_cuts(cuts, probes.offsets[: self._count])
         grid = len(probes.codes) // TILE.value, len(quantised.codes) // TILE.value
         marks = terms.new_empty((grid[1], len(probes.codes), WORDS.value), dtype=torch.int32)
-        mark_kernel[grid](probes.codes, terms, quantised.codes, quantised.terms, marks, probes.codes.shape[1], **FUSED)
+        width = probes.codes.shape[1]
+        mark_kernel[grid](probes.codes, terms, quantised.codes, quantised.terms, marks, width, **MARK_LAUNCH)
         return marks
 
     def list_marked(self, marks: Tensor, rows: Tensor, pairs: Tensor, listed: Tensor) -> None:
         """Fill in `pairs` (2, capacity) with probes and rows, as far as they fit. Add their number to `listed`."""
         grid, size = programs(marks.numel(), 1024)
-        list_kernel[grid](
-            marks,
-            marks.numel(),
-            self._count,
-            rows,
-            len(rows),
-            pairs[0],
-            pairs[1],
-            pairs.shape[1],
-            listed,
-            size,
-            **FUSED,
-        )
+        capacity = pairs.shape[1]
+        list_kernel[grid](marks, marks.numel(), self._count, rows, len(rows), *pairs, capacity, listed, size, **FUSED)
