@@ -7,7 +7,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from fastmetrics.core.options import Source
 from fastmetrics.io.files import InputFile, format_of, reading
 from fastmetrics.io.sources import files_of
 
-T = TypeVar("T")
-Future: TypeAlias = Any
+type Future = Any
 """A result that stays on a worker. Dask makes it again if that worker is lost."""
 
 
@@ -60,7 +59,9 @@ class Cluster:
             for job, place in zip(jobs, itertools.cycle(places or [None]))
         ]
 
-    def tree(self, work: Callable[[Any, Any], T], join: Callable[[T, T], T], common: Any, pieces: Sequence[Any]) -> T:
+    def tree[T](
+        self, work: Callable[[Any, Any], T], join: Callable[[T, T], T], common: Any, pieces: Sequence[Any]
+    ) -> T:
         """`work(common, piece)` for every piece, joined pairwise in order."""
         futures = self.spread(work, common, zip(pieces))
         while len(futures) > 1:
@@ -85,7 +86,7 @@ def _close(client: Any) -> None:
         client.close()
 
 
-def _same(value: T) -> T:
+def _same[T](value: T) -> T:
     return value
 
 

@@ -14,21 +14,19 @@ import os
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 from fastmetrics.cluster import Cluster, divided, worker_settings
 from fastmetrics.core.errors import InputError, OptionError
-from fastmetrics.core.options import Options, OptionsT, Source
+from fastmetrics.core.options import Options, Source
 from fastmetrics.core.progress import Progress
 from fastmetrics.io.files import writing
 from fastmetrics.io.spelling import look_alike_notes
 from fastmetrics.io.state import Record, digest, read_records, write_records
 from fastmetrics.report.report import Report
 
-PartT = TypeVar("PartT")
 
-
-class Shard(NamedTuple, Generic[PartT]):
+class Shard[PartT](NamedTuple):
     """What one evaluator learnt from consecutive rows. A part is never changed, so merging can share it."""
 
     place: int | None
@@ -36,7 +34,7 @@ class Shard(NamedTuple, Generic[PartT]):
     part: PartT
 
 
-class Evaluator(ABC, Generic[OptionsT, PartT]):
+class Evaluator[OptionsT: Options, PartT](ABC):
     task: ClassVar[str]
     options_type: ClassVar[type[Options]]
     fixed_side: ClassVar[str] = "inputs"  # what the constructor takes, for messages

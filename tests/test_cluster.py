@@ -73,6 +73,13 @@ def test_a_cluster_that_loses_a_worker_gives_the_same(case, client, tmp_path):  
         time.sleep(0.01)
 
 
+def test_nearest(client, tmp_path):
+    own = CASES["identification-ties"]
+    own = own._replace(rows=own.rows | {"id": np.arange(own.size) * 3})
+    inputs = stored(own, tmp_path)
+    assert fm.nearest(*inputs, k=400, cluster=client) == fm.nearest(own.rows, *own.fixed, k=400)
+
+
 @pytest.mark.parametrize("name", ["voc", "masks", "activitynet", "proposals"])
 def test_predictions_stay_on_the_workers_and_are_matched_there(name, client, tmp_path, monkeypatch):
     own = CASES[name]

@@ -83,9 +83,8 @@ def test_nearest_from_host_arrays(race):
     on_host = [side | {"embedding": side["embedding"].cpu().numpy()} for side in (gallery, probes)]
 
     def peer():
-        return figures(
-            *product_and_topk(*(torch.from_numpy(own["embedding"]).cuda() for own in on_host), chunks), probes
-        )
+        sides = [torch.from_numpy(own["embedding"]).cuda() for own in on_host]
+        return figures(*product_and_topk(*sides, chunks), probes)
 
     race(lambda: nearest(*on_host), pytorch=peer, tolerance=1e-4)
 

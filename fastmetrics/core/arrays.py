@@ -1,10 +1,10 @@
 """Names for the arrays that pass between layers. They tell the reader what an array holds."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Bools: TypeAlias = Array
-Floats: TypeAlias = Array
-Ints: TypeAlias = Array
+type Array = NDArray[Any]
+type Bools = Array
+type Floats = Array
+type Ints = Array

@@ -1,18 +1,16 @@
 """Small batches wait for company, so that a training loop pays the cost of a kernel call only now and then."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Generic, Self, TypeVar
-
-T = TypeVar("T")
+from typing import Self
 
 
-def shallow_copy(value: T) -> T:
+def shallow_copy[T](value: T) -> T:
     """`copy.copy` of a plain object in a fifth of the time, for what every update copies."""
     vars(twin := object.__new__(type(value))).update(vars(value))
     return twin
 
 
-class Backlog(Generic[T]):
+class Backlog[T]:
     def __init__(self, size: Callable[[T], int], join: Callable[[Sequence[T]], T], enough: int) -> None:
         """`join` must copy, since callers may reuse their arrays."""
         self._size, self._join, self._enough = size, join, enough

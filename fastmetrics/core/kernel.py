@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from types import FunctionType
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -24,16 +24,12 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
-P = ParamSpec("P")
-R = TypeVar("R")
-F = TypeVar("F", bound=Callable[..., Any])
-
 # Kernels allocate nothing, so they go without reference counts, which cost an atomic operation per slice.
 _POLICY = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _ARRAY = np.ndarray
 
 
-def kernel(function: Callable[P, R]) -> Callable[P, R]:
+def kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile `function` on first use, once per signature, to run without the GIL.
 
     Arguments are positional: contiguous arrays (read-only ones share the writable ones' code), scalars,
@@ -52,17 +48,17 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     return cast(Callable[P, R], call)
 
 
-def helper(function: F) -> F:
+def helper[F: Callable[..., Any]](function: F) -> F:
     """A function that only kernels call. It is compiled into them."""
     return cast(F, numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_POLICY))
 
 
-def shared_helper(function: F) -> F:
+def shared_helper[F: Callable[..., Any]](function: F) -> F:
     """A helper that is too large to copy into each caller."""
     return cast(F, numba.njit(function, no_cpython_wrapper=True, **_POLICY))
 
 
-def reordering_helper(function: F) -> F:
+def reordering_helper[F: Callable[..., Any]](function: F) -> F:
     """A helper whose float sums may be reordered, for code with an error bound that allows for it."""
     flags = {"reassoc", "contract", "nsz"}
     return cast(F, numba.njit(function, no_cpython_wrapper=True, fastmath=flags, **_POLICY))

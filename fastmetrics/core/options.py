@@ -10,27 +10,22 @@ import typing
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from types import NoneType, UnionType
-from typing import Annotated, Any, ClassVar, Concatenate, Literal, NamedTuple, ParamSpec, Protocol, TypeVar, overload
+from typing import Annotated, Any, ClassVar, Concatenate, Literal, NamedTuple, Protocol, overload
 
 import msgspec
 
 from fastmetrics.core.errors import OptionError
 from fastmetrics.core.machine import parse_size, usable_cores, usable_memory
 
-Source: typing.TypeAlias = Any
+type Source = Any
 """A path, glob, folder, Arrow stream, dict of arrays, or an iterable of these."""
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Key = int | str
 
-T = TypeVar("T")
-P = ParamSpec("P")
-R = TypeVar("R")
-OptionsT = TypeVar("OptionsT", bound="Options")
 
-
-def option(default: T, help: str, *, defining: bool = True) -> T:
+def option[T](default: T, help: str, *, defining: bool = True) -> T:
     """Declare an option. A `defining` one shapes the result, so states must agree on it to merge."""
     return dataclasses.field(default=default, metadata={"help": help, "defining": defining})
 
@@ -190,7 +185,9 @@ class Options:
         return {entry.name: _describe(entry, getattr(self, entry.name)) for entry in entries}
 
 
-def per_options(function: Callable[Concatenate[OptionsT, P], R]) -> Callable[Concatenate[OptionsT, P], R]:
+def per_options[OptionsT: Options, **P, R](
+    function: Callable[Concatenate[OptionsT, P], R],
+) -> Callable[Concatenate[OptionsT, P], R]:
     """Remember what follows from the options, which a training loop would otherwise work out for every batch."""
 
     @functools.wraps(function)
@@ -211,19 +208,14 @@ def is_path(value: object) -> typing.TypeGuard[str | os.PathLike[str]]:
     return isinstance(value, str | os.PathLike)
 
 
-A = TypeVar("A")
-B = TypeVar("B")
-O_co = TypeVar("O_co", covariant=True)
-
-
-class _Spreader(Protocol[P, O_co]):
+class _Spreader[**P, Given](Protocol):
     @overload
-    def __call__(self, function: Callable[[A, O_co], R], /) -> Callable[Concatenate[A, P], R]: ...
+    def __call__[A, R](self, function: Callable[[A, Given], R], /) -> Callable[Concatenate[A, P], R]: ...
     @overload
-    def __call__(self, function: Callable[[A, B, O_co], R], /) -> Callable[Concatenate[A, B, P], R]: ...
+    def __call__[A, B, R](self, function: Callable[[A, B, Given], R], /) -> Callable[Concatenate[A, B, P], R]: ...
 
 
-def takes(options: Callable[P, T]) -> _Spreader[P, T]:
+def takes[**P, T](options: Callable[P, T]) -> _Spreader[P, T]:
     """Spread a function's last parameter, an `options` value, into real keyword parameters."""
 
     def decorate(function: Any) -> Any:

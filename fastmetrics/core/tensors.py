@@ -1,11 +1,11 @@
 """PyTorch's tensors, handled without importing PyTorch."""
 
 import sys
-from typing import Any, TypeAlias
+from typing import Any
 
 from fastmetrics.core.arrays import Array
 
-Tensor: TypeAlias = Any
+type Tensor = Any
 
 
 def is_tensor(value: object) -> bool:

@@ -11,15 +11,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
+from typing import Any
 
 _ROWS_WORTH_A_THREAD = 1 << 16  # at some tens of nanoseconds each
 
 
-def ordered_map(
+def ordered_map[T, R](
     function: Callable[[T], R], items: Iterable[T], threads: int, light: Callable[[T], bool] | None = None
 ) -> Iterator[R]:
     """Yield `function(item)` in order, drawing only a few items ahead, on the calling thread.
@@ -29,7 +26,7 @@ def ordered_map(
     return map(function, items) if threads == 1 else _pooled(function, iter(items), threads, light)
 
 
-def _pooled(
+def _pooled[T, R](
     function: Callable[[T], R], items: Iterator[T], threads: int, light: Callable[[T], bool] | None
 ) -> Iterator[R]:
     while (head := list(itertools.islice(items, 1))) and light and light(head[0]):
@@ -52,19 +49,19 @@ def _pooled(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def run_all(function: Callable[[T], object], items: Iterable[T], threads: int) -> None:
+def run_all[T](function: Callable[[T], object], items: Iterable[T], threads: int) -> None:
     for _ in ordered_map(function, items, threads):
         pass
 
 
-def in_stretches(function: Callable[[slice], R], rows: int, threads: int) -> list[R]:
+def in_stretches[R](function: Callable[[slice], R], rows: int, threads: int) -> list[R]:
     """`function` of consecutive stretches that cover `rows`: just one, unless they are worth a thread each."""
     count = min(max(rows // _ROWS_WORTH_A_THREAD, 1), threads)
     edges = [rows * i // count for i in range(count + 1)]
     return list(ordered_map(function, itertools.starmap(slice, itertools.pairwise(edges)), count))
 
 
-def one_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def one_ahead[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Yield `function(item)` in order. A second thread works out each while the caller uses the one before."""
     with ThreadPoolExecutor(1, thread_name_prefix="fastmetrics") as pool:
         running: deque[Future[R]] = deque()
@@ -76,7 +73,7 @@ def one_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             yield running.popleft().result()
 
 
-def one_behind(function: Callable[[T], object], items: Iterable[T]) -> None:
+def one_behind[T](function: Callable[[T], object], items: Iterable[T]) -> None:
     """Call `function` on each item in turn, on a second thread, while the calling thread draws the next."""
     with ThreadPoolExecutor(1, thread_name_prefix="fastmetrics") as pool:
         running = None

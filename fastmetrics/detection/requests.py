@@ -1,7 +1,5 @@
 """The columns that detection asks for, and how the format of the boxes is settled."""
 
-from typing import TypeAlias
-
 from fastmetrics.core.errors import OptionError
 from fastmetrics.core.options import per_options
 from fastmetrics.detection.options import DetectionOptions
@@ -9,7 +7,7 @@ from fastmetrics.io.batch import Batch, Column, Request
 
 TRUTH, PREDICTIONS = 0, 1
 
-Section: TypeAlias = tuple[str, Batch]
+type Section = tuple[str, Batch]
 """A batch of "annotations", of "images", of "categories", or of "more images" that only add to those of the boxes."""
 
 # A box's role is "bbox", or where its format is known "bbox:<format>:<how it is known>".

@@ -52,9 +52,8 @@ class FixedSide:
 
     def link(self, faces: Faces, threads: int = 1) -> Links:
         identities = faces.keys["identity"]
-        person = np.concatenate(
-            in_stretches(lambda rows: self._people.find(identities[rows]), len(identities), threads)
-        )
+        stretches = in_stretches(lambda rows: self._people.find(identities[rows]), len(identities), threads)
+        person = np.concatenate(stretches)
         image = np.full(len(person), ABSENT, np.int64)
         if len(self._ids) and len(rows := np.flatnonzero(person != ABSENT)):
             ids = self._ids.find(take(faces.keys["id"], rows)).astype(np.int64)

@@ -5,7 +5,7 @@ import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from fastmetrics.core.options import Options
 from fastmetrics.core.tensors import is_tensor
 from fastmetrics.io.arrow import to_arrow, without_views
 
-Values: TypeAlias = Any
+type Values = Any
 """One column: a NumPy array, an Arrow array, a list of these that together make a vector, or a kept tensor."""
 
 BATCH_BYTES = 8 << 20
@@ -142,7 +142,7 @@ class Piece(NamedTuple):
     decimal_commas: frozenset[str] = frozenset()
 
 
-Pieces: TypeAlias = Iterator[Piece]
+type Pieces = Iterator[Piece]
 
 
 def pick(found: Mapping[str, list[str]], table: Any) -> dict[str, Values]:

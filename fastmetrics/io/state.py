@@ -8,7 +8,7 @@ import json
 import os
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,7 @@ from fastmetrics.io.files import InputFile, reading
 
 FORMAT = 1
 
-Record: TypeAlias = tuple[str, Any]
+type Record = tuple[str, Any]
 """A name, and a NumPy array of numbers, an Arrow array of text, or a JSON value."""
 
 _SCHEMA = pa.schema(

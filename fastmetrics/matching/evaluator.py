@@ -7,14 +7,14 @@ import itertools
 from abc import abstractmethod
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
 from fastmetrics.cluster import divided
 from fastmetrics.core.arrays import Bools, Ints
 from fastmetrics.core.backlog import Backlog
-from fastmetrics.core.options import OptionsT, Source
+from fastmetrics.core.options import Options, Source
 from fastmetrics.core.progress import Progress
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.evaluator import Evaluator
@@ -29,8 +29,7 @@ from fastmetrics.ranking.order import distinct
 from fastmetrics.ranking.runs import Rows, joined, size_of
 from fastmetrics.ranking.scores import checked_scores
 
-SurveyT = TypeVar("SurveyT", bound=Survey)
-_Prepared: TypeAlias = tuple[range, Ints, Any]  # items, how many predictions each has, and the survey's findings
+type _Prepared = tuple[range, Ints, Any]  # items, how many predictions each has, and the survey's findings
 _ROWS_PER_JOB = 1 << 16
 _ROWS_PER_SHARD = 1 << 40  # more than any has
 _ROWS_PER_TASK, _PIECE_BYTES = 1 << 24, 1 << 30  # what a worker holds at a time
@@ -47,7 +46,7 @@ def scored(batch: Batch, rows: Rows, usable: Bools | None, missing: str, counts:
     return {name: column[kept] for name, column in rows.items()}
 
 
-class MatchingEvaluator(Evaluator[OptionsT, Part], Generic[OptionsT, SurveyT]):
+class MatchingEvaluator[OptionsT: Options, SurveyT: Survey](Evaluator[OptionsT, Part]):
     fixed_side = "ground truth"
     _items: int
     _numbered = False  # whether predictions must remember their place in the input

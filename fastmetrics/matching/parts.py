@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -61,7 +61,7 @@ class Remote(NamedTuple):
         return runs
 
 
-Part: TypeAlias = Collected | Remote
+type Part = Collected | Remote
 
 
 def shares(part: Part, ranges: list[range], cluster: Cluster) -> list[list[KeyedRun] | Future]:

@@ -1,7 +1,7 @@
 """From the arguments of an array function to a ranking, with none of an evaluator's bookkeeping."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,14 +17,12 @@ from fastmetrics.ranking.scores import checked_scores, checked_weights
 from fastmetrics.ranking.ties import collapse_ties
 from fastmetrics.report.slices import SliceBook
 
-T = TypeVar("T")
-
 
 def threads_for(batches: list[Batch]) -> int:
     return usable_cores() if len(batches) > 1 else 1
 
 
-def each_batch(function: Callable[[Batch], T], batches: list[Batch]) -> Iterator[T]:
+def each_batch[T](function: Callable[[Batch], T], batches: list[Batch]) -> Iterator[T]:
     return ordered_map(function, batches, threads_for(batches))
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from llvmlite import ir
@@ -13,7 +13,6 @@ from fastmetrics.core.intrinsics import I32, I64, call_llvm
 from fastmetrics.core.kernel import helper, intrinsic, kernel
 from fastmetrics.core.threads import ordered_map
 
-T = TypeVar("T")
 _WINDOW = 32
 _ROWS_PER_JOB = 1 << 17
 
@@ -55,7 +54,7 @@ def average_precision(positives: Array, negatives: Array, threads: int) -> float
     return math.fsum(_in_parts(precisions, positives, threads)) / len(positives) if len(positives) else math.nan
 
 
-def _in_parts(function: Callable[[Array], T], values: Array, threads: int) -> Iterator[T]:
+def _in_parts[T](function: Callable[[Array], T], values: Array, threads: int) -> Iterator[T]:
     return ordered_map(function, (values[i : i + _ROWS_PER_JOB] for i in range(0, len(values), _ROWS_PER_JOB)), threads)
 
 

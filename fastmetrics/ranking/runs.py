@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,10 +11,10 @@ from fastmetrics.core.threads import ordered_map, run_all
 from fastmetrics.io.spill import Sliceable, held
 from fastmetrics.ranking.order import sort_in_place, split, stable_order
 
-Rows: TypeAlias = dict[str, Array]
+type Rows = dict[str, Array]
 """A "score" column (float32, float64 or int64), and any payload such as "weight"."""
 
-Run: TypeAlias = Mapping[str, Sliceable]
+type Run = Mapping[str, Sliceable]
 """Rows by ascending score."""
 
 STRIPE_ROWS = 1 << 20

@@ -1,7 +1,7 @@
 """Collects scored rows, and spills them as sorted runs when they outgrow the memory budget."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 from fastmetrics.core.arrays import Array, Bools, Ints
 from fastmetrics.core.backlog import shallow_copy
@@ -11,7 +11,7 @@ from fastmetrics.io.spill import Sliceable, SpillArea
 from fastmetrics.io.state import Record
 from fastmetrics.ranking.runs import Ranking, Rows, Run, rank
 
-Translation: TypeAlias = Ints | Callable[[Ints], Ints]
+type Translation = Ints | Callable[[Ints], Ints]
 
 _SAVED_ROWS = 1 << 23  # per record of a state file
 

@@ -1,7 +1,7 @@
 """Where a scan runs, and how work is cut up to suit that."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.errors import InputError
@@ -11,9 +11,6 @@ from fastmetrics.search.ladder import Ladder
 from fastmetrics.search.options import ScanOptions
 from fastmetrics.search.race import Race
 from fastmetrics.search.scan import FEW_PAIRS, CpuScan
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 MOST_PAIRS = 1 << 24  # in one piece of a core's work: tens of milliseconds
 BYTES_PER_PAIR = 50  # that a pair takes on its way through a task, if it passes the screen
@@ -51,10 +48,12 @@ class Device(Protocol):
     def piece_rows(self, probes: int, seen: int, rows: int, *, last: bool) -> int:
         """How many of a block's `rows` to race at a time, after `seen` earlier ones."""
 
-    def sweep(self, work: Callable[[Iterable[T]], None], blocks: Iterable[T]) -> None:
+    def sweep[T](self, work: Callable[[Iterable[T]], None], blocks: Iterable[T]) -> None:
         """Hand `blocks` to `work` in order, in one call or in many. They are read on the calling thread."""
 
-    def map(self, compare: Callable[[T], Iterable[R]], pieces: Iterable[T], size: Callable[[T], int]) -> Iterator[R]:
+    def map[T, R](
+        self, compare: Callable[[T], Iterable[R]], pieces: Iterable[T], size: Callable[[T], int]
+    ) -> Iterator[R]:
         """All that `compare` yields for each of `pieces`, in order. `size` counts a piece's pairs."""
 
 
@@ -88,10 +87,12 @@ class Cpu:
         size = min(most, max(min(share, safe), least))
         return max(-(-size // PANEL), 1) * PANEL
 
-    def sweep(self, work: Callable[[Iterable[T]], None], blocks: Iterable[T]) -> None:
+    def sweep[T](self, work: Callable[[Iterable[T]], None], blocks: Iterable[T]) -> None:
         work(blocks)
 
-    def map(self, compare: Callable[[T], Iterable[R]], pieces: Iterable[T], size: Callable[[T], int]) -> Iterator[R]:
+    def map[T, R](
+        self, compare: Callable[[T], Iterable[R]], pieces: Iterable[T], size: Callable[[T], int]
+    ) -> Iterator[R]:
         compared = ordered_map(
             lambda piece: list(compare(piece)),
             pieces,

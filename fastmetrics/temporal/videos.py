@@ -8,7 +8,7 @@ import bisect
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +26,8 @@ from fastmetrics.io.files import InputFile, reading
 from fastmetrics.io.spelling import Spellings
 from fastmetrics.io.text import read_lines
 from fastmetrics.matching.attributes import attribute
-from fastmetrics.matching.evaluator import MatchingEvaluator, SurveyT, scored
+from fastmetrics.matching.evaluator import MatchingEvaluator, scored
+from fastmetrics.matching.survey import Survey
 from fastmetrics.ranking.order import grouped_order
 from fastmetrics.ranking.runs import Rows, joined
 from fastmetrics.report.slices import natural_order, unite
@@ -34,7 +35,6 @@ from fastmetrics.temporal.options import SegmentOptions, TemporalOptions
 from fastmetrics.temporal.segments import read_segments
 from fastmetrics.temporal.sources import PREDICTIONS, TRUTH, class_numbers, segment_batches
 
-OptionsT = TypeVar("OptionsT", bound=SegmentOptions)
 _UNKNOWN = "unknown video "
 
 
@@ -89,7 +89,7 @@ def _listed(item: str, encoding: str) -> list[str]:
         ]
 
 
-class SegmentEvaluator(MatchingEvaluator[OptionsT, SurveyT]):
+class SegmentEvaluator[OptionsT: SegmentOptions, SurveyT: Survey](MatchingEvaluator[OptionsT, SurveyT]):
     def _begin(self, options: OptionsT, fixed: dict[str, Any]) -> None:
         super()._begin(options, fixed)
         self._videos, self._classes, self._excluded = (

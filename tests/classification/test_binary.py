@@ -41,7 +41,7 @@ def test_agrees_with_scikit_learn_and_the_oracle(seed, weighted):
     expected = {
         "auc": metrics.roc_auc_score(labels, scores, **given),
         "pauc": metrics.roc_auc_score(labels, scores, max_fpr=0.3, **given),
-        "ap": metrics.average_precision_score(labels, scores, **given),
+        "ap": metrics.average_precision_score(labels, wide, **given),  # it sums in the type of the scores
         "accuracy": metrics.accuracy_score(labels, said, **given),
         "balanced_accuracy": metrics.balanced_accuracy_score(labels, said, **given),
         "precision": metrics.precision_score(labels, said, zero_division=np.nan, **given),

@@ -91,6 +91,8 @@ def test_retrieval_small_cases():
     for matrix in (np.ones((2, 3)), np.ones((1, 2))):
         with pytest.raises(fm.InputError, match="score_matrix has shape"):
             fm.evaluate_retrieval(*inputs, score_matrix=matrix)
+    with pytest.raises(fm.OptionError, match="device does not apply to ready scores"):
+        fm.evaluate_retrieval(*inputs, score_matrix=[[3, 2, 1]], device="cuda")
     with pytest.raises(fm.InputError, match="camera column"):
         fm.evaluate_retrieval(inputs[0], inputs[1] | {"camera": [1]}, score_matrix=[[3, 2, 1]])
     faces = {"id": [1, 2, 3], "identity": [1, 1, 2], "embedding": [[1, 0], [0, 1], [1, 1]]}

@@ -58,6 +58,7 @@ def test_past_the_width_limit():
         fm.nearest(wide, wide, device="cuda")
 
 
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::UserWarning:distributed")
 @pytest.mark.parametrize("evaluate", [fm.evaluate_identification, fm.evaluate_all_pairs])
 def test_only_the_workers_of_a_cluster_use_a_gpu(evaluate, monkeypatch, tmp_path):
     distributed = pytest.importorskip("distributed")

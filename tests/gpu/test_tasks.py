@@ -104,9 +104,8 @@ def test_a_gallery_too_large_for_the_gpu(evaluate, small_buffers, full_memory):
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32, torch.float64])
 def test_tensors_stay_on_the_device(dtype, tensor, monkeypatch):
-    gallery, probes = (
-        with_tensor(side, lambda values: tensor(values).to(dtype)) for side in samples.faces(gallery=400)
-    )
+    sides = samples.faces(gallery=400)
+    gallery, probes = (with_tensor(side, lambda values: tensor(values).to(dtype)) for side in sides)
     probes["embedding"] = probes["embedding"].T.contiguous().T.requires_grad_()
     jobs = {fm.evaluate_identification: (gallery, probes), fm.evaluate_retrieval: (gallery, probes)}
     jobs[fm.evaluate_all_pairs] = (gallery,)

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -80,3 +82,10 @@ def test_command_line(cli, tmp_path):
     assert "part of 210 rows" in cli(*command, "--k=3", "--out", tmp_path / "found.parquet")
     assert pq.read_table(tmp_path / "found.parquet").to_pydict() == brute_force(gallery, probes, 3)
     assert "must end in .parquet" in cli(*command, "--out", tmp_path / "found.csv", code=2)
+
+
+def test_cuda_without_the_extra(cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.delitem(sys.modules, "fastmetrics.search.gpu.device", raising=False)
+    np.save(path := tmp_path / "faces.npy", np.eye(3))
+    assert 'pip install ".[gpu]"' in cli("nearest", path, path, "--device=cuda", code=3)

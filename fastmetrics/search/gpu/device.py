@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 import torch
 
@@ -17,9 +16,6 @@ from fastmetrics.search.gpu.check import check_known_answers
 from fastmetrics.search.gpu.language import INTERPRETED
 from fastmetrics.search.gpu.scan import GpuScan
 from fastmetrics.search.options import ScanOptions
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 OLDEST = (8, 0)  # the compute capability from which Triton has int8 tensor cores
 CAPACITY = 1 << 23  # survivors in a buffer
@@ -56,7 +52,7 @@ class Gpu:
     def piece_rows(self, probes: int, seen: int, rows: int, *, last: bool) -> int:
         return rows
 
-    def sweep(self, work: Callable[[Iterable[T]], None], blocks: Iterable[T]) -> None:
+    def sweep[T](self, work: Callable[[Iterable[T]], None], blocks: Iterable[T]) -> None:
         stream = memory.SideStream.named("scans")
 
         def finished() -> Iterator[T]:
@@ -71,7 +67,9 @@ class Gpu:
         with _full_memory_explained():
             one_behind(run, finished())
 
-    def map(self, compare: Callable[[T], Iterable[R]], pieces: Iterable[T], size: Callable[[T], int]) -> Iterator[R]:
+    def map[T, R](
+        self, compare: Callable[[T], Iterable[R]], pieces: Iterable[T], size: Callable[[T], int]
+    ) -> Iterator[R]:
         with _full_memory_explained():
             for piece in pieces:
                 yield from compare(piece)
