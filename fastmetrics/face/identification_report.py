@@ -14,6 +14,7 @@ from fastmetrics.face.options import IdentificationOptions
 from fastmetrics.face.search import Findings, Rivals
 from fastmetrics.io.arrow import make_table, take, to_arrow
 from fastmetrics.io.codebook import ABSENT, Codebook
+from fastmetrics.ranking.order import stable_order
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import ratio, slice_table, unite
 
@@ -100,6 +101,8 @@ def _best_wrong(shards: list[Findings]) -> tuple[Floats, dict[str, pa.Array]]:
 
 def all_rivals(shards: list[Findings], mate_score: Floats) -> Rivals:
     """The rivals that reach each probe's mate, numbered as in one gallery."""
+    if len(shards) == 1:
+        return Rivals.reaching([shards[0].rivals], mate_score)
     identities, start, parts = Codebook(), 0, []
     for shard in shards:
         codes = np.append(identities.add(shard.identities), np.int32(ABSENT))
@@ -111,17 +114,22 @@ def all_rivals(shards: list[Findings], mate_score: Floats) -> Rivals:
 
 def first_of_each_identity(rivals: Rivals, rows: Ints) -> Ints:
     """Those of `rows` whose probe meets their identity for the first time."""
-    first = rivals.identity[rows] == ABSENT
-    first[np.unique((rivals.probe[rows].astype(np.int64) << 32) + rivals.identity[rows], return_index=True)[1]] = True
+    meetings = (rivals.probe[rows].astype(np.int64) << 32) + rivals.identity[rows]
+    order = stable_order(meetings)
+    repeats = order[1:][np.diff(meetings[order]) == 0]
+    first = np.ones(len(rows), bool)
+    first[repeats] = rivals.identity[rows[repeats]] == ABSENT
     return rows.compress(first)
 
 
 def _distinct_rivals(shards: list[Findings], mate_score: Floats) -> tuple[Ints, Ints, Ints]:
     """The wrong identities that reach each probe's mate: the probe, their count so far, and where they enter."""
     rivals = all_rivals(shards, mate_score)
-    rows = first_of_each_identity(rivals, np.argsort((rivals.probe.astype(np.int64) << 40) + rivals.order))
+    places = rivals.order.max(initial=0) + 2  # an enrolled row's is −1
+    rows = first_of_each_identity(rivals, stable_order(rivals.probe * places + rivals.order))
     probe, order = rivals.probe[rows], rivals.order[rows]
-    return probe, np.arange(1, len(probe) + 1) - np.searchsorted(probe, probe), order
+    counts = np.bincount(probe)
+    return probe, np.arange(1, len(probe) + 1) - np.repeat(counts.cumsum() - counts, counts), order
 
 
 def _figures(

@@ -39,10 +39,10 @@ class Rivals(NamedTuple):
     @classmethod
     def reaching(cls, parts: Iterable[Self], mate_score: Floats) -> Self:
         """Those of `parts` that score at least their probe's mate."""
-        kept = [(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0))]
+        kept = [cls(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0))]
         for part in parts:
-            rows = np.flatnonzero(part.score >= mate_score[part.probe])
-            kept.append((part.probe[rows], part.identity[rows], part.order[rows], part.score[rows]))
+            reach = part.score >= mate_score.take(part.probe)
+            kept.append(part if reach.all() else cls(*(column.compress(reach) for column in part)))
         return cls(*map(np.concatenate, zip(*kept, strict=True)))
 
 
@@ -127,9 +127,11 @@ class Search:
     def findings(self, counts: dict[str, int]) -> Findings:
         counts = counts | {"enrolled": self._seen[ENROLLED], "others": self._seen[OTHER], "excluded": self._excluded}
         rivals = Rivals.reaching(self._rivals, self._best.mate_score)
-        used, codes = np.unique(np.append(rivals.identity, ABSENT), return_inverse=True)
-        rivals = rivals._replace(identity=codes[:-1].astype(np.int32) - 1)
-        identities = take(self._identities.keys, used[1:])
+        used = _distinct(rivals.identity[rivals.identity != ABSENT], len(self._identities))
+        codes = np.full(len(self._identities) + 1, ABSENT, np.int32)
+        codes[used] = np.arange(len(used))
+        rivals = rivals._replace(identity=codes[rivals.identity])
+        identities = take(self._identities.keys, used)
         return Findings(counts, self._mates, self._best, self._wrong_keys, rivals, identities, self._example)
 
     def _pieces(self, blocks: Iterable[Block]) -> Iterator[_Piece]:
@@ -204,16 +206,18 @@ class Search:
         faces, links = piece.block
         identities = np.full(len(faces.row), ABSENT, np.int32)
         if self._options.rank_by == "identity":  # only rows that came through need a code
-            rows = np.flatnonzero(np.bincount(pairs.row[pairs.score >= self._best.mate_score[pairs.probe]]))
+            rows = _distinct(pairs.row[pairs.score >= self._best.mate_score[pairs.probe]], len(faces.row))
             identities[rows] = self._identities.add(take(faces.keys["identity"], rows))
         rival = np.empty(len(pairs.row), bool)
         admit(pairs, self._probes.links, links, faces.row, identities, self._best, self._heaps[piece.kind], rival)
 
         probe, row, score = pairs.take(np.flatnonzero(rival))
-        order = np.full(len(faces.row), -1)
+        order = np.full(len(row), -1)
         if piece.kind == OTHER:
-            order[piece.rows] = np.arange(piece.first, piece.first + len(piece.rows))
-        self._log(Rivals(probe, identities[row], order[row], score))
+            place = np.empty(len(faces.row), np.int32)
+            place[piece.rows] = np.arange(len(piece.rows), dtype=np.int32)
+            order = place[row] + np.int64(piece.first)
+        self._log(Rivals(probe, identities[row], order, score))
 
     def _name_best_wrong(self, faces: Faces) -> None:
         """Keep the keys of the best wrong rows that are among `faces`, the latest searched."""
@@ -240,3 +244,10 @@ class Search:
                 f"Rank {max(self._options.rank):,} for {len(self._probes):,} probes needs over {size / 1e6:,.1f} MB, "
                 f"past the budget of {self._options.memory_bytes / 1e6:,.1f} MB. Raise `memory`, or lower `rank`."
             )
+
+
+def _distinct(numbers: Ints, limit: int) -> Ints:
+    """`np.unique` of numbers under `limit`, without its sort."""
+    present = np.zeros(limit, bool)
+    present[numbers] = True
+    return np.flatnonzero(present)

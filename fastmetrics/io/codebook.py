@@ -61,9 +61,11 @@ class Codebook:
             self._table = _Table(slots, offsets, np.concatenate([data, np.empty(size, np.uint8)]))
         if count >= len(offsets):
             known, room = self.keys, 1 << count.bit_length()
+            # A key that meets a taken slot costs a mispredicted branch, so a table is sparse while it fits the cache.
+            slot_count = max(2 * room, min(32 * room, 1 << 17))
             grown = Codebook()
             grown._table = _Table(
-                np.full(2 * room, ABSENT, np.int32), np.zeros(room + 1, np.int64), np.empty_like(self._table.data)
+                np.full(slot_count, ABSENT, np.int32), np.zeros(room + 1, np.int64), np.empty_like(self._table.data)
             )
             if self._count:
                 grown._look_up(known, True)
