@@ -11,9 +11,6 @@ from bench.conftest import best_time
 from bench.people import people
 from fastmetrics.face.synthetic import SyntheticFaces
 
-if not torch.cuda.is_available():
-    pytest.skip("there is no GPU", allow_module_level=True)
-
 MILLION, PROBES, WIDTH, K = 1_000_000, 16_000, 512, 10
 CHUNKS = [(1000, MILLION), (4000, MILLION), (4000, 250_000), (PROBES, 62_500), (PROBES, 250_000)]  # probes, rows
 PRECISIONS = {"float32": (torch.float32, 1e-4), "float16": (torch.float16, 2e-3)}  # and the tolerance of each
