@@ -15,7 +15,7 @@ import fastmetrics as fm
 from bench.conftest import command
 from fastmetrics.face.synthetic import SyntheticFaces
 from fastmetrics.io import columns
-from fastmetrics.io.batch import Column, Request
+from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches
 from fastmetrics.search.screens import available_screens
 

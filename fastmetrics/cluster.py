@@ -14,7 +14,7 @@ import numpy as np
 from fastmetrics.core.errors import InputError, OptionError
 from fastmetrics.core.options import Source
 from fastmetrics.io.files import InputFile, format_of, reading
-from fastmetrics.io.sources import files_of
+from fastmetrics.io.listing import files_of
 
 type Future = Any
 """A result that stays on a worker. Dask makes it again if that worker is lost."""
@@ -99,14 +99,18 @@ def worker_settings() -> dict[str, Any]:
     return {"threads": 1, "progress": False, "memory": limit // 4 // worker.state.nthreads if limit else None}
 
 
+def unwrapped(stream: Source) -> Source:
+    """A task may wrap its source in a named tuple, as the field `source`."""
+    return stream.source if isinstance(stream, tuple) and hasattr(stream, "source") else stream
+
+
 def divided(stream: Source, count: int, most_bytes: float = math.inf) -> list[Source]:
     """`stream` as about `count` consecutive pieces of equal size, cut between files or Parquet's row groups.
 
-    There are more pieces where those would pass `most_bytes`. A task may have wrapped its source
-    in a named tuple, whose field `source` is then replaced.
+    There are more pieces where those would pass `most_bytes`. A wrapped source gives wrapped pieces.
     """
-    wrapped = isinstance(stream, tuple) and hasattr(stream, "source")
-    files = files_of(stream.source if wrapped else stream)
+    wrapped = unwrapped(stream) is not stream
+    files = files_of(unwrapped(stream))
     if files is None or getattr(stream, "labels", None) is not None:
         raise OptionError(
             "cluster: workers read for themselves, so the input must be files that hold their own labels."

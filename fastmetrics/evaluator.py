@@ -2,6 +2,7 @@
 
 The laws, tested for every task in tests/test_laws.py:
 - The result does not depend on batch size, thread count, or how the input is split into shards.
+- No file or shard counts twice, and no shard is missing, without an error.
 - Shards with a place merge in any order; those without one count in the order of merging.
 - `compute` and `save` change nothing, `merge` leaves its argument as it was, and a failed `update` has no effect.
 - A loaded state behaves as the one that was saved.
@@ -16,11 +17,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple, Self
 
-from fastmetrics.cluster import Cluster, divided, worker_settings
-from fastmetrics.core.errors import InputError, OptionError
-from fastmetrics.core.options import Options, Source
+from fastmetrics.cluster import Cluster, divided, unwrapped, worker_settings
+from fastmetrics.core.errors import InputError, OptionError, listed
+from fastmetrics.core.options import Options, Place, Source
 from fastmetrics.core.progress import Progress
 from fastmetrics.io.files import writing
+from fastmetrics.io.listing import files_of
 from fastmetrics.io.spelling import look_alike_notes
 from fastmetrics.io.state import Record, digest, read_records, write_records
 from fastmetrics.report.report import Report
@@ -32,6 +34,8 @@ class Shard[PartT](NamedTuple):
     place: int | None
     token: str  # shows when the same rows come back through another merge
     part: PartT
+    total: int | None = None  # of shards, if that was given
+    files: tuple[str, ...] = ()  # the fingerprints of those that it read
 
 
 class Evaluator[OptionsT: Options, PartT](ABC):
@@ -45,6 +49,7 @@ class Evaluator[OptionsT: Options, PartT](ABC):
         self._fixed = fixed
         self._shards: list[Shard[PartT]] = []
         self._open: dict[int | None, int] = {}  # the shard that each place's updates extend
+        self._partial = False  # whether shards may be missing
 
     @abstractmethod
     def _extend(self, part: PartT | None, source: Source, progress: Progress) -> PartT:
@@ -64,21 +69,41 @@ class Evaluator[OptionsT: Options, PartT](ABC):
     def peek(cls, source: Source, side: int, options: Any) -> Iterator[object]:
         """The batches of input number `side`, with their columns found but nothing computed."""
 
-    def update(self, batch: Source, *, shard: int | None = None) -> Self:
+    def update(self, batch: Source, *, shard: int | str | None = None) -> Self:
         """Take in more rows: one batch, or any whole source. `shard` overrides the option of that name."""
-        place = self.options.shard if shard is None else int(shard)
+        shard = self.options.shard if shard is None else shard
+        place, total = (None, None) if shard is None else Place.of(shard)
+        files = self._unread_files(batch)
         if self.options.cluster is not None:
-            return self._update_on_cluster(batch, place)
-        return self._update_here(batch, place)
+            self._update_on_cluster(batch, place)
+        else:
+            self._update_here(batch, place)
+        if files or total:
+            index = self._open.get(place, -1)
+            own = self._shards[index]
+            self._shards[index] = own._replace(total=total or own.total, files=own.files + files)
+        return self
+
+    def _files_read(self) -> set[str]:
+        return {file for shard in self._shards for file in shard.files}
+
+    def _unread_files(self, source: Source) -> tuple[str, ...]:
+        """The fingerprints of the files that `source` names, none of which may have been read before."""
+        if not (files := files_of(unwrapped(source))):
+            return ()
+        read, fingerprints = self._files_read(), tuple(file.fingerprint() for file in files)
+        for file, fingerprint in zip(files, fingerprints, strict=True):
+            if fingerprint in read:
+                raise InputError(f"{file} was read before, and its rows would count twice. Give it once.")
+        return fingerprints
 
     @functools.cached_property
     def _cluster(self) -> Cluster:
         return Cluster(self.options.cluster)
 
-    def _update_on_cluster(self, source: Source, place: int | None) -> Self:
+    def _update_on_cluster(self, source: Source, place: int | None) -> None:
         self._shards += [Shard(place, uuid.uuid4().hex, part) for part in self._read_on_workers(source)]
         self._open.pop(place, None)
-        return self
 
     def _read_on_workers(self, source: Source) -> list[PartT]:
         pieces = divided(source, self._cluster.slots)
@@ -102,7 +127,7 @@ class Evaluator[OptionsT: Options, PartT](ABC):
     def _join(cls, first: bytes, second: bytes) -> bytes:
         return cls._on_worker(first).merge(cls._on_worker(second)).to_bytes()
 
-    def _update_here(self, batch: Source, place: int | None) -> Self:
+    def _update_here(self, batch: Source, place: int | None) -> None:
         index = self._open.get(place)
         with Progress(self.task, enabled=self.options.progress) as progress:
             part = self._extend(None if index is None else self._shards[index].part, batch, progress)
@@ -111,10 +136,9 @@ class Evaluator[OptionsT: Options, PartT](ABC):
             self._shards.append(Shard(place, uuid.uuid4().hex, part))
         else:
             self._shards[index] = self._shards[index]._replace(part=part)
-        return self
 
-    def merge(self, other: Self) -> Self:
-        """Take in everything that `other` has seen."""
+    def merge(self, other: Self, *, partial: bool = False) -> Self:
+        """Take in everything that `other` has seen. `partial` lets every later `compute` do without some shards."""
         if type(other) is not type(self):
             raise InputError(f"Cannot merge a {type(other).__name__} into a {type(self).__name__}.")
         mine, theirs = self.options.defining(), other.options.defining()
@@ -127,18 +151,23 @@ class Evaluator[OptionsT: Options, PartT](ABC):
             if shard.token in tokens or shard.place in places:
                 what = "the same shard" if shard.place is None else f"shard {shard.place}"
                 raise InputError(f"Cannot merge {what} twice. Merge each once, and give each its own `shard`.")
+        if not self._files_read().isdisjoint(other._files_read()):
+            raise InputError("Cannot merge states that have read the same file. Give each shard its own files.")
+        self._partial |= partial
         self._shards += other._shards
         self._open.pop(None, None)
         return self
 
-    def compute(self) -> Report:
-        """The report on all rows so far. More may follow."""
+    def compute(self, *, partial: bool = False) -> Report:
+        """The report on all rows so far. More may follow. A missing shard is an error, unless `partial` is set."""
+        missing = _missing_shards(self._shards)
+        if missing and not (partial or self._partial):
+            raise InputError(f"{missing}. Merge them all, or set `partial` to report on those that are there.")
         report = self._report(self._parts())
         for column in self.options.by:
             report.notes.extend(look_alike_notes(report.tables[f"by_{column}"].column(0).combine_chunks(), "slices"))
-        places = sorted({shard.place for shard in self._shards if shard.place is not None})
-        if gaps := [f"between {a} and {b}" for a, b in itertools.pairwise(places) if b > a + 1]:
-            report.notes.append(f"The numbers of the shards skip {' and '.join(gaps[:5])}: a shard may be missing.")
+        if missing:
+            report.notes.append(f"{missing}, so the report is partial.")
         return report
 
     def reset(self) -> Self:
@@ -175,15 +204,16 @@ class Evaluator[OptionsT: Options, PartT](ABC):
     def _from_bytes(cls, state: bytes, **settings: Any) -> Self:
         return cls.from_records(itertools.islice(read_records(state, "the state"), 1, None), **settings)
 
-    def evaluate(self, *sources: Source) -> Report:
+    def evaluate(self, *sources: Source, partial: bool = False) -> Report:
         """Take in `sources`, and report. With `save_state`, a shard that has no report of its own is no error."""
         for source in sources:
             self.update(source)
+        partial |= bool(sources)  # a run over one shard is meant to be
         if self.options.save_state is None:
-            return self.compute()
+            return self.compute(partial=partial)
         self.save(self.options.save_state)
         try:
-            return self.compute()
+            return self.compute(partial=partial)
         except InputError as error:
             return Report(
                 self.task,
@@ -200,10 +230,10 @@ class Evaluator[OptionsT: Options, PartT](ABC):
 
     def _records(self, shards: list[Shard[PartT]]) -> Iterator[Record]:
         yield "task", self.task
-        yield ("options", self.options.defining() | {"shard": self.options.shard, "encoding": self.options.encoding})
+        yield ("options", self.options.defining() | self.options.for_reading() | {"shard": self.options.shard})
         yield from self._fixed.items()
         for shard in shards:
-            yield "shard", {"place": shard.place, "token": shard.token}
+            yield "shard", {"place": shard.place, "token": shard.token, "total": shard.total, "files": shard.files}
             yield from self._dump(shard.part)
             yield "end of shard", None
 
@@ -220,6 +250,21 @@ class Evaluator[OptionsT: Options, PartT](ABC):
         evaluator._begin(options, fixed)
         while record:
             part = evaluator._load(itertools.takewhile(lambda inner: inner[0] != "end of shard", records))
-            evaluator._shards.append(Shard(record[1]["place"], record[1]["token"], part))
+            about = record[1]
+            files = tuple(about.get("files", ()))
+            evaluator._shards.append(Shard(about["place"], about["token"], part, about.get("total"), files))
             record = next(records, None)
         return evaluator
+
+
+def _missing_shards(shards: list[Shard[Any]]) -> str:
+    """What shows that some shards are missing, if anything does. Numbers may start at 0 or at 1."""
+    numbers = sorted({shard.place for shard in shards if shard.place is not None})
+    totals = {shard.total for shard in shards if shard.total is not None}
+    if len(totals) > 1 or len(numbers) > min(totals, default=len(numbers)):
+        raise InputError(f"The shards {listed(numbers)} do not fit a total of {listed(sorted(totals))}. Check `shard`.")
+    if gaps := [f"between {a} and {b}" for a, b in itertools.pairwise(numbers) if b > a + 1]:
+        return f"Shards are missing {' and '.join(gaps[:5])}"
+    if totals and len(numbers) < min(totals):
+        return f"Shards are missing: there are {len(numbers):,} of {min(totals):,}, from {numbers[0]} to {numbers[-1]}"
+    return ""

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Bools, Ints
+from fastmetrics.core.errors import listed
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import text_array, to_numpy, validity
-from fastmetrics.io.batch import Batch, listed
+from fastmetrics.io.batch import Batch
 from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.ranking.labels import as_number, canonical, read_labels
 

@@ -13,9 +13,10 @@ from fastmetrics.core.errors import InputError, OptionError
 from fastmetrics.core.options import Source, per_options
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import text_array
-from fastmetrics.io.batch import Batch, Column, Request
+from fastmetrics.io.batch import Batch
 from fastmetrics.io.categories import categories, null_rows
 from fastmetrics.io.codebook import Codebook
+from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches, side_by_side
 from fastmetrics.ranking.labels import MISSING_LABELS, canonical, positive_keys, positive_label, read_labels
 from fastmetrics.ranking.runs import Rows
@@ -38,7 +39,7 @@ def read_batches(source: Source, apart: Source, options: ClassificationOptions) 
     whole, outputs, rest = _requests(options)
     if apart is None:
         return batches(source, whole, "data")
-    pairs = side_by_side(batches(source, outputs, "data"), batches(apart, rest, "labels"), ("data", "labels"))
+    pairs = side_by_side((source, apart), (outputs, rest), ("data", "labels"))
     return (scored.beside(labelled) for scored, labelled in pairs)
 
 
@@ -46,15 +47,16 @@ def read_batches(source: Source, apart: Source, options: ClassificationOptions) 
 def _requests(options: ClassificationOptions) -> tuple[Request, Request, Request]:
     """For all columns together; for the model's outputs alone; and for the rest."""
     nulls = tuple(word for word in MISSING_LABELS if word not in (*(options.classes or ()), options.positive))
+    classes = tuple(map(str, options.classes or ()))
     outputs = {
-        role: Column(name or role, vector=True, required=name is not None, numeric=role == "score", nulls=nulls)
+        role: Column(name or role, True, required=name is not None, numeric=role == "score", nulls=nulls, parts=classes)
         for role, name, other in (
             ("score", options.score, options.prediction),
             ("prediction", options.prediction, options.score),
         )
         if other is None
     }
-    rest = {"label": Column(options.label, vector=True, nulls=nulls), **slice_columns(options.by)}
+    rest = {"label": Column(options.label, vector=True, nulls=nulls, parts=classes), **slice_columns(options.by)}
     rest |= {
         role: Column(name, numeric=role != "group")
         for role in ("weight", "group", "versus")

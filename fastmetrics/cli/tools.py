@@ -92,9 +92,10 @@ def convert(dump: str, parquet: str, encoding: str) -> None:
 @click.argument("states", nargs=-1, required=True)
 @click.option("--save-state", help="Also save the merged state to this file.")
 @click.option("--memory", help="A budget such as 2GB.")
-def merge(states: tuple[str, ...], save_state: str | None, memory: str | None, **outputs: Any) -> None:
+@click.option("--partial", is_flag=True, help="Report even though shards are missing.")
+def merge(states: tuple[str, ...], save_state: str | None, memory: str | None, partial: bool, **outputs: Any) -> None:
     """Merge saved states, and report on them all."""
-    from fastmetrics.io.sources import files_of
+    from fastmetrics.io.listing import files_of
     from fastmetrics.tasks import load_state
 
     first, *others = files_of(states) or []
@@ -105,7 +106,7 @@ def merge(states: tuple[str, ...], save_state: str | None, memory: str | None, *
             merged.merge(other)
         except InputError as error:
             raise InputError(f"{file}: {error}") from None
-    deliver(merged.evaluate(), **outputs)
+    deliver(merged.evaluate(partial=partial), **outputs)
 
 
 @click.command(

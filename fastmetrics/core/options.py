@@ -99,6 +99,31 @@ def _declared(options: type) -> list[Declared]:
     return sorted(found, key=lambda entry: entry.name in Options.__annotations__)
 
 
+class Dialect(NamedTuple):
+    """How text files are written. What is None is found from each file's first lines."""
+
+    encoding: str = "utf-8"
+    separator: str | None = None
+    decimal: str | None = None
+    headers: tuple[tuple[str, ...], ...] = ()  # for files that have none
+
+
+class Place(NamedTuple):
+    """A shard's number, and how many there are if that is known."""
+
+    number: int
+    total: int | None = None
+
+    @classmethod
+    def of(cls, shard: int | str) -> "Place":
+        if not (found := re.fullmatch(r"(-?\d+)(?:/(\d+))?", str(_plain(shard)).strip())):
+            raise OptionError(f"shard: {shard!r} is not valid. Give a number, or a number and a total such as 3/8.")
+        place = cls(int(found[1]), int(found[2]) if found[2] else None)
+        if place.total is not None and not (0 <= place.number <= place.total > 0):
+            raise OptionError(f"shard: {shard} is outside its total. Count from 0 or from 1.")
+        return place
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
     """The options that every task takes, and which way its figures are better."""
@@ -112,6 +137,12 @@ class Options:
     by: Sequence[str] = option((), "Also give the figures for each value of this column.")
     missing: Literal["error", "drop"] = option("error", "Stop at an unusable row, or drop and count it.")
     encoding: str = option("utf-8", "The encoding of text files.", defining=False)
+    separator: str | None = option(None, "What parts the cells of text files, or `tab`.", defining=False)
+    decimal: Literal[".", ","] | None = option(None, "The decimal mark of text files.", defining=False)
+    columns: Sequence[str] = option(
+        (), "The fields of a text file without a header, such as left,right,label,score.", defining=False
+    )
+    exact_names: bool = option(False, "Names that differ only in spelling are meant to differ.", defining=False)
     threads: Count | None = option(None, "Threads to use. Default: every usable core.", defining=False)
     memory: int | str | None = option(
         None, "A budget such as 2GB. Default: a quarter of usable memory.", defining=False
@@ -120,7 +151,9 @@ class Options:
     progress: bool = option(True, "Show a progress bar when standard error is a terminal.", defining=False)
     cluster: object = option(None, "A Dask client, or its scheduler's address.", defining=False)
     save_state: str | None = option(None, "Also save the state to this file, for merging.", defining=False)
-    shard: int | None = option(None, "This part's place in a split input, for merging.", defining=False)
+    shard: Key | None = option(
+        None, "This part's place in a split input, such as 3 or 3/8, for merging.", defining=False
+    )
 
     def __post_init__(self) -> None:
         for entry in declared(type(self)):
@@ -131,10 +164,25 @@ class Options:
             raise OptionError(f"by: the report has a table by {self.table_by!r} of its own. Rename the column.")
         if self.memory is not None:
             parse_size(self.memory)
+        if self.shard is not None:
+            Place.of(self.shard)
+        if self.separator not in (None, "tab", "\\t") and (len(self.separator or "") != 1 or self.separator in '"\r\n'):
+            raise OptionError(f"separator: {self.separator!r} is not valid. Give one character, or `tab`.")
         try:
             "".encode(self.encoding)
         except LookupError:
             raise OptionError(f"encoding: {self.encoding!r} is unknown. Try utf-16 or cp1252.") from None
+
+    def refuse_idle(self) -> None:
+        """Refuse the options that can have no effect beside the others. A saved state may still hold them."""
+
+    def _only_with(self, what: str, given: object, *names: str) -> None:
+        """Unless `what` is `given`, the options `names` must have their defaults."""
+        for entry in () if given else declared(type(self)):
+            value = getattr(self, entry.name)
+            unset = value is entry.default or (entry.item is not Source and value == entry.default)
+            if entry.name in names and not unset:
+                raise OptionError(f"{entry.name}: it has no effect without {what}. Leave it out.")
 
     def _sort_distinct(self, name: str, most: float = math.inf) -> None:
         """Put a list option in order, unless it is None."""
@@ -142,6 +190,17 @@ class Options:
             if not 0 < len(values) <= most:
                 raise OptionError(f"{name}: give {f'at most {most:,} values' if values else 'at least one value'}.")
             object.__setattr__(self, name, tuple(sorted(set(values))))
+
+    @functools.cached_property
+    def dialect(self) -> Dialect:
+        lists = self.columns if any("," in own for own in self.columns) else [",".join(self.columns)]
+        headers = tuple(tuple(name.strip() for name in own.split(",")) for own in lists if own)
+        separator = "\t" if self.separator in ("tab", "\\t") else self.separator
+        return Dialect(self.encoding, separator, self.decimal, headers)
+
+    def for_reading(self) -> dict[str, Any]:
+        """The options that say how to read the input. A state keeps them, for its further updates."""
+        return {name: getattr(self, name) for name in ("encoding", "separator", "decimal", "columns", "exact_names")}
 
     @functools.cached_property
     def thread_count(self) -> int:
@@ -227,7 +286,9 @@ def takes[**P, T](options: Callable[P, T]) -> _Spreader[P, T]:
             if len(args) > len(inputs):
                 raise TypeError(f"{function.__qualname__}() takes its options as keywords")
             named = {given.name: keywords.pop(given.name) for given in inputs if given.name in keywords}
-            return function(*args, **named, options=typing.cast(Any, options)(**keywords))
+            chosen = typing.cast(Any, options)(**keywords)
+            chosen.refuse_idle()
+            return function(*args, **named, options=chosen)
 
         keywords = inspect.signature(options).parameters.values()
         vars(call)["__signature__"] = own.replace(parameters=[*inputs, *keywords])

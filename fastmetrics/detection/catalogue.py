@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Ints
+from fastmetrics.core.errors import listed
 from fastmetrics.detection.folders import FILE_ROLE
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import text_array, to_numpy
-from fastmetrics.io.batch import Batch, Values, listed
+from fastmetrics.io.batch import Batch, Values
 from fastmetrics.io.categories import complete_categories
 from fastmetrics.io.codebook import ABSENT, Index, first_found, stems
 from fastmetrics.io.files import InputFile, reading

@@ -6,11 +6,12 @@ from typing import Any
 from fastmetrics.core.errors import InputError
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.requests import COCO_BOX, Section, coco_request, image_request
-from fastmetrics.io.batch import Batch, Column, Request
+from fastmetrics.io.batch import Batch
 from fastmetrics.io.files import InputFile
 from fastmetrics.io.json.columns import Field
 from fastmetrics.io.json.stream import JsonStream, open_json
 from fastmetrics.io.memory import null_column, record_batch
+from fastmetrics.io.request import Column, Request, spellings
 
 _CATEGORY = Request({"id": Column("id"), **{name: Column(name, required=False) for name in ("name", "frequency")}})
 _NOUNS = {"annotations": "record", "images": "image", "categories": "category"}
@@ -44,7 +45,9 @@ def _section(
     stream: JsonStream, key: str, request: Request, path: InputFile, options: DetectionOptions
 ) -> Iterator[Section]:
     widths = {COCO_BOX: 4, "segmentation": 0, "keypoints": 3 * len(options.keypoint_sigmas)}
-    wanted = {role: Field(column.name, widths.get(role, 1)) for role, column in request.columns.items()}
+    wanted = {
+        role: Field([column.name, *spellings(column)], widths.get(role, 1)) for role, column in request.columns.items()
+    }
     size, start = path.size(), 0
     for scanned in stream.records(wanted):
         absent = {role: null_column(scanned.rows) for role in request.lacking(scanned.columns)}

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from xml.etree import ElementTree
 
-from fastmetrics.core.errors import InputError, OptionError
+from fastmetrics.core.errors import InputError, OptionError, shorten
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.requests import Section
 from fastmetrics.io.arrow import text_array
-from fastmetrics.io.batch import Batch, Column, Request, shorten
+from fastmetrics.io.batch import Batch
 from fastmetrics.io.files import InputFile, reading
+from fastmetrics.io.request import Column, Request
 from fastmetrics.io.text import is_number, read_lines
 
 FILE_ROLE = "from file"  # marks a batch whose image ids are file names

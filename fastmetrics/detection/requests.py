@@ -3,7 +3,8 @@
 from fastmetrics.core.errors import OptionError
 from fastmetrics.core.options import per_options
 from fastmetrics.detection.options import DetectionOptions
-from fastmetrics.io.batch import Batch, Column, Request
+from fastmetrics.io.batch import Batch
+from fastmetrics.io.request import Column, Request
 
 TRUTH, PREDICTIONS = 0, 1
 

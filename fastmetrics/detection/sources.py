@@ -12,10 +12,12 @@ from fastmetrics.detection import coco_json, folders
 from fastmetrics.detection.masks import as_text
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.requests import Section, coco_request, table_request
-from fastmetrics.io.batch import Batch, Request
+from fastmetrics.io.batch import Batch
 from fastmetrics.io.files import format_of
+from fastmetrics.io.listing import files_of
 from fastmetrics.io.memory import as_values, record_batch
-from fastmetrics.io.sources import batches, files_of
+from fastmetrics.io.request import Request
+from fastmetrics.io.sources import batches
 
 _ALIASES = {
     "bbox": "boxes",

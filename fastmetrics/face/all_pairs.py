@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -85,12 +85,11 @@ class AllPairsEvaluator(Evaluator[AllPairsOptions, _Held]):
         blocks = blocks + [faces if lent else Faces.join([faces]) for faces in backlog.feed(checked())]
         return _Held(blocks, backlog, rows, reader.width)
 
-    def _update_on_cluster(self, source: Source, place: int | None) -> Self:
+    def _update_on_cluster(self, source: Source, place: int | None) -> None:
         """Any pair of rows may meet, so every worker reads them all, and the triangle is what gets divided."""
         [whole] = divided(source, 1)
         self._update_here(source, place)
         self._files.append((whole, place))
-        return self
 
     @classmethod
     def _scan_share(cls, common: Any, share: slice) -> Any:
@@ -111,7 +110,7 @@ class AllPairsEvaluator(Evaluator[AllPairsOptions, _Held]):
         if len(self._shards) != len({place for _, place in self._files}):
             raise OptionError("cluster: workers cannot read the rows of a merged state. Pass the files to `update`.")
         count = self._cluster.slots
-        common = options.defining() | options.hardware() | {"encoding": options.encoding}, self._files
+        common = options.defining() | options.hardware() | options.for_reading(), self._files
         shares = self._cluster.tree(
             self._scan_share, operator.add, common, [slice(i, None, count) for i in range(count)]
         )

@@ -13,8 +13,9 @@ from fastmetrics.core.threads import in_stretches
 from fastmetrics.face.options import EmbeddingOptions
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import TEXT, take, text_array, to_numpy
-from fastmetrics.io.batch import Batch, Column, Request
+from fastmetrics.io.batch import Batch
 from fastmetrics.io.codebook import Codebook
+from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches, side_by_side
 from fastmetrics.report.slices import slice_columns
 from fastmetrics.search.devices import device_of
@@ -143,11 +144,8 @@ class FaceReader:
             source = given.source if given.labels is None else given.labels
             return ((batch, batch) for batch in batches(source, request, given.name))
         names = given.name, f"the labels of {given.name}"
-        return side_by_side(
-            batches(given.source, Request.of(vector, options, "embedding"), names[0]),
-            batches(given.labels, Request.of(labels, options, "identity"), names[1]),
-            names,
-        )
+        requests = Request.of(vector, options, "embedding"), Request.of(labels, options, "identity")
+        return side_by_side((given.source, given.labels), requests, names)
 
     def _without_placeholders(self, identities: pa.Array, batch: Batch) -> pa.Array:
         codes = self._placeholders.find(identities)

@@ -23,7 +23,7 @@ from fastmetrics.face.options import IdentificationJob, IdentificationOptions
 from fastmetrics.face.rival_kernels import Best
 from fastmetrics.face.search import Block, Findings, Rivals, Search
 from fastmetrics.face.templates import embedding_table, listed_ids, with_embeddings
-from fastmetrics.io.sources import files_of
+from fastmetrics.io.listing import files_of
 from fastmetrics.io.state import Record
 from fastmetrics.report.report import Report
 from fastmetrics.search.devices import MOST_PAIRS, Device, Scan, device_of
@@ -71,7 +71,7 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findin
             return megaface.lowest_mates(self._probes, self.options.similarity)
         return -np.inf
 
-    def add_distractors(self, source: Source, *, shard: int | None = None) -> Self:
+    def add_distractors(self, source: Source, *, shard: int | str | None = None) -> Self:
         """As `update`, for rows that are of nobody among the probes. They need no identity column."""
         return self.update(self._distractors(source), shard=shard)
 
@@ -84,7 +84,7 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findin
     def peek(cls, source: Source, side: int, options: IdentificationJob) -> Iterator[object]:
         if options.embeddings is not None:
             return listed_ids(source, side, options)
-        if bob_layouts(source, options.encoding):
+        if bob_layouts(source, options.dialect):
             return iter(())
         given = Input(source, ("gallery", "probes")[side], side, (options.gallery_labels, options.probe_labels)[side])
         reader = FaceReader(options, embeddings=options.score_matrix is None)

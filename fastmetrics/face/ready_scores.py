@@ -14,8 +14,9 @@ from fastmetrics.face.faces import FaceBatch
 from fastmetrics.face.fixed_side import FixedSide
 from fastmetrics.face.options import SearchOptions
 from fastmetrics.io import columns
-from fastmetrics.io.batch import Batch, Column, Request
+from fastmetrics.io.batch import Batch
 from fastmetrics.io.codebook import ABSENT, Codebook
+from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches, whole_array
 from fastmetrics.search.exact import Pairs, Vectors
 from fastmetrics.search.ladder import Ladder

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastmetrics.core.arrays import Bools, Floats, Ints
-from fastmetrics.core.errors import InputError
+from fastmetrics.core.errors import InputError, listed
 from fastmetrics.core.kernel import kernel
 from fastmetrics.core.options import Source
 from fastmetrics.core.threads import ordered_map, run_all
@@ -15,15 +15,17 @@ from fastmetrics.face.faces import PROBES
 from fastmetrics.face.options import LookupOptions
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import take
-from fastmetrics.io.batch import Batch, Column, Request, listed
+from fastmetrics.io.batch import Batch
 from fastmetrics.io.categories import complete_categories
 from fastmetrics.io.codebook import ABSENT, Codebook, Index, first_found, stems
-from fastmetrics.io.sources import batches, files_of
+from fastmetrics.io.listing import files_of, require_one_order
+from fastmetrics.io.request import Column, Request
+from fastmetrics.io.sources import batches
 from fastmetrics.io.text import is_number
 from fastmetrics.io.words import first_words, read_words
 from fastmetrics.report.slices import slice_columns
 from fastmetrics.search.devices import Cpu
-from fastmetrics.search.embeddings import measured, read_embeddings
+from fastmetrics.search.embeddings import embedding_column, measured, read_embeddings
 from fastmetrics.search.exact import Vectors
 
 
@@ -31,7 +33,7 @@ def embedding_table(source: Source, options: LookupOptions) -> dict[str, Any]:
     """Ids, identities and vectors, as values that a state file can hold. An unusable vector is NaN."""
     labels = {role: Column(options.column(role, 0), required=False) for role in ("id", "identity")}
     labels |= {role: Column(role, required=False) for role in ("template", "media", "detector_score")}
-    vector = {"embedding": Column(options.column("embedding", 0), vector=True, numeric=True)}
+    vector = {"embedding": embedding_column(options, 0)._replace(keeps_tensors=False)}
     stored = list(batches(source, Request.of(vector | labels, options, "embedding"), "embeddings"))
     if not stored:
         raise InputError("embeddings: it is empty. Check the input.")
@@ -39,6 +41,9 @@ def embedding_table(source: Source, options: LookupOptions) -> dict[str, Any]:
     host = Cpu(options)  # ids are looked up, and templates pooled, there
     read = list(ordered_map(lambda batch: read_embeddings(batch, width, options, host), stored, options.thread_count))
 
+    apart = [options.embedding_labels, options.templates, options.detector_scores]
+    if apart := [own for own in apart if own is not None]:
+        require_one_order(source, *apart)
     rows, described = sum(map(len, stored)), [stored]
     if options.embedding_labels is not None:
         described.append(
@@ -91,7 +96,7 @@ def embedding_table(source: Source, options: LookupOptions) -> dict[str, Any]:
 def _image_list(source: Source, request: Request, name: str) -> Iterator[Batch]:
     """A table; or IJB's lines of `image template media`, or of an image, its landmarks and last its score."""
     files = files_of(source) or []
-    first = (first_words(files[0], request.encoding) or [[]])[0] if len(files) == 1 else []
+    first = (first_words(files[0], request.dialect) or [[]])[0] if len(files) == 1 else []
     if len(first) < 2 or not is_number(first[-1]):
         return batches(source, request, name)
     roles = (
@@ -99,7 +104,7 @@ def _image_list(source: Source, request: Request, name: str) -> Iterator[Batch]:
         if request.bare == "template"
         else ["id", *["landmark"] * (len(first) - 2), "detector_score"]
     )
-    return read_words(files[0], roles, request.encoding)
+    return read_words(files[0], roles, request.dialect)
 
 
 def _codes(lists: Sequence[Batch], role: str, book: Codebook) -> Ints:

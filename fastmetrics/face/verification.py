@@ -16,13 +16,15 @@ from fastmetrics.core.threads import ordered_map
 from fastmetrics.evaluator import Evaluator
 from fastmetrics.face.face_files import pair_batches
 from fastmetrics.face.options import VerificationJob, VerificationOptions
+from fastmetrics.face.pair_lists import LABEL_WORDS
 from fastmetrics.face.templates import EmbeddingIndex, embedding_table
 from fastmetrics.face.verification_report import verification_report
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import text_array
-from fastmetrics.io.batch import Batch, Column, Request
+from fastmetrics.io.batch import Batch
 from fastmetrics.io.categories import categories, complete_categories, null_rows
 from fastmetrics.io.codebook import ABSENT, Codebook
+from fastmetrics.io.request import Column, Request
 from fastmetrics.io.state import Record
 from fastmetrics.ranking.labels import MISSING_LABELS, is_binary, not_binary, positive_keys, positive_label, read_labels
 from fastmetrics.ranking.order import grouped_order
@@ -87,7 +89,8 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
     @classmethod
     def peek(cls, source: Source, side: int, options: VerificationJob) -> Iterator[object]:
         ready = options.embeddings is None
-        return pair_batches(source, _request(options, ready=ready, label=ready and options.impostors is None), "pairs")
+        request = _request(options, ready=ready, label=ready and options.impostors is None)
+        return pair_batches(source, request, "pairs", positive_label(options.positive))
 
     def _extend(self, part: _Pairs | None, source: Source, progress: Progress) -> _Pairs:
         pairs = part.copy() if part else _Pairs(ScoreStore(self.options))
@@ -96,7 +99,7 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
         request = _request(self.options, ready=not self._fixed, label=labelled)
         if genuine is not None:
             request = replace(request, columns={role: own for role, own in request.columns.items() if role != "label"})
-        stored = pair_batches(source, request, "impostors" if genuine is False else "pairs")
+        stored = pair_batches(source, request, "impostors" if genuine is False else "pairs", self._positive)
         if self._fixed:
             self._vectors = self._vectors._replace(values=device_of(self.options).placed(self._vectors.values))
 
@@ -138,6 +141,9 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
             genuine = np.zeros(0, bool)
             if len(batch):
                 found = read_labels(batch, "label")
+                if self._positive is None:
+                    names = found.keys.to_pylist()
+                    found = found._replace(keys=text_array([LABEL_WORDS.get(name.lower(), name) for name in names]))
                 genuine = found.translate(positive_keys(batch, "label", found, self._positive, pairs.labels))
         roles = [
             role

@@ -62,6 +62,8 @@ def take(array: pa.Array, rows: Ints) -> pa.Array:
 
 def without_views(array: pa.Array) -> pa.Array:
     """Plain text in place of string views, which polars sends and few Arrow functions take."""
+    if pa.types.is_dictionary(array.type) and pa.types.is_string_view(array.type.value_type):
+        return pa.DictionaryArray.from_arrays(array.indices, array.dictionary.cast(TEXT), safe=False)
     return array.cast(TEXT) if pa.types.is_string_view(array.type) else array
 
 

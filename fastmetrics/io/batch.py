@@ -1,10 +1,7 @@
-"""What a task asks of a source, and what it gets back."""
+"""Rows as a source gives them."""
 
-import fnmatch
-import functools
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,125 +9,14 @@ import pyarrow as pa
 
 from fastmetrics.core.arrays import Bools, Ints
 from fastmetrics.core.errors import InputError
-from fastmetrics.core.options import Options
 from fastmetrics.core.tensors import is_tensor
 from fastmetrics.io.arrow import to_arrow, without_views
+from fastmetrics.io.request import Request
 
 type Values = Any
 """One column: a NumPy array, an Arrow array, a list of these that together make a vector, or a kept tensor."""
 
 BATCH_BYTES = 8 << 20
-
-
-class Column(NamedTuple):
-    name: str
-    vector: bool = False  # may be spread over several columns
-    required: bool = True
-    numeric: bool = False  # holds amounts, whose spelling in a text file does not matter
-    nulls: tuple[str, ...] = ()  # words that stand for a missing value in a text file
-    keeps_tensors: bool = False  # a tensor of floats stays one, wherever it is
-
-
-@dataclass(frozen=True)
-class Request:
-    """The columns that a task wants, by role. A role is also the name of the option that picks its column."""
-
-    columns: Mapping[str, Column]
-    bare: str | None = None  # the role of an array that has no name
-    encoding: str = "utf-8"
-    one_of: tuple[str, ...] = ()  # optional roles of which at least one must be filled
-    threads: int = 1  # for decoding
-    _met: dict[tuple[str, ...], dict[str, list[str]]] = field(default_factory=dict, init=False, compare=False)
-
-    @classmethod
-    def of(
-        cls, columns: Mapping[str, Column], options: Options, bare: str | None = None, one_of: Iterable[str] = ()
-    ) -> Self:
-        return cls(columns, bare, options.encoding, tuple(one_of), options.thread_count)
-
-    def find(self, present: Sequence[str]) -> dict[str, list[str]]:
-        """The columns in `present` that fill each role. Letter case and spaces are forgiven."""
-        return dict(_found(tuple(self.columns.items()), tuple(present)))
-
-    def lacking(self, found: Mapping[str, object]) -> list[str]:
-        absent = [role for role, column in self.columns.items() if column.required and role not in found]
-        return absent or ([] if any(role in found for role in self.one_of) else list(self.one_of[:1]))
-
-    def require(self, present: Sequence[str], origin: str) -> dict[str, list[str]]:
-        """As `find`, but a required column must be there, and no choice may be ambiguous."""
-        if (found := self._met.get(key := tuple(present))) is None:
-            found = self._met[key] = self._checked(present, origin)
-        return found
-
-    def _checked(self, present: Sequence[str], origin: str) -> dict[str, list[str]]:
-        found = self.find(present)
-        for role in self.lacking(found):
-            raise InputError(
-                f"{origin} has no column {self.columns[role].name!r}. Its columns are {listed(present)}. "
-                f"Name the right one with the `{role.partition(':')[0]}` option."
-            )
-        for role, names in found.items():
-            if names[1:] and len({_folded(name) for name in names}) < len(names):
-                raise InputError(f"{origin} has more than one column {self.columns[role].name!r}. Rename one.")
-            if "*" in self.columns[role].name and (strays := _strays(names)):
-                raise InputError(
-                    f"{origin}: the pattern {self.columns[role].name!r} takes in {listed(strays)} beside the numbered "
-                    "columns. Narrow it, as in 'e[0-9]*', or list the columns with commas."
-                )
-        return found
-
-
-@functools.lru_cache(64)  # a training loop sends the same columns with every batch
-def _found(columns: tuple[tuple[str, Column], ...], present: tuple[str, ...]) -> list[tuple[str, list[str]]]:
-    """A pattern takes only what no other role does, and never the index that pandas writes."""
-    found = {role: _matches(column, present) for role, column in columns}
-    taken = {name for role, column in columns if "*" not in column.name for name in found[role]} | {"", "Unnamed: 0"}
-    for role in (role for role, column in columns if "*" in column.name):
-        found[role] = _matches(dict(columns)[role], [name for name in present if name not in taken])
-    return [(role, names) for role, names in found.items() if names]
-
-
-def _strays(names: list[str]) -> list[str]:
-    """Those that are not of a numbered series that most belong to."""
-    stems = [re.sub(r"\d+$", "#", name.strip()) for name in names]
-    usual = max(set(stems), key=stems.count) if len(set(stems)) < len(stems) / 2 + 1 else None
-    return [name for name, stem in zip(names, stems, strict=True) if usual not in (None, stem)]
-
-
-def _matches(column: Column, present: Sequence[str]) -> list[str]:
-    wanted = _folded(column.name)
-    names = [name for name in present if name == column.name]
-    names = names or [name for name in present if _folded(name) == wanted]
-    if names or not column.vector:
-        return names
-    if "," in wanted:
-        parts = [_matches(Column(part), present) for part in column.name.split(",")]
-        return [name for part in parts for name in part] if all(parts) else []
-    if "*" in wanted:
-        names = [name for name in present if fnmatch.fnmatchcase(_folded(name), wanted)]
-    else:
-        names = [name for name in present if re.fullmatch(re.escape(wanted) + r"[_. ]?\d+", _folded(name))]
-        if not any(re.search(r"\D0+$", name.strip()) for name in names):  # score1 and score2 may be two models
-            return []
-    # Files that list e0, e1, e10, e2 and e0, e1, e2, e10 must give the same vectors.
-    numbers = [re.search(r"\d+$", name.strip()) for name in names]
-    if all(numbers):
-        names = [name for _, name in sorted((int(n[0]), name) for n, name in zip(numbers, names, strict=True) if n)]
-    return names
-
-
-def _folded(name: str) -> str:
-    return name.strip().casefold().replace(" ", "_")
-
-
-def listed(names: Sequence[object], most: int = 20) -> str:
-    shown = ", ".join(shorten(name) for name in names[:most]) or "none"
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
-def shorten(value: object) -> str:
-    text = repr(value)
-    return text if len(text) <= 60 else text[:57] + "..."
 
 
 class Piece(NamedTuple):
@@ -140,6 +26,7 @@ class Piece(NamedTuple):
     done: float | None = None  # the share of the file read so far
     separator: str | None = None  # of the text file that they come from
     decimal_commas: frozenset[str] = frozenset()
+    decimal: str | None = None
 
 
 type Pieces = Iterator[Piece]
@@ -188,6 +75,7 @@ class Batch:
     done: float | None = None  # the share of the whole source read so far
     separator: str | None = None
     decimal_commas: frozenset[str] = frozenset()  # the roles that come from a file with these
+    decimal: str | None = None  # the mark, if an option names it
     rows: Ints | None = None  # each row's place from `start`, where they are not consecutive
     place: Callable[[int], str] = "row {}".format  # what a row is called in errors
 
@@ -225,6 +113,7 @@ class Batch:
             origin=origin,
             separator=self.separator or other.separator,
             decimal_commas=self.decimal_commas | other.decimal_commas,
+            decimal=self.decimal or other.decimal,
         )
 
     def error(self, role: str, row: Any, problem: str) -> InputError:

@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from fastmetrics.core.arrays import Array
 from fastmetrics.core.errors import InputError
-from fastmetrics.io.batch import Pieces, Request
+from fastmetrics.io.batch import Pieces
 from fastmetrics.io.files import InputFile
 from fastmetrics.io.memory import read_arrays, read_bare, read_batches, rows_per_batch
+from fastmetrics.io.request import Request
 
 
 def read_parquet(path: InputFile, request: Request) -> Pieces:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Array, Ints
 from fastmetrics.io import columns
-from fastmetrics.io.arrow import TEXT, text_array, to_arrow, to_numpy, validity
+from fastmetrics.io.arrow import TEXT, text_array, to_arrow, to_numpy, validity, without_views
 from fastmetrics.io.batch import Batch
 
 
@@ -34,7 +34,7 @@ def categories(batch: Batch, role: str) -> Categories:
     if not (isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biuf"):
         if isinstance(values, pa.DictionaryArray) and not values.null_count:
             codes, used = _dense(to_numpy(values.indices), 0, len(values.dictionary))
-            return Categories(codes, _keys(batch, role, values.dictionary.take(to_arrow(used))))
+            return Categories(codes, _keys(batch, role, without_views(values.dictionary).take(to_arrow(used))))
         array = columns.as_arrow(batch, role, values)
         if array.null_count or not (columns.is_numeric(array) or pa.types.is_boolean(array.type)):
             return _hashed(batch, role, array)

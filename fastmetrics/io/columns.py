@@ -10,11 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Array, Bools, Floats
+from fastmetrics.core.errors import shorten
+from fastmetrics.core.options import key_text
 from fastmetrics.core.tensors import is_tensor
 from fastmetrics.core.transpose import transposed
 from fastmetrics.io import decimals
 from fastmetrics.io.arrow import TEXT, take, text_array, text_buffers, to_arrow, to_numpy, validity, without_views
-from fastmetrics.io.batch import Batch, Values, shorten
+from fastmetrics.io.batch import Batch, Values
 from fastmetrics.io.spans import text_of
 
 DROP_HINT = "Fix the row, or set missing='drop' to leave such rows out."
@@ -39,6 +41,9 @@ def keys(batch: Batch, role: str) -> pa.Array:
         text = array.cast(TEXT)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         raise batch.error(role, None, f"expected text or integers, found {array.type}.") from None
+    if pa.types.is_timestamp(array.type) or pa.types.is_time(array.type):  # one moment is one key in any unit
+        text = pc.replace_substring_regex(text, r"(\.\d*[1-9])0+(\D|$)|\.0+(\D|$)", r"\1\2\3")
+        return pc.replace_substring_regex(text, " 00:00:00$", "")
     if ((batch.separator and _is_text(array.type)) or pa.types.is_decimal(array.type)) and _any(
         pc.match_substring_regex(text, r"[.,]0+$")
     ):
@@ -164,7 +169,7 @@ def _from_objects(batch: Batch, role: str, values: Array) -> pa.Array:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # mixed types: text keeps each value and its row
         items = [item.tolist() if isinstance(item, np.ndarray | np.generic) else item for item in values]
-        return text_array([None if item is None or item != item else str(item) for item in items])
+        return text_array([None if item is None or item != item else key_text(item) for item in items])
 
 
 def _numbers(batch: Batch, role: str, values: Values, row_of: Callable[[int], Any]) -> Array:
@@ -196,7 +201,8 @@ def _parse(batch: Batch, role: str, text: pa.Array, row_of: Callable[[int], Any]
     cleaned = pc.replace_substring_regex(pc.utf8_trim_whitespace(text), r"(?i)^(|na|#?n/a|null|none)$", "nan")
     cleaned = pc.replace_substring(cleaned, "−", "-")
     _refuse_thousands(batch, role, cleaned, row_of)
-    cleaned = decimals.with_points(cleaned, role in batch.decimal_commas)
+    if batch.decimal != ".":
+        cleaned = decimals.with_points(cleaned, role in batch.decimal_commas)
     if (parsed := _floats(cleaned)) is not None:
         return parsed
     low, high = 0, len(text)

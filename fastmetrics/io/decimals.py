@@ -12,8 +12,10 @@ _DECIMAL = {
 }
 
 
-def has_decimal_commas(cells: Sequence[str], separator: str) -> bool:
-    """For a file, from its first numbers. Where they do not tell, semicolons between them do."""
+def has_decimal_commas(cells: Sequence[str], separator: str, named: str | None = None) -> bool:
+    """For a file, from its first numbers, unless the mark is `named`. Where they do not tell, semicolons do."""
+    if named:
+        return named == ","
     if any("," in cell and re.match(_DECIMAL[","], cell.strip()) for cell in cells):
         return True
     return separator == ";" and not any(re.match(_DECIMAL["."], cell.strip()) for cell in cells)

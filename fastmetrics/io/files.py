@@ -1,10 +1,9 @@
-"""Finding input files, explaining why one cannot be read, and writing output safely."""
+"""Opening input files, explaining why one cannot be read, and writing output safely."""
 
 import contextlib
 import dataclasses
-import fnmatch
 import functools
-import glob
+import hashlib
 import os
 import re
 import uuid
@@ -12,28 +11,43 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePath
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO, Literal, NamedTuple, Self
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 
 from fastmetrics.core.errors import InputError
 
 _COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
-_URI = re.compile(r"[a-z][a-z0-9]+://")
+# A question mark is a glob's, unless it starts settings such as ?region=eu-west-1.
+_URI = re.compile(r"(?P<root>[a-z][a-z0-9]+://[^/?]*)(?P<path>.*?)(?P<query>\?[a-z_]+=.*)?$", re.DOTALL)
+
+
+class _Uri(NamedTuple):
+    root: str
+    path: str  # unquoted
+    query: str
 
 
 @dataclasses.dataclass(frozen=True)
 class InputFile:
-    """A local file, or one in an object store; of a Parquet file, perhaps only some row groups."""
+    """A local path or a URI in an object store; of a Parquet file, perhaps only some row groups."""
 
     location: str
     row_groups: range | None = None
     stamp: tuple[int, int | None] | None = None  # the size and time that it must still have when it is opened
+    content: bytes | None = dataclasses.field(default=None, repr=False)  # the bytes, if they were read beforehand
+
+    @classmethod
+    def named(cls, path: str | os.PathLike[str]) -> Self:
+        """What a user's path or URI stands for. A `file://` URI is the local path."""
+        location = os.path.expanduser(path)
+        if local := re.match(r"file://(localhost)?(?=/)", location):
+            location = re.sub(r"^/(?=[A-Za-z]:)", "", unquote(location[local.end() :]))  # no slash before a drive
+        return cls(location)
 
     def __str__(self) -> str:
-        shown = (
-            self.location if self.is_local else re.sub(r"//[^/]*@", "//", self.location).partition("?")[0]
-        )  # no secrets
+        shown = self.location if self.is_local else re.sub(r"//[^/]*@", "//", self._uri.root) + self._uri.path
         return shown + (
             f" (from row group {self.row_groups.start})" if self.row_groups and self.row_groups.start else ""
         )
@@ -43,8 +57,69 @@ class InputFile:
         return not _URI.match(self.location)
 
     @property
+    def _uri(self) -> _Uri:
+        found = _URI.fullmatch(self.location)
+        assert found
+        return _Uri(found["root"], unquote(found["path"]), found["query"] or "")
+
+    @property
+    def inner_path(self) -> str:
+        return self.location if self.is_local else self._uri.path
+
+    @property
     def path(self) -> PurePath:
-        return PurePath(self.location if self.is_local else self.location.partition("?")[0])
+        return PurePath(self.inner_path)
+
+    @property
+    def real_location(self) -> str:
+        """Equal for two names of one file. It holds no secret."""
+        return os.path.realpath(self.location) if self.is_local else str(InputFile(self.location))
+
+    def _at(self, inner_path: str) -> "InputFile":
+        return InputFile(inner_path if self.is_local else self._uri.root + quote(inner_path) + self._uri.query)
+
+    def child(self, name: str) -> "InputFile":
+        return self._at(os.path.join(self.location, name) if self.is_local else f"{self.inner_path.rstrip('/')}/{name}")
+
+    def split_at(self, index: int) -> tuple["InputFile", tuple[str, ...]]:
+        """The last folder that ends before `index` in the path, and the parts after it."""
+        folder = os.path.dirname(self.inner_path[:index])
+        return self._at(folder), PurePath(self.inner_path[len(folder) :].lstrip("/" + os.sep)).parts
+
+    def kind(self) -> Literal["file", "folder"] | None:
+        if self.is_local:
+            return (
+                "folder" if os.path.isdir(self.location or ".") else "file" if os.path.lexists(self.location) else None
+            )
+        with reading(self):
+            system, inner = self._in_store()
+            about = system.get_file_info(inner)
+        return "file" if about.is_file else "folder" if about.type.name == "Directory" else None
+
+    def children(self) -> list[tuple[str, bool]]:
+        """The names in this folder, and whether each is a folder itself."""
+        if self.is_local:
+            with os.scandir(self.location or ".") as entries:
+                return [(entry.name, entry.is_dir()) for entry in entries]
+        from pyarrow.fs import FileSelector
+
+        system, inner = self._in_store()
+        return [(about.base_name, not about.is_file) for about in system.get_file_info(FileSelector(inner))]
+
+    def _in_store(self) -> tuple[Any, str]:
+        """pyarrow's file system, and the path within it."""
+        system, root = _connected(f"{self._uri.root}/{self._uri.query}")
+        return system, (root.rstrip("/") + self._uri.path).rstrip("/")
+
+    def fingerprint(self) -> str:
+        """Equal for two readings of one unchanged file."""
+        start = b""
+        with reading(self):
+            stamp = self._current_stamp()
+            if self.is_local and os.path.isfile(self.location):  # a quick rewrite may keep the size and the time
+                with open(self.location, "rb") as file:
+                    start = file.read(1 << 16)
+        return hashlib.sha256(repr((self.real_location, self.row_groups, stamp)).encode() + start).hexdigest()[:20]
 
     def pinned(self) -> Self:
         """The file as it is now, for another process in another folder."""
@@ -54,16 +129,18 @@ class InputFile:
     def _current_stamp(self) -> tuple[int, int | None]:
         if self.is_local:
             return (about := os.stat(self.location)).st_size, about.st_mtime_ns
-        system, inner = _file_system(self.location)
+        system, inner = self._in_store()
         return (listed := system.get_file_info(inner)).size, listed.mtime_ns
 
     def open(self) -> Any:
         """The bytes as they are stored, for random access."""
+        if self.content is not None:
+            return pa.BufferReader(self.content)
         if self.stamp and self.stamp != self._current_stamp():
             raise InputError(f"{self} changed while a cluster was using it. Leave it until the last `compute`.")
         if self.is_local:
             return pa.OSFile(self.location)
-        system, inner = _file_system(self.location)
+        system, inner = self._in_store()
         return system.open_input_file(inner)
 
     def stream(self) -> Any:
@@ -75,70 +152,11 @@ class InputFile:
             return int(file.size())
 
 
-def _file_system(uri: str) -> tuple[Any, str]:
-    """pyarrow's file system for a URI, and the path within it."""
-    scheme, _, rest = uri.partition("://")
-    inner, mark, query = rest.partition("?")
-    host, _, path = inner.partition("/")
-    system, root = _connected(f"{scheme}://{host}/{mark}{query}")
-    return system, f"{root.rstrip('/')}/{path}"
-
-
 @functools.cache
 def _connected(root: str) -> Any:
     from pyarrow.fs import FileSystem
 
     return FileSystem.from_uri(root)
-
-
-def expand(pattern: str | os.PathLike[str] | InputFile) -> list[InputFile]:
-    """The files that a path, URI, folder or glob stands for, sorted. In folders, hidden and `_` files are left out."""
-    if isinstance(pattern, InputFile):
-        return [pattern]
-    location = os.path.expanduser(pattern)
-    found = _remote(location) if _URI.match(location) else _local(location)
-    if not found:
-        problem = (
-            "matches no file"
-            if "*" in location
-            else "is an empty folder"
-            if os.path.isdir(location)
-            else "does not exist"
-        )
-        raise InputError(f"{InputFile(location)} {problem}. Check the path.")
-    return [InputFile(own) for own in sorted(set(found), key=lambda own: own.split(os.sep))]
-
-
-def _is_visible(relative: str) -> bool:
-    return not any(part.startswith((".", "_")) for part in PurePath(relative).parts)
-
-
-def _local(location: str) -> list[str]:
-    if os.path.isdir(location):
-        inside = (
-            os.path.join(folder, name) for folder, _, names in os.walk(location, followlinks=True) for name in names
-        )
-        return [file for file in inside if _is_visible(file[len(location) :].lstrip(os.sep))]
-    if os.path.lexists(location):
-        return [location]
-    return [file for match in glob.glob(location, recursive=True) for file in _local(match)]
-
-
-def _remote(uri: str) -> list[str]:
-    from pyarrow.fs import FileSelector
-
-    plain, mark, query = uri.partition("?")
-    folder = plain.partition("*")[0].rpartition("/")[0] if "*" in plain else plain.rstrip("/")
-    with reading(InputFile(uri)):
-        system, inner = _file_system(folder + mark + query)
-        inner = inner.rstrip("/")
-        if "*" not in plain and system.get_file_info(inner).is_file:
-            return [uri]
-        listed = system.get_file_info(FileSelector(inner, allow_not_found=True, recursive=True))
-    files = (
-        folder + own.path[len(inner) :] for own in listed if own.is_file and _is_visible(own.path[len(inner) + 1 :])
-    )
-    return [file + mark + query for file in files if "*" not in plain or fnmatch.fnmatchcase(file, plain)]
 
 
 def format_of(file: InputFile) -> str:

@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.tensors import is_tensor, on_host
-from fastmetrics.io.batch import BATCH_BYTES, Batch, Column, Piece, Pieces, Request, Values, length, pick, sliced
+from fastmetrics.io.batch import BATCH_BYTES, Batch, Piece, Pieces, Values, length, pick, sliced
+from fastmetrics.io.request import Column, Request
 from fastmetrics.io.small_batches import joined_record_batches
 
 _TENSOR_FLOATS = {f"torch.{name}" for name in ("bfloat16", "float16", "float32", "float64")}

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fastmetrics.io.batch import BATCH_BYTES, Request
+from fastmetrics.io.batch import BATCH_BYTES
+from fastmetrics.io.request import Request
 
 _SMALL = 1 << 16  # bytes
 _MOST = 4096  # batches at a time

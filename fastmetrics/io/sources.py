@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
@@ -12,12 +12,14 @@ import pyarrow as pa
 
 from fastmetrics.core.arrays import Array
 from fastmetrics.core.errors import InputError
-from fastmetrics.core.options import Source, is_path
+from fastmetrics.core.options import Source
 from fastmetrics.io import binary, memory, text
 from fastmetrics.io.arrow import text_array
-from fastmetrics.io.batch import Batch, Piece, Pieces, Request, copy_arrays, length
+from fastmetrics.io.batch import Batch, Piece, Pieces, Values, copy_arrays, length
 from fastmetrics.io.csv.reader import read_delimited
-from fastmetrics.io.files import InputFile, expand, format_of, reading
+from fastmetrics.io.files import InputFile, format_of, reading
+from fastmetrics.io.listing import files_of, require_one_order
+from fastmetrics.io.request import Request
 from fastmetrics.io.small_batches import joined_items
 
 Reader = Callable[[InputFile, Request], Pieces]
@@ -36,52 +38,67 @@ def batches(source: Source, request: Request, name: str) -> Iterator[Batch]:
     """The rows of `source`, in order. `name` stands for it in errors, unless it is a file."""
     files = files_of(source)
     if files is None:
-        yield from _numbered(_read_object(source, request, name), request, name)
-        return
+        return _numbered(_read_object(source, request, name), request, name)
+    return agreeing(_file_batches(files, request), request)
+
+
+def _file_batches(files: list[InputFile], request: Request) -> Iterator[Batch]:
     for index, path in enumerate(files):
         if format_of(path) not in READERS:
             raise InputError(
                 f"{path}: unknown format. Use one of {', '.join(READERS)}; in a folder, pick files with a glob."
             )
+        if not path.size():
+            raise InputError(f"{path} is empty, as a failed job leaves a file. Write it again, or remove it.")
         for batch in _numbered(_read_file(path, request), request, str(path)):
             known = batch.done is not None or len(files) > 1
             yield dataclasses.replace(batch, done=(index + (batch.done or 0)) / len(files) if known else None)
 
 
-def files_of(source: Source) -> list[InputFile] | None:
-    """The files that `source` names, if it names files. A list keeps its order."""
-    if type(source) is dict:
-        return None
-    patterns = source if isinstance(source, list | tuple) else [source]
-    if not patterns or not all(is_path(own) or isinstance(own, InputFile) for own in patterns):
-        return None
-    files = [file for pattern in patterns for file in expand(pattern)]
-    seen = set()
-    for file in files:
-        if (identity := os.path.realpath(file.location) if file.is_local else file.location) in seen:
-            raise InputError(f"{file} is given twice, which would count its rows twice. Give it once.")
-        seen.add(identity)
-    return files
+def agreeing(found: Iterable[Batch], request: Request) -> Iterator[Batch]:
+    """The batches of one input, whose files must all have the same optional columns."""
+    optional, first = request.optional, None
+    for origin, own in itertools.groupby(found, lambda batch: batch.origin):
+        roles = set[str]()
+        for batch in own:
+            roles |= optional & batch.columns.keys()
+            yield batch
+        first = first or (origin, roles)
+        _require_same(request, first, (origin, roles))
+
+
+def _require_same(request: Request, *parts: tuple[str, set[str]]) -> None:
+    """Each of two parts of an input is given by its name and its optional columns."""
+    for role in sorted(parts[0][1] ^ parts[1][1]):
+        has, lacks = parts if role in parts[0][1] else parts[::-1]
+        raise InputError(
+            f"{has[0]} has the column {request.columns[role].name!r}, but {lacks[0]} does not. "
+            "It bears on the result, so give it to all or to none."
+        )
 
 
 def _read_file(path: InputFile, request: Request) -> Pieces:
-    """A folder such as `country=de` gives its files a column that is asked for, unless they have that themselves."""
+    """A folder such as `country=de` gives its files that column, unless they have it themselves."""
     folders = dict(unquote(part).split("=", 1) for part in path.path.parent.parts if "=" in part)
-    asked = {role: own.name for role, own in request.columns.items() if own.required or role.startswith("by:")}
-    given = {role: folders[name] for role, name in asked.items() if name in folders}
-    optional = {role: request.columns[role]._replace(required=False) for role in given}
-    for piece in READERS[format_of(path)](path, dataclasses.replace(request, columns={**request.columns, **optional})):
+    given = {role: folders[names[0]] for role, names in request.find(list(folders)).items() if len(names) == 1}
+    for piece in READERS[format_of(path)](path, request.relieved_of(given)):
+        rows = length(next(iter(piece.columns.values())))
         for role in given.keys() - piece.columns.keys():
-            value = text_array([None if given[role] == "__HIVE_DEFAULT_PARTITION__" else given[role]])
-            piece.columns[role] = pa.repeat(value[0], length(next(iter(piece.columns.values()))))
+            piece.columns[role] = _repeated(given[role], rows)
         yield piece
+
+
+def _repeated(value: str, rows: int) -> Values:
+    if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value):
+        return np.full(rows, int(value))
+    return pa.repeat(text_array([None if value == "__HIVE_DEFAULT_PARTITION__" else value])[0], rows)
 
 
 def _numbered(pieces: Pieces, request: Request, origin: str) -> Iterator[Batch]:
     start = 0
     with reading(origin):
         for piece in pieces:
-            batch = Batch(piece.columns, request, origin, start, piece.done, piece.separator, piece.decimal_commas)
+            batch = Batch(request=request, origin=origin, start=start, **piece._asdict())
             start += len(batch)
             if len(batch):
                 yield batch
@@ -100,8 +117,12 @@ def _read_object(source: Any, request: Request, name: str) -> Pieces:
     elif hasattr(source, "__arrow_c_stream__"):
         yield from memory.read_stream(source, request, name)
     elif isinstance(source, Iterable) and not isinstance(source, str | bytes):
+        first = None
         for item in joined_items(source, request):
             for piece in _read_object(item, request, name):
+                roles = request.optional & piece.columns.keys()
+                first = first or (f"{name}: its first batch", roles)
+                _require_same(request, first, (f"a later batch of {name}", roles))
                 # A generator may refill its arrays while threads still read the last batch.
                 columns = piece.columns if isinstance(source, list | tuple) else copy_arrays(piece.columns)
                 yield Piece(columns)
@@ -124,9 +145,11 @@ def _is_table(source: Any) -> bool:
 
 
 def side_by_side(
-    left: Iterator[Batch], right: Iterator[Batch], names: tuple[str, str]
+    sources: tuple[Source, Source], requests: tuple[Request, Request], names: tuple[str, str]
 ) -> Iterator[tuple[Batch, Batch]]:
     """Batches of equal length from two sources whose rows correspond."""
+    require_one_order(*sources)
+    left, right = map(batches, sources, requests, names)
     a, b, rows = next(left, None), next(right, None), 0
     while a is not None and b is not None:
         count = min(len(a), len(b))

@@ -9,9 +9,10 @@ from typing import Any
 import msgspec
 
 from fastmetrics.core.errors import InputError
-from fastmetrics.io.batch import BATCH_BYTES, Piece, Pieces, Request, pick
+from fastmetrics.io.batch import BATCH_BYTES, Piece, Pieces, pick
 from fastmetrics.io.files import InputFile
 from fastmetrics.io.memory import as_values
+from fastmetrics.io.request import Request
 
 HEADER_LINES = 100  # how far down the header may be
 MAX_LINE = 4 << 20
@@ -33,7 +34,7 @@ def read_lines(path: InputFile, encoding: str) -> Iterator[str]:
 def read_json_lines(path: InputFile, request: Request) -> Pieces:
     """One object per line. A key that a record lacks is null there."""
     found: dict[str, list[str]] = {}
-    for records in _json_records(path, request.encoding):
+    for records in _json_records(path, request.dialect.encoding):
         present = dict.fromkeys(itertools.chain(*found.values(), *records))
         found = request.require(list(present), str(path))
         cells = {name: as_values([row.get(name) for row in records]) for names in found.values() for name in names}

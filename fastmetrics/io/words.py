@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from fastmetrics.core.errors import InputError
+from fastmetrics.core.errors import InputError, shorten
+from fastmetrics.core.options import Dialect
 from fastmetrics.io.arrow import to_arrow, to_numpy
-from fastmetrics.io.batch import Batch, Column, Request, shorten
+from fastmetrics.io.batch import Batch
 from fastmetrics.io.decimals import has_decimal_commas
 from fastmetrics.io.files import InputFile, format_of, reading
+from fastmetrics.io.request import Column, Request
 from fastmetrics.io.text import HEADER_LINES, MAX_LINE, is_number, read_lines
 
 _NOT_WORDS = {".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc", ".npy", ".npz", ".json", ".jsonl", ".ndjson"}
@@ -21,39 +23,39 @@ _NOT_WORDS = {".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc", ".npy"
 _MARGIN = " \t,;|"  # what a line may end in, or hold alone and still be empty
 
 
-class _Layout(NamedTuple):
+class Head(NamedTuple):
     skip: int  # lines of title
     separator: str  # a space stands for any white space
     first: list[list[str]]  # the first lines' words
 
 
-def first_words(path: InputFile, encoding: str) -> list[list[str]]:
+def first_words(path: InputFile, dialect: Dialect) -> list[list[str]]:
     """The first lines of a file, split as `read_words` splits them; none of other formats."""
-    return [] if format_of(path) in _NOT_WORDS else _layout(path, encoding).first
+    return [] if format_of(path) in _NOT_WORDS else head_of(path, dialect).first
 
 
-def numbered_words(path: InputFile, encoding: str) -> list[tuple[int, list[str]]]:
+def numbered_words(path: InputFile, dialect: Dialect) -> list[tuple[int, list[str]]]:
     """Each line's number and words, for a small file whose lines differ in length."""
-    skip, separator, _ = _layout(path, encoding)
+    skip, separator, _ = head_of(path, dialect)
     with reading(path):
-        lines = itertools.islice(enumerate(read_lines(path, encoding), 1), skip, None)
+        lines = itertools.islice(enumerate(read_lines(path, dialect.encoding), 1), skip, None)
         return [(number, _split(line, separator)) for number, line in lines if _has_words(line)]
 
 
-def read_words(path: InputFile, roles: Sequence[str], encoding: str) -> Iterator[Batch]:
+def read_words(path: InputFile, roles: Sequence[str], dialect: Dialect) -> Iterator[Batch]:
     """A word for each role on every line, but for empty ones and comments after #."""
     from pyarrow import csv
 
     request, start, (skip, separator, first) = (
         Request({role: Column(role) for role in roles}),
         0,
-        _layout(path, encoding),
+        head_of(path, dialect),
     )
     if not first:
         return
-    commas = frozenset(roles if has_decimal_commas(list(itertools.chain(*first)), separator) else ())
+    commas = frozenset(roles if has_decimal_commas(list(itertools.chain(*first)), separator, dialect.decimal) else ())
     options = csv.ReadOptions(
-        use_threads=False, block_size=MAX_LINE, skip_rows=skip, column_names=["line"], encoding=encoding
+        use_threads=False, block_size=MAX_LINE, skip_rows=skip, column_names=["line"], encoding=dialect.encoding
     )
     whole_lines = csv.ParseOptions(delimiter="\x1f", quote_char=False)
     with reading(path):
@@ -65,28 +67,37 @@ def read_words(path: InputFile, roles: Sequence[str], encoding: str) -> Iterator
             words = pc.ascii_split_whitespace(lines) if separator == " " else pc.split_pattern(lines, separator)
             for row in np.flatnonzero(to_numpy(pc.list_value_length(words)) != len(roles))[:1]:
                 found = shorten(lines[row].as_py())
-                raise InputError(f"{path}, row {start + row}: expected {' '.join(roles)}, found {found}. Fix the line.")
+                expected = f"{len(roles)} fields" if roles[0].isdecimal() else " ".join(roles)
+                raise InputError(f"{path}, row {start + row}: expected {expected}, found {found}. Fix the line.")
             flat = words.flatten()
             flat = (
                 pc.ascii_trim(flat, ' \t"') if separator != " " or b'"' in batch[0].buffers()[2].to_pybytes() else flat
             )
             cells = {role: flat.take(to_arrow(np.arange(i, len(flat), len(roles)))) for i, role in enumerate(roles)}
             if len(lines):
-                yield Batch(cells, request, str(path), start, separator=separator, decimal_commas=commas)
+                yield Batch(
+                    cells,
+                    request,
+                    str(path),
+                    start,
+                    separator=separator,
+                    decimal_commas=commas,
+                    decimal=dialect.decimal,
+                )
             start += len(lines)
 
 
-def _layout(path: InputFile, encoding: str) -> _Layout:
+def head_of(path: InputFile, dialect: Dialect) -> Head:
     with reading(path):
-        head = list(itertools.islice(read_lines(path, encoding), HEADER_LINES))
+        head = list(itertools.islice(read_lines(path, dialect.encoding), HEADER_LINES))
     if not (lines := list(filter(_has_words, head))):
-        return _Layout(0, " ", [])
-    separator = _separator(lines[len(lines) // 2].strip(_MARGIN))
+        return Head(0, " ", [])
+    separator = dialect.separator or _separator(lines[len(lines) // 2].strip(_MARGIN))
     first = [_split(line, separator) for line in lines]
     below = head.index(lines[0]) + 1
     if len(lines) > 2 and not head[below].strip(_MARGIN) and _is_title(lines[0], first):
-        return _Layout(below, separator, first[1:])
-    return _Layout(0, separator, first)
+        return Head(below, separator, first[1:])
+    return Head(0, separator, first)
 
 
 def _separator(line: str) -> str:

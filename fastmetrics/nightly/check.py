@@ -4,7 +4,7 @@ import contextlib
 import pkgutil
 
 from fastmetrics.core.errors import InputError
-from fastmetrics.io.sources import files_of
+from fastmetrics.io.listing import files_of
 from fastmetrics.nightly.job import Job
 from fastmetrics.nightly.runner import sources_of
 from fastmetrics.tasks import TASKS

@@ -77,13 +77,9 @@ def _task(table: dict[str, Any]) -> JobTask:
     inputs, gates = [table.pop(name) for name in task.inputs], table.pop("gates", {})
     if not isinstance(gates, dict):
         raise OptionError("`gates` must be a table.")
-    return JobTask(
-        kind,
-        inputs,
-        table,
-        task.options(**table),
-        {name: _gate(name, own, task.options) for name, own in gates.items()},
-    )
+    options = task.options(**table)
+    options.refuse_idle()
+    return JobTask(kind, inputs, table, options, {name: _gate(name, own, task.options) for name, own in gates.items()})
 
 
 def _gate(selector: str, table: Any, options: type[Options]) -> Gate:

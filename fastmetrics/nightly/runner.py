@@ -21,7 +21,7 @@ from fastmetrics import __version__
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Source, declared
 from fastmetrics.io.files import writing
-from fastmetrics.io.sources import files_of
+from fastmetrics.io.listing import files_of
 from fastmetrics.nightly import outputs, records
 from fastmetrics.nightly.changes import changes
 from fastmetrics.nightly.gates import judge

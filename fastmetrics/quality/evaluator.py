@@ -13,8 +13,9 @@ from fastmetrics.core.progress import Progress
 from fastmetrics.evaluator import Evaluator
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import make_table, take, text_array
-from fastmetrics.io.batch import Batch, Column, Request
+from fastmetrics.io.batch import Batch
 from fastmetrics.io.categories import categories
+from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches
 from fastmetrics.io.state import Record
 from fastmetrics.quality.agreement import Agreement, measure

@@ -5,9 +5,10 @@ import re
 import numpy as np
 
 from fastmetrics.core.arrays import Bools
+from fastmetrics.core.errors import listed
 from fastmetrics.core.options import Key, key_text
 from fastmetrics.io import columns
-from fastmetrics.io.batch import Batch, listed
+from fastmetrics.io.batch import Batch
 from fastmetrics.io.categories import Categories, complete_categories
 
 MISSING_LABELS = "NA", "N/A", "#N/A", "<NA>", "nan", "NaN", "NULL"  # as R, Excel, pandas and databases write them

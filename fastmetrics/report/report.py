@@ -17,6 +17,7 @@ from fastmetrics.io.files import writing
 from fastmetrics.report import display
 
 FORMAT = 1
+_WRITTEN_AS = "fastmetrics.file"
 
 
 def spell(number: float) -> str:
@@ -78,12 +79,17 @@ class Report:
         return json.dumps(_finite({"format": FORMAT, **fields}), indent=2, allow_nan=False)
 
     def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write each table as Parquet, then `report.json`, into `folder`."""
+        """Write each table as Parquet, then `report.json`, into `folder`. An earlier report's other tables go."""
         import pyarrow.parquet as pq
 
-        for name, table in self.tables.items():
-            with writing(Path(folder, f"{quote(name, safe='@=')}.parquet")) as file:
-                pq.write_table(table.replace_schema_metadata({"fastmetrics.format": str(FORMAT)}), file)
+        tables = {f"{quote(name, safe='@=')}.parquet": table for name, table in self.tables.items()}
+        for name, table in tables.items():
+            with writing(Path(folder, name)) as file:
+                about = {"fastmetrics.format": str(FORMAT), _WRITTEN_AS: name}
+                pq.write_table(table.replace_schema_metadata(about), file)
+        for path in Path(folder).glob("*.parquet"):
+            if path.name not in tables and _is_a_reports_table(path):
+                path.unlink(missing_ok=True)
         with writing(Path(folder, "report.json")) as file:
             file.write(self.to_json().encode() + b"\n")
 
@@ -119,6 +125,17 @@ class Report:
 
     def _repr_html_(self) -> str:
         return display.html(self.task, self.grids(), self.notes)
+
+
+def _is_a_reports_table(path: Path) -> bool:
+    """Whether `write` wrote this file under this name. A user's renamed copy is the user's."""
+    import pyarrow.parquet as pq
+
+    try:
+        about = pq.read_schema(path).metadata or {}
+    except (pa.ArrowException, OSError):
+        return False
+    return about.get(_WRITTEN_AS.encode()) == path.name.encode() and not path.is_symlink()
 
 
 def _suggestion(name: str, known: dict[str, Any]) -> str:

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Array, Bools, Floats, Ints
 from fastmetrics.io.arrow import TEXT, take, to_arrow, to_numpy
-from fastmetrics.io.batch import Column
 from fastmetrics.io.codebook import Codebook
+from fastmetrics.io.request import Column
 
 
 def slice_columns(by: Sequence[str]) -> dict[str, Column]:

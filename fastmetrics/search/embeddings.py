@@ -7,7 +7,8 @@ import numpy as np
 from fastmetrics.core.arrays import Bools, Floats
 from fastmetrics.core.tensors import is_tensor, on_host
 from fastmetrics.io import columns
-from fastmetrics.io.batch import Batch, Column
+from fastmetrics.io.batch import Batch
+from fastmetrics.io.request import Column
 from fastmetrics.search import exact
 from fastmetrics.search.devices import Device
 from fastmetrics.search.exact import NORM_RANGE, Vectors
@@ -15,7 +16,8 @@ from fastmetrics.search.options import ScanOptions
 
 
 def embedding_column(options: ScanOptions, side: int) -> Column:
-    return Column(options.column("embedding", side), vector=True, numeric=True, keeps_tensors=options.uses_gpu)
+    name = options.column("embedding", side)
+    return Column(name, vector=True, numeric=True, keeps_tensors=options.uses_gpu, parts=None)
 
 
 def read_embeddings(batch: Batch, width: int | None, options: ScanOptions, device: Device) -> tuple[Vectors, Bools]:

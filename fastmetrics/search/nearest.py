@@ -15,7 +15,7 @@ from fastmetrics.core.progress import Progress
 from fastmetrics.evaluator import Evaluator
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import TEXT, make_table, take
-from fastmetrics.io.batch import Column, Request
+from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches
 from fastmetrics.io.state import Record
 from fastmetrics.report.report import Report

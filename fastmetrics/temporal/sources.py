@@ -13,12 +13,14 @@ import numpy as np
 import pyarrow as pa
 
 from fastmetrics.core.errors import InputError
-from fastmetrics.core.options import Source, per_options
+from fastmetrics.core.options import Dialect, Source, per_options
 from fastmetrics.io.arrow import text_array, to_arrow
-from fastmetrics.io.batch import Batch, Column, Request
+from fastmetrics.io.batch import Batch
 from fastmetrics.io.files import InputFile, format_of, reading
+from fastmetrics.io.listing import files_of
 from fastmetrics.io.memory import as_values
-from fastmetrics.io.sources import batches, files_of
+from fastmetrics.io.request import Column, Request
+from fastmetrics.io.sources import batches
 from fastmetrics.io.text import is_number
 from fastmetrics.io.words import first_words, read_words
 from fastmetrics.report.slices import slice_columns
@@ -52,7 +54,7 @@ def segment_batches(source: Source, side: int, options: SegmentOptions) -> Itera
                 text = file.read().removeprefix("\ufeff")
             yield from _activitynet(text, request, str(path), side)
         elif path.path.name.lower() != CLASS_LIST:
-            words = (first_words(path, options.encoding) or [[]])[0]
+            words = (first_words(path, options.dialect) or [[]])[0]
             if words and len(words) > 2 and all(map(is_number, words[1:3])):
                 yield from _thumos(path, len(words), side, request)
             elif words or format_of(path) != ".txt":
@@ -136,7 +138,7 @@ def _thumos(path: InputFile, width: int, side: int, request: Request) -> Iterato
     """`video start end` in a file named for its class; or `video start end class score`, proposals having no class."""
     roles = ["video", "start", "end", *(["label", "score"][width == 4 :] if side else [])]
     label = path.path.name.partition(".")[0].rsplit("_", 1)[0]
-    for batch in read_words(path, roles, request.encoding):
+    for batch in read_words(path, roles, request.dialect):
         if not side:
             batch.columns |= {
                 "label": np.full(len(batch), label),
@@ -147,8 +149,8 @@ def _thumos(path: InputFile, width: int, side: int, request: Request) -> Iterato
         yield batch
 
 
-def class_numbers(source: Source, encoding: str) -> dict[str, str]:
+def class_numbers(source: Source, dialect: Dialect) -> dict[str, str]:
     """The classes that THUMOS14's detections give by number, from the list in its annotation folder."""
     lists = [path for path in files_of(source) or () if path.path.name.lower() == CLASS_LIST]
-    read = [batch.columns for path in lists for batch in read_words(path, ["number", "name"], encoding)]
+    read = [batch.columns for path in lists for batch in read_words(path, ["number", "name"], dialect)]
     return {number: name for own in read for number, name in zip(*(own[role].to_pylist() for role in own), strict=True)}

@@ -15,11 +15,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Bools, Ints
-from fastmetrics.core.errors import InputError
+from fastmetrics.core.errors import InputError, listed
 from fastmetrics.core.options import Source
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import take, text_array
-from fastmetrics.io.batch import Batch, listed
+from fastmetrics.io.batch import Batch
 from fastmetrics.io.categories import complete_categories
 from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.io.files import InputFile, reading
@@ -70,7 +70,7 @@ def read_truth(source: Source, options: SegmentOptions) -> dict[str, Any]:
     if len(classes):
         rows["label"] = np.append(np.argsort(in_order), -1).astype(np.int32)[rows["label"]]
     order = grouped_order(rows["item"], grouped_order(rows["label"]))
-    about = {"numbers": class_numbers(source, options.encoding), "dropped": sum(map(len, read)) - len(order)}
+    about = {"numbers": class_numbers(source, options.dialect), "dropped": sum(map(len, read)) - len(order)}
     fixed = {"about": about, "videos": videos.keys, "classes": take(classes.keys, in_order), "excluded": excluded.keys}
     fixed |= {f"by:{column}": attribute(read, f"by:{column}", places, len(videos)) for column in options.by}
     return fixed | {name: column[order] for name, column in rows.items()}

@@ -1,4 +1,4 @@
-"""The kernel for plain lines against Arrow's reader."""
+"""Numbers read as floats against numbers read as text."""
 
 import gzip
 import random
@@ -8,8 +8,8 @@ import pytest
 
 import fastmetrics as fm
 from fastmetrics.io import columns
-from fastmetrics.io.batch import Column, Request
-from fastmetrics.io.csv import plain, reader
+from fastmetrics.io.csv import reader
+from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches
 
 WANTED = {"name": Column("name"), "score": Column("score", numeric=True), "v": Column("v", vector=True, numeric=True)}
@@ -41,23 +41,20 @@ def lines(seed, count=3000):
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(plain, "BLOCK", 2000)
-    monkeypatch.setattr(reader, "WORTH_A_KERNEL", 0)
+    monkeypatch.setattr(reader, "MAX_LINE", 2000)
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_both_readers_agree(tmp_path, monkeypatch, seed):
+def test_both_ways_agree(tmp_path, monkeypatch, seed):
     own = lines(seed)
     if seed < 16:
         own.insert(2500, ODD_LINES[seed // 2])
-    else:
-        monkeypatch.setattr(reader, "_general", None)
     text = "\ufeffA title\n\n" * (seed % 3 == 0) + ["\n", "\r\n"][seed % 2].join(own) + "\n" * (seed % 5)
     path = tmp_path / ("a.csv" if seed % 4 else "a.csv.gz")
     path.write_bytes(text.encode() if seed % 4 else gzip.compress(text.encode()))
     quick = read(path)
     monkeypatch.undo()
-    monkeypatch.setattr(reader, "WORTH_A_KERNEL", 1 << 30)
+    monkeypatch.setattr(reader, "_may_have_lost_digits", lambda numbers: True)
     assert len(quick["name"]) >= 3000
     np.testing.assert_equal(quick["name"], (general := read(path))["name"])
     for role in ("score", "v"):

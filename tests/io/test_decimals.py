@@ -4,17 +4,16 @@ import pytest
 
 import fastmetrics as fm
 from fastmetrics.io import columns
-from fastmetrics.io.batch import Column, Request
-from fastmetrics.io.csv import plain, reader
+from fastmetrics.io.csv import reader
+from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches
 
 WANTED = {name: Column(name, numeric=True) for name in "ab"}
 
 
-@pytest.fixture(params=["kernel", "arrow"])
-def read(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(plain, "BLOCK", 2000)
-    monkeypatch.setattr(reader, "WORTH_A_KERNEL", 0 if request.param == "kernel" else 1 << 30)
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "MAX_LINE", 2000)
 
     def column_b(separator, rows):
         (tmp_path / "a.csv").write_text("\n".join(["a b", *rows]).replace(" ", separator))

@@ -107,7 +107,7 @@ def test_small_batches_that_cannot_be_joined():
 
 
 def test_large_integer_scores_after_small_ones(tmp_path):
-    for first in ("", ",\n"):  # through the kernel, and through Arrow
+    for first in ("", ",\n"):
         (tmp_path / "a.csv").write_text(f"label,score\n{first}" + "0,1\n" * 1_100_000 + f"0,{2**60}\n1,{2**60 + 1}")
         assert fm.evaluate_classification(tmp_path / "a.csv")["ap"] == 1
 
@@ -116,8 +116,3 @@ def test_a_repeated_flag_and_a_wrong_state(cli, tmp_path):
     ROWS.to_parquet(path := tmp_path / "a.parquet")
     assert "more than once" in cli("classification", path, "--score=a", "--score=b", code=2)
     assert "not a fastmetrics state" in cli("merge", path, code=3)
-
-
-def test_a_missing_shard():
-    merged = fm.ClassificationEvaluator().update(ROWS, shard=0).update(ROWS, shard=2)
-    assert "between 0 and 2" in merged.compute().notes[-1]

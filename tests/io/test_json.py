@@ -4,6 +4,7 @@ import gzip
 import json
 import math
 import random
+import re
 import struct
 from decimal import Decimal
 
@@ -15,7 +16,7 @@ from fastmetrics.io.files import InputFile
 from fastmetrics.io.json import stream
 from fastmetrics.io.json.columns import Field
 
-WANTED = {"id": Field("id"), "box": Field("box", 4), "score": Field("score")}
+WANTED = {"id": Field(["id"]), "box": Field(["box"], 4), "score": Field(["score"])}
 
 
 @pytest.fixture
@@ -47,10 +48,9 @@ def comparable(value):
 
 def expected(text):
     parsed = json.loads(text.decode("utf-8-sig"))
-    return [
-        [comparable(row.get(key)) for key in WANTED]
-        for row in (parsed.get("rows", []) if isinstance(parsed, dict) else parsed)
-    ]
+    rows = parsed.get("rows", []) if isinstance(parsed, dict) else parsed
+    forgiving = [{re.sub("[ _-]", "", key.lower()): value for key, value in row.items()} for row in rows]
+    return [[comparable(row.get(key)) for key in WANTED] for row in forgiving]
 
 
 def document(seed):

@@ -4,7 +4,7 @@ import pytest
 
 import fastmetrics as fm
 from fastmetrics.io import columns
-from fastmetrics.io.batch import Column, Request
+from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches
 
 REQUEST = Request({"name": Column("name"), "v": Column("v", vector=True)})

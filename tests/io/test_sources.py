@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import fastmetrics as fm
+from fastmetrics.core.options import Dialect
 from fastmetrics.io import columns
-from fastmetrics.io.batch import Column, Request
+from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches
 
 NAMES, SCORES, VECTORS = ["007", "7", "猫"], [0.5, -1.25, 3.0], [[1.0, 2.0], [3.0, 4.5], [5.0, 6.0]]
@@ -21,7 +22,8 @@ CSV = "name,score,v0,v1\n007,0.5,1,2\n7,-1.25,3,4.5\n猫,3,5,6\n"
 
 
 def read(source, encoding="utf-8"):
-    request = Request({"name": Column("name"), "score": Column("score"), "v": Column("v", vector=True)}, None, encoding)
+    wanted = {"name": Column("name"), "score": Column("score"), "v": Column("v", vector=True)}
+    request = Request(wanted, None, Dialect(encoding))
     rows = {"name": [], "score": [], "v": []}
     for batch in batches(source, request, "data"):
         rows["name"] += columns.keys(batch, "name").to_pylist()

@@ -36,7 +36,7 @@ def test_styles(tmp_path, style, rows, options):
     ("lines", "message"),
     [
         ([f"{i} {' '.join(row)}" for i, row in enumerate(BOB)], "first column counts the rows"),
-        (["My list", *map(" ".join, BOB)], "no header.*remove any title"),
+        (["My list", *map(" ".join, BOB)], "no header.*no title"),
         ([" ".join(BOB[0][1:]), "", *map(" ".join, BOB)], "no header"),
     ],
 )

@@ -6,11 +6,12 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
-from fastmetrics.core.errors import InputError
-from fastmetrics.io.batch import Request, listed, shorten
+from fastmetrics.core.errors import InputError, listed, shorten
 from fastmetrics.io.decimals import has_decimal_commas
 from fastmetrics.io.files import InputFile
+from fastmetrics.io.request import Request
 from fastmetrics.io.text import HEADER_LINES, is_number, read_lines
+from fastmetrics.io.words import head_of
 
 SEPARATORS = ",;\t| "
 
@@ -22,6 +23,7 @@ class Layout(NamedTuple):
     found: dict[str, list[int]]
     header: Sequence[str] = ()
     decimal_commas: bool = False
+    by_words: bool = False  # it has no header, and any white space parts its cells
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -32,21 +34,22 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def find_layout(path: InputFile, request: Request) -> Layout | None:
-    lines = list(itertools.islice(read_lines(path, request.encoding), HEADER_LINES))
+    lines = list(itertools.islice(read_lines(path, request.dialect.encoding), HEADER_LINES))
     layout = _from_header(lines, request, path)
-    if layout is None or (layout.separator == "," and not any('"' in line for line in lines)):
-        return layout
+    if layout is None:
+        return None
     numeric = [i for role, places in layout.found.items() if request.columns[role].numeric for i in places]
     rows = (_cells(line, layout.separator) for line in lines[layout.skip :])
     numbers = [row[i] for row in rows if len(row) == layout.width for i in numeric]
-    return layout._replace(decimal_commas=has_decimal_commas(numbers, layout.separator))
+    return layout._replace(decimal_commas=has_decimal_commas(numbers, layout.separator, request.dialect.decimal))
 
 
 def _from_header(lines: list[str], request: Request, path: InputFile) -> Layout | None:
     """The header is the first line that holds the wanted columns; it also gives the separator."""
     nearest: tuple[tuple[int, bool], list[str]] | None = None
+    separators = request.dialect.separator or SEPARATORS
     for number, line in enumerate(lines):
-        for separator in sorted(SEPARATORS, key=lambda s: (s == " ", -line.count(s))) if line.strip() else ():
+        for separator in sorted(separators, key=lambda s: (s == " ", -line.count(s))) if line.strip() else ():
             cells = _cells(line, separator)
             found = request.find(cells)
             below = next((_cells(later, separator) for later in lines[number + 1 :] if later.strip()), cells)
@@ -62,9 +65,25 @@ def _from_header(lines: list[str], request: Request, path: InputFile) -> Layout 
                 nearest = (len(found), fits and len(cells) > 1), cells
     if nearest is None:
         return None
+    if named := _from_option(request, path):
+        return named
     if not request.bare or request.lacking({request.bare: None}):
         _refuse(lines, nearest[1], request, path)
     return _headerless(lines, request, path) or _refuse(lines, nearest[1], request, path)
+
+
+def _from_option(request: Request, path: InputFile) -> Layout | None:
+    """The layout that `columns` gives a file without a header: of several, the one that fits its lines."""
+    headers = [own for own in request.dialect.headers if not request.lacking(request.find(own))]
+    if not headers:
+        return None
+    skip, separator, first = head_of(path, request.dialect)
+    fitting = {own for own in headers if len(own) == len(first[0])} if len(headers) > 1 else set(headers)
+    if len(fitting) != 1:
+        raise InputError(f"{path}: {len(fitting)} lists of `columns` fit its {len(first[0])} fields. Add a header.")
+    [header] = fitting
+    found = {role: [*map(header.index, names)] for role, names in request.require(header, "`columns`").items()}
+    return Layout(skip, separator, len(header), found, by_words=separator == " ")
 
 
 def _named_rows(rows: list[list[str]], width: int) -> bool:
@@ -75,7 +94,7 @@ def _named_rows(rows: list[list[str]], width: int) -> bool:
 def _headerless(lines: list[str], request: Request, path: InputFile) -> Layout | None:
     """A file that holds the request's main column alone: one value, or one vector, per line."""
     role, lines = str(request.bare), [line for line in lines if line.strip()]
-    separator = next((s for s in "\t;|, " if s in lines[0].strip()), "\t")
+    separator = request.dialect.separator or next((s for s in "\t;|, " if s in lines[0].strip()), "\t")
     rows = [_cells(line, separator) for line in lines]
     if request.columns[role].numeric:
         refuse_numbering(rows, path)
@@ -105,8 +124,8 @@ def _refuse(lines: list[str], nearest: list[str], request: Request, path: InputF
     if not request.find(nearest) and any(is_number(cell.strip()) for cell in nearest):
         wanted = listed([request.columns[role].name for role in request.lacking({})])
         raise InputError(
-            f"{path} has no header with {wanted}: it starts {shorten(next(filter(str.strip, lines)))}. Add a header. "
-            "If it is a benchmark's list, which needs none, remove any title or added column."
+            f"{path} has no header with {wanted}: it starts {shorten(next(filter(str.strip, lines)))}. "
+            "Add a header, or name its fields with `columns`. A benchmark's list must have no title or added column."
         )
     request.require(nearest, str(path))
     raise InputError(

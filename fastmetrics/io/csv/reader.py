@@ -1,6 +1,5 @@
-"""A kernel reads a file for as long as its lines are plain, and Arrow's reader takes the rest."""
+"""Delimited text, through Arrow's reader."""
 
-import codecs
 import itertools
 import re
 from collections.abc import Iterator
@@ -10,120 +9,168 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastmetrics.core.errors import InputError
-from fastmetrics.core.threads import ordered_map
+from fastmetrics.core.errors import InputError, shorten
 from fastmetrics.io.arrow import text_array, to_numpy
-from fastmetrics.io.batch import Piece, Pieces, Request, Values, filtered, length, pick, shorten
-from fastmetrics.io.csv import plain
+from fastmetrics.io.batch import Piece, Pieces, Values, filtered, pick
 from fastmetrics.io.csv.layout import SEPARATORS, Layout, find_layout
-from fastmetrics.io.csv.plain import Cells, trimmed
 from fastmetrics.io.files import InputFile
+from fastmetrics.io.request import Request
 from fastmetrics.io.text import MAX_LINE, read_lines
+from fastmetrics.io.words import read_words
 
-WORTH_A_KERNEL = 1 << 16  # bytes; a smaller file should not wait for one to compile
+_EXACT_INTEGERS = 2**53  # a float64 holds every integer under this
 
 
 def read_delimited(path: InputFile, request: Request) -> Pieces:
     """Only `numeric` columns become floats: inference would merge the ids 007 and 7, or the versions 1.1 and 1.10."""
     layout = find_layout(path, request)
-    lines = itertools.islice(read_lines(path, request.encoding), layout.skip if layout else 0, None)
-    if layout is None or not any(line.strip() for line in lines):
+    if layout is None:
+        raise InputError(f"{path} is empty, as a failed job leaves a file. Write it again, or remove it.")
+    found = {role: list(map(str, places)) for role, places in layout.found.items()}
+    if layout.by_words:
+        for words in read_words(path, list(map(str, range(layout.width))), request.dialect):
+            commas = frozenset(found if words.decimal_commas else ())
+            yield Piece(pick(found, words.columns), None, words.separator, commas, request.dialect.decimal)
         return
-    commas = frozenset(layout.found if layout.decimal_commas else ())
-    found = (cells for cells in _all_cells(path, layout, request) if _rows(cells))
-    for cells, following in itertools.pairwise(itertools.chain(found, [None])):
-        assert cells
+    lines = itertools.islice(read_lines(path, request.dialect.encoding), layout.skip, None)
+    if not any(line.strip() for line in lines):
+        return
+
+    commas = frozenset(found if layout.decimal_commas else ())
+    filled = (batch for batch in map(_without_empty_rows, _batches(path, layout, request)) if len(batch))
+    for batch, following in itertools.pairwise(itertools.chain(filled, [None])):
+        assert batch is not None
+        _refuse_open_quote(batch, layout, path)
         if following is None and not any(0 in places for places in layout.found.values()):
-            _refuse_summary(cells.captions()[-1], _all_cells(path, layout, request), path)
-        yield Piece(_without_headers(cells.columns, layout), None, layout.separator, commas)
+            _refuse_summary(batch[0][-1], _batches(path, layout, request), path)
+        cells = {name: _tidied(batch[name]) for names in found.values() for name in names}
+        columns = _without_headers(pick(found, cells), layout)
+        yield Piece(columns, None, layout.separator, commas, request.dialect.decimal)
 
 
-def _rows(cells: Cells) -> int:
-    return length(next(iter(cells.columns.values())))
-
-
-def _all_cells(path: InputFile, layout: Layout, request: Request) -> Iterator[Cells]:
-    wanted, offset, rows = list(itertools.chain(*layout.found.values())), 0, 0
-    if (
-        codecs.lookup(request.encoding).name == "utf-8"
-        and len(set(wanted)) == len(wanted)
-        and path.size() >= WORTH_A_KERNEL
-    ):
-        with path.stream() as file:
-            for offset, cells in ordered_map(  # noqa: B007
-                lambda job: (job[0], plain.scan(job[1], layout, request)), plain.blocks(file, layout), request.threads
-            ):
-                if cells is None:
+def _batches(path: InputFile, layout: Layout, request: Request) -> Iterator[pa.RecordBatch]:
+    """Every row. Numbers come as floats for as long as Arrow reads them so, and after that as text."""
+    numeric, keys = set[int](), set[int]()
+    for role, places in layout.found.items():
+        (numeric if request.columns[role].numeric else keys).update(places)
+    numeric -= keys
+    done = 0
+    if numeric and not layout.decimal_commas:
+        try:
+            for batch in _parsed(path, layout, request, numeric):
+                if any(_may_have_lost_digits(batch[place]) for place in numeric):
                     break
-                rows += _rows(cells)
-                yield cells
+                done += len(batch)
+                yield batch
             else:
                 return
-    yield from _general(path, layout._replace(skip=0) if offset else layout, request.encoding, offset, rows)
-
-
-def _general(path: InputFile, layout: Layout, encoding: str, offset: int, before: int) -> Iterator[Cells]:
-    """Every cell as text, from the byte `offset` on, which has so many rows `before` it."""
-    from pyarrow import csv
-
-    names, ragged = [str(i) for i in range(layout.width)], list[Any]()
-    found = {role: [names[i] for i in places] for role, places in layout.found.items()}
-
-    def on_ragged(row: Any) -> str:
-        nonlocal before
-        if not row.text.strip(SEPARATORS):
-            before -= 1
-            return "skip"
-        ragged.append(row)
-        return "error"
-
-    def picked(batch: pa.RecordBatch) -> Cells:
-        cells = {name: trimmed(batch[name]) for names in found.values() for name in names}
-        return Cells(pick(found, cells), lambda: batch[0])
-
-    reading = csv.ReadOptions(
-        use_threads=False, block_size=MAX_LINE, skip_rows=layout.skip, column_names=names, encoding=encoding
-    )
-    parsing = csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_ragged)
-    as_text = csv.ConvertOptions(
-        column_types=dict.fromkeys(names, pa.string()),
-        null_values=[""],
-        strings_can_be_null=True,
-        quoted_strings_can_be_null=False,
-    )
+        except pa.ArrowInvalid:
+            pass  # a number that needs cleaning, or an error that the text will explain
     try:
-        with path.stream() as file:
-            for start in range(0, offset, MAX_LINE):  # a compressed file cannot seek
-                file.read(min(MAX_LINE, offset - start))
-            yield from map(picked, map(_without_empty_rows, csv.open_csv(file, reading, parsing, as_text)))
+        for batch in _parsed(path, layout, request, set()):
+            yield batch[min(done, len(batch)) :]
+            done = max(done - len(batch), 0)
     except pa.ArrowInvalid:
-        for row in ragged:
-            raise InputError(
-                f"{path}: the line {shorten(row.text)} (row {before + row.number - layout.skip - 1}) has "
-                f"{row.actual_columns} cells, not {row.expected_columns}. The file is cut short, or a cell that holds "
-                f"{layout.separator!r} needs quotes."
-            ) from None
-        for _ in read_lines(path, encoding):  # names a wrong encoding or an overlong line, if that is the cause
+        for _ in read_lines(path, request.dialect.encoding):  # names a wrong encoding or an overlong line
             pass
         raise
 
 
-def _refuse_summary(last: pa.Scalar, whole: Iterator[Cells], path: InputFile) -> None:
+def _parsed(path: InputFile, layout: Layout, request: Request, floats: set[int]) -> Iterator[pa.RecordBatch]:
+    from pyarrow import csv
+
+    ragged, skipped = list[Any](), 0
+
+    def on_ragged(row: Any) -> str:
+        nonlocal skipped
+        if not row.text.strip(SEPARATORS):
+            skipped += 1
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    types = {str(place): pa.float64() if place in floats else pa.string() for place in range(layout.width)}
+    reading = csv.ReadOptions(
+        use_threads=False,
+        block_size=MAX_LINE,
+        skip_rows=layout.skip,
+        column_names=list(types),
+        encoding=request.dialect.encoding,
+    )
+    parsing = csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_ragged)
+    converting = csv.ConvertOptions(
+        column_types=types, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False
+    )
+    try:
+        with path.stream() as file:
+            yield from csv.open_csv(file, reading, parsing, converting)
+    except pa.ArrowInvalid:
+        for row in ragged:
+            raise InputError(
+                f"{path}: the line {shorten(row.text)} (row {row.number - skipped - layout.skip - 1}) has "
+                f"{row.actual_columns} cells, not {row.expected_columns}. The file is cut short, or a cell that holds "
+                f"{layout.separator!r} needs quotes."
+            ) from None
+        raise
+
+
+def _may_have_lost_digits(numbers: pa.Array) -> bool:
+    values = to_numpy(numbers)
+    return bool(np.fmax.reduce(np.abs(values), initial=0) >= _EXACT_INTEGERS)
+
+
+def _is_text(cells: Values) -> bool:
+    return isinstance(cells, pa.StringArray)
+
+
+def _lowest_byte(cells: pa.Array) -> int:
+    return int(np.frombuffer(cells.buffers()[2] or b"", np.uint8).min(initial=255))
+
+
+def _trimmed(cells: pa.Array) -> pa.Array:
+    return pc.ascii_trim_whitespace(cells) if _is_text(cells) and _lowest_byte(cells) <= ord(" ") else cells
+
+
+def _tidied(cells: pa.Array) -> pa.Array:
+    """Whole numbers become integers, so that they can be ranked exactly beside later ones that a float cannot hold."""
+    if _is_text(cells):
+        return _trimmed(cells)
+    values = to_numpy(cells)
+    is_whole = not cells.null_count and all((np.trunc(part) == part).all() for part in (values[:8], values))
+    return cells.cast(pa.int64()) if is_whole else cells
+
+
+def _refuse_open_quote(batch: pa.RecordBatch, layout: Layout, path: InputFile) -> None:
+    """A quote that is never closed turns the rows after it into one cell."""
+    for cells in batch.columns:
+        if not _is_text(cells) or _lowest_byte(cells) > ord("\r"):
+            continue
+        for cell in cells.filter(pc.match_substring_regex(cells, r"[\r\n]")).to_pylist():
+            first, *others = cell.splitlines()
+            are_rows = [line.count(layout.separator) >= layout.width - 1 for line in others if line.strip()]
+            if any(are_rows) and all(are_rows[:-1]):
+                raise InputError(
+                    f"{path}: the cell that starts {shorten(first)} opens a quote, which takes in the "
+                    f"{len(are_rows):,} rows after it. Close the quote, or remove it."
+                )
+
+
+def _refuse_summary(last: pa.Scalar, whole: Iterator[pa.RecordBatch], path: InputFile) -> None:
     """A spreadsheet's last row of totals would pass for data where its caption is in a column that is not read."""
     caption = last.as_py() or ""
-    uses = (pc.equal(cells.captions().cast(last.type), last).true_count for cells in whole)
+    uses = (pc.equal(batch[0], last).true_count for batch in whole)
     if re.fullmatch(r"(?i)\s*((grand )?totals?|sum|mean|average):?\s*", caption) and sum(uses) == 1:
         raise InputError(f"{path}: the last row, {caption!r}, seems to sum up the others. Delete it, or rename it.")
 
 
 def _without_headers(columns: dict[str, Values], layout: Layout) -> dict[str, Values]:
     """Appending to a file often writes its header again."""
+    firsts = {role: values[0] if isinstance(values, list) else values for role, values in columns.items()}
+    if not layout.header or not all(map(_is_text, firsts.values())):
+        return columns
     repeats = np.ones(1, bool)
     for role, places in layout.found.items():
-        column = columns[role][0] if isinstance(columns[role], list) else columns[role]
-        if not layout.header or not isinstance(column, pa.Array):
-            return columns
-        repeats = repeats & to_numpy(pc.is_in(column, text_array([layout.header[places[0]].strip()])))
+        repeats = repeats & to_numpy(pc.is_in(firsts[role], text_array([layout.header[places[0]].strip()])))
         if not repeats.any():
             return columns
     return {role: filtered(values, ~repeats) for role, values in columns.items()}
@@ -131,8 +178,10 @@ def _without_headers(columns: dict[str, Values], layout: Layout) -> dict[str, Va
 
 def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     empty = None
-    for column in batch.columns:
-        blank = pc.or_kleene(column.is_null(), pc.invert(pc.binary_length(trimmed(column)).cast(pa.bool_())))
+    for cells in sorted(batch.columns, key=_is_text):
+        blank = cells.is_null()
+        if _is_text(cells):
+            blank = pc.or_kleene(blank, pc.invert(pc.binary_length(_trimmed(cells)).cast(pa.bool_())))
         empty = blank if empty is None else pc.and_(empty, blank)
         if not empty.true_count:
             return batch

@@ -1,7 +1,7 @@
 """One block of a JSON array, scanned into columns."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from fastmetrics.io.spans import text_at
 
 
 class Field(NamedTuple):
-    key: str
+    keys: Sequence[str]  # its spellings
     width: int = 1  # of a list of numbers; 0 gives any value's JSON text
 
 
@@ -36,16 +36,16 @@ def new_stack() -> Array:
 
 def scan(data: Array, wanted: Mapping[str, Field]) -> Scanned:
     """Scan `data`, which starts at a record and ends in a zero byte."""
-    keys = [field.key.encode() for field in wanted.values()]
-    names = np.array(keys, f"S{max(map(len, keys)) + 1}").view(np.uint8).reshape(len(keys), -1)
+    keys = {form: i for i, field in reversed(list(enumerate(wanted.values()))) for form in _forms(field.keys)}
+    names = np.array(list(keys), f"S{max(map(len, keys)) + 1}").view(np.uint8).reshape(len(keys), -1)
     widths = np.array([field.width for field in wanted.values()])
     stack, result = new_stack(), np.zeros(4, np.int64)
     for guess in (min(len(data), 8 << 20) // max(48, 4 * int(widths.max())), None):
         room = 1 + (int(np.count_nonzero(data == kernels.OPEN_OBJECT)) if guess is None else guess)
-        fields = Fields(names, widths, (np.cumsum(widths) - widths) * room)
+        fields = Fields(names, np.array(list(keys.values())), widths, (np.cumsum(widths) - widths) * room)
         found = Found(
-            np.zeros((len(keys), room), np.uint8),
-            np.empty((len(keys), room, 2), np.int32),
+            np.zeros((len(wanted), room), np.uint8),
+            np.empty((len(wanted), room, 2), np.int32),
             np.empty(widths.sum() * room),
         )
         kernels.scan_records(data, fields, np.zeros((32, 3), np.int64), stack, found, result)
@@ -58,6 +58,12 @@ def scan(data: Array, wanted: Mapping[str, Field]) -> Scanned:
             numbers = found.numbers[fields.offsets[i] :][: rows * field.width].reshape(rows, field.width)
             columns[role] = _column(data, found.kinds[i, :rows], found.spans[i, :rows], numbers)
     return Scanned(columns, status, rows, used, failed_at, bool(stack[-1]))
+
+
+def _forms(keys: Sequence[str]) -> list[bytes]:
+    """Each key as the kernel compares it: in UTF-8, and escaped as `json.dump` writes it."""
+    forms = [form for key in keys for form in (key, json.dumps(key)[1:-1])]
+    return [form.encode().lower().translate(None, b" _-") for form in forms]
 
 
 def _column(data: Array, kinds: Array, spans: Ints, numbers: Array) -> Values:

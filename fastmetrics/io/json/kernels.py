@@ -24,10 +24,14 @@ _ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX = np.array([int(chr(c), 16) if c in b"0123456789abcdefABCDEF" else -1 for c in range(256)], np.int8)
 
 
+_FILLERS, (_UPPER_A, _UPPER_Z) = tuple(b" _-"), b"AZ"
+
+
 class Fields(NamedTuple):
     """The wanted keys."""
 
-    names: Array  # (fields, bytes), padded with zeros
+    names: Array  # (spellings, bytes), padded with zeros
+    owners: Ints  # the field of each spelling
     widths: Ints  # 1 for a number, or the length of a list of numbers, or 0 to keep the text
     offsets: Ints  # where each one's values start in `Found.numbers`
 
@@ -164,11 +168,28 @@ def is_key(data: Array, at: int, name: Array) -> bool:
 
 
 @helper
-def _field(data: Array, at: int, names: Array) -> int:
+def _spells(data: Array, at: int, name: Array) -> bool:
+    """As `is_key`, but for the case of ASCII letters, spaces, `_` and `-`. An escape past ASCII stays as it is."""
+    at, size = at + 1, 0
+    while byte(data, at) != QUOTE:
+        after, character = escape(data, at) if byte(data, at) == BACKSLASH else (at + 1, byte(data, at))
+        if byte(data, at) == BACKSLASH and not 0 <= character < 128:
+            after, character = at + 1, BACKSLASH
+        at = after
+        if character in _FILLERS:
+            continue
+        if not name[size] or name[size] != (character | 32 if _UPPER_A <= character <= _UPPER_Z else character):
+            return False
+        size += 1
+    return not name[size]
+
+
+@helper
+def _field(data: Array, at: int, fields: Fields) -> int:
     """Which wanted key the valid string at `at` is; −1 for none."""
-    for field in range(len(names)):
-        if is_key(data, at, names[field]):
-            return field
+    for spelling in range(len(fields.names)):
+        if _spells(data, at, fields.names[spelling]):
+            return int(fields.owners[spelling])
     return -1
 
 
@@ -223,7 +244,7 @@ def _record(data: Array, at: int, row: int, fields: Fields, leads: Ints, stack: 
             start = after_colon(data, string(data, key)[0])
             if start < 0:
                 return start
-            lead[0], lead[1], lead[2] = at, start - at, _field(data, key, fields.names)
+            lead[0], lead[1], lead[2] = at, start - at, _field(data, key, fields)
         field, place = lead[2], place + 1
         at, kind = -1, OTHER
         if field >= 0 and fields.widths[field]:

@@ -1,0 +1,149 @@
+"""Which files a path, URI, folder or glob stands for. Local disks and object stores follow the same rules."""
+
+import fnmatch
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+from typing import NamedTuple
+
+from fastmetrics.core.errors import InputError
+from fastmetrics.core.options import Source, is_path
+from fastmetrics.io.files import InputFile, format_of, reading
+
+_WILDCARD = re.compile(r"[*?\[]")
+_UNFINISHED = "_temporary"  # where Spark and Hadoop write until a task commits
+_TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+_LABEL_FORMATS = (".txt", ".xml")  # named after images, whose names may start with _
+
+
+class _Entry(NamedTuple):
+    name: str
+    file: InputFile
+    is_folder: bool
+
+
+def files_of(source: Source) -> list[InputFile] | None:
+    """The files that `source` names, if it names files. A list keeps its order."""
+    if type(source) is dict:
+        return None
+    patterns = source if isinstance(source, list | tuple) else [source]
+    if not patterns or not all(is_path(own) or isinstance(own, InputFile) for own in patterns):
+        return None
+    files = [file for pattern in patterns for file in expand(pattern)]
+    seen = set()
+    for file in files:
+        if file.real_location in seen:
+            raise InputError(f"{file} is given twice, which would count its rows twice. Give it once.")
+        seen.add(file.real_location)
+    return files
+
+
+def expand(pattern: str | os.PathLike[str] | InputFile) -> list[InputFile]:
+    """The files of one path, URI, folder or glob, sorted by name."""
+    if isinstance(pattern, InputFile):
+        return [pattern]
+    given = InputFile.named(pattern)
+    if kind := given.kind():
+        found = _in_folder(given) if kind == "folder" else [given]
+        problem = "is an empty folder"
+    elif wildcard := _WILDCARD.search(given.inner_path):
+        found = list(_matching(*given.split_at(wildcard.start())))
+        problem = "matches no file"
+    else:
+        found, problem = [], "does not exist"
+    if not found:
+        raise InputError(f"{given} {problem}. Check the path.")
+    return sorted(set(found), key=lambda file: file.path.parts)
+
+
+def _entries(folder: InputFile) -> list[_Entry]:
+    with reading(folder):
+        entries = [_Entry(name, folder.child(name), is_folder) for name, is_folder in folder.children()]
+    for entry in entries:
+        if entry.name in _TABLE_LOGS:
+            raise InputError(
+                f"{folder} is a {_TABLE_LOGS[entry.name]} table, whose folder also holds files that it has removed. "
+                "Open it with its own library, and pass its Arrow stream."
+            )
+    return entries
+
+
+def _matching(folder: InputFile, parts: Sequence[str]) -> Iterator[InputFile]:
+    """The files under `folder` that the parts of a glob reach. `**` stands for any depth of folders."""
+    if folder.kind() != "folder":
+        return
+    if not parts:
+        yield from _in_folder(folder)
+        return
+    part, rest = parts[0], parts[1:]
+    if rest and not _WILDCARD.search(part):
+        yield from _matching(folder.child(part), rest)
+        return
+    if part == "**":
+        yield from _matching(folder, rest)
+        rest = parts if rest else ()
+    for entry in _entries(folder):
+        hidden = entry.name.startswith(".") and not part.startswith(".")
+        if hidden or entry.name == _UNFINISHED or not fnmatch.fnmatchcase(entry.name, part):
+            continue
+        if entry.is_folder:
+            yield from _matching(entry.file, rest)
+        elif not rest and not (entry.name.startswith("_") and not format_of(entry.file)):
+            yield entry.file
+
+
+def _in_folder(folder: InputFile) -> list[InputFile]:
+    """Every file in depth, but for hidden ones and what writers leave beside their data, such as _SUCCESS."""
+    plain, marked = list[InputFile](), list[InputFile]()
+    for file, relative in _walk(folder, PurePath()):
+        folders_plain = not any(part.startswith("_") for part in relative.parent.parts)
+        name_plain = not relative.name.startswith("_") or format_of(file) in _LABEL_FORMATS
+        (plain if folders_plain and name_plain else marked).append(file)
+    formats = {format_of(file) for file in plain}
+    for file in marked:
+        if format_of(file) and (format_of(file) in formats or not plain):
+            raise InputError(
+                f"{file} looks like data, but Spark and Arrow pass over names that start with _. "
+                "Rename it, move it away, or pick the files with a glob."
+            )
+    return plain
+
+
+def _walk(folder: InputFile, relative: PurePath) -> Iterator[tuple[InputFile, PurePath]]:
+    for entry in _entries(folder):
+        if entry.name.startswith(".") or entry.name == _UNFINISHED:
+            continue
+        if entry.is_folder:
+            yield from _walk(entry.file, relative / entry.name)
+        else:
+            yield entry.file, relative / entry.name
+
+
+def require_one_order(*sources: Source) -> None:
+    """For inputs whose rows correspond by position: part10 sorts before part2, which was hardly meant.
+
+    Several inputs that are numbered alike stay in step either way.
+    """
+    orders = {}
+    for source in sources:
+        for pattern in source if isinstance(source, list | tuple) and files_of(source) else [source]:
+            files = expand(pattern) if is_path(pattern) else []
+            by_number = sorted(range(len(files)), key=lambda i: _numbers_as_numbers(files[i].inner_path))
+            orders[tuple(by_number)] = files
+    if len(orders) == 1 < len(sources):
+        return
+    for order, files in orders.items():
+        for place, index in enumerate(order):
+            if place != index:
+                raise InputError(
+                    f"{files[place]} sorts before {files[index]}, and rows are matched by their position. "
+                    "Pad the numbers with zeros, or list the files in their order."
+                )
+
+
+def _numbers_as_numbers(path: str) -> list[list[str | int]]:
+    return [
+        [int(piece) if i % 2 else piece for i, piece in enumerate(re.split(r"([0-9]+)", part))]
+        for part in PurePath(path).parts
+    ]
