@@ -14,7 +14,7 @@ import itertools
 import os
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 from fastmetrics.cluster import Cluster, divided, unwrapped, worker_settings
@@ -26,6 +26,9 @@ from fastmetrics.io.listing import files_of
 from fastmetrics.io.spelling import look_alike_notes
 from fastmetrics.io.state import Record, digest, read_records, write_records
 from fastmetrics.report.report import Report
+
+type Facts = tuple[str, Sequence[Any]]
+"""The name of a part of an evaluation set, and columns of some of its rows: text, numbers or vectors."""
 
 
 class Shard[PartT](NamedTuple):
@@ -68,6 +71,11 @@ class Evaluator[OptionsT: Options, PartT](ABC):
     @abstractmethod
     def peek(cls, source: Source, side: int, options: Any) -> Iterator[object]:
         """The batches of input number `side`, with their columns found but nothing computed."""
+
+    @classmethod
+    @abstractmethod
+    def evaluation_set(cls, inputs: Sequence[Source], options: Any) -> Iterator[Facts]:
+        """The truth, labels or identities in `inputs`, which say what a run is measured on."""
 
     def update(self, batch: Source, *, shard: int | str | None = None) -> Self:
         """Take in more rows: one batch, or any whole source. `shard` overrides the option of that name."""

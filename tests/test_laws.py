@@ -5,12 +5,18 @@ import itertools
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
+from urllib.parse import quote
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 import fastmetrics as fm
+from fastmetrics.core.options import key_text
 from fastmetrics.tasks import TASKS
 from tests.detection import samples as boxes
 from tests.face import samples
@@ -275,3 +281,52 @@ def test_after_a_fork(case):
     child.start()
     child.join(120)
     assert child.exitcode == 0
+
+
+def as_table(rows):
+    return pa.table({name: list(own) if getattr(own, "ndim", 1) > 1 else own for name, own in rows.items()})
+
+
+def test_column_order(case):
+    assert_same(case.new().update(dict(reversed(case.rows.items()))).compute(), case.whole())
+
+
+def test_partitioned_and_flat_files_by_path_and_by_uri(case, tmp_path):
+    table = as_table(case.rows)
+    key = next(name for name in ("camera", "site", "category_id", "label", "identity") if name in case.rows)
+    values = table[key].unique().drop_null()[:8]
+    parts = [table.filter(pc.equal(table[key], value)) for value in values]
+    for i, (value, part) in enumerate(zip(values, parts, strict=True)):
+        (folder := tmp_path / f"in parts/{i}/{key}={quote(key_text(value.as_py()))}").mkdir(parents=True)
+        pq.write_table(part.drop_columns(key), folder / "rows.parquet")
+    pq.write_table(pa.concat_tables(parts), tmp_path / "flat.parquet")
+    expected = case.new().update(tmp_path / "flat.parquet").compute()
+    for source in (tmp_path / "in parts", (tmp_path / "in parts").as_uri() + "/?/*/*.parquet"):
+        assert_same(case.new().update(source).compute(), expected)
+
+
+KEYS = "identity", "image_id", "category_id", "video", "label", "prediction", "site", "user"
+
+
+def keys_of(case):
+    """The columns of names and ids, as text."""
+    table = as_table(case.rows)
+    flat = [name for name in KEYS if name in case.rows and not pa.types.is_nested(table[name].type)]
+    return {name: table[name].cast(pa.string()) for name in flat if not pa.types.is_floating(table[name].type)}
+
+
+def test_ids_as_text_or_numbers(case):
+    assert_same(case.new().update(case.rows | keys_of(case)).compute(), case.whole())
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "polars enum"])
+def test_categoricals(case, kind):
+    def categorical(names):
+        if kind == "pandas":
+            return pd.Series(names, dtype="category")
+        return pl.Series(
+            names, dtype=pl.Enum(sorted({"unused", *names} - {None})) if "enum" in kind else pl.Categorical
+        )
+
+    keys = {name: categorical(column.to_pylist()) for name, column in keys_of(case).items()}
+    assert_same(case.new().update(case.rows | keys).compute(), case.whole())

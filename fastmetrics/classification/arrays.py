@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastmetrics.classification import labels as label_columns
 from fastmetrics.classification.confusion import defined_mean
+from fastmetrics.classification.logits import log_odds
 from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.classification.reader import RowReader
 from fastmetrics.classification.report import pr_points, roc_points
@@ -199,12 +200,17 @@ def _over_classes(
     def lay_out(rows: Rows) -> tuple[Array, Array, Rows]:
         owners = np.repeat(np.arange(len(rows["score"])), rows.get("truth_sizes", 1))
         flags = one_vs_rest(rows["truth"], owners, rows["score"].shape[::-1])
-        return flags, by_class(rows["score"]), {name: rows[name] for name in payload}
+        return (
+            flags,
+            by_class(log_odds(rows["score"]) if reader.logits else rows["score"]),
+            {name: rows[name] for name in payload},
+        )
 
     def ranking(k: int) -> Ranking:
         return rank([(flags[k], {"score": scores[k], **rest}) for flags, scores, rest in chunks], 1)
 
-    chunks = list(ordered_map(lay_out, filter(None, map(reader.read, batches)), threads))
+    checked = list(filter(None, map(reader.read, batches)))  # all first, since any may show the scores to be logits
+    chunks = list(ordered_map(lay_out, checked, threads))
     every = range(len(reader.classes))
     if average == "micro":
         pooled = Ranking.union(ordered_map(ranking, every, threads))

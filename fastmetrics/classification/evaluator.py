@@ -1,8 +1,9 @@
 """Classification: from labels and scores, or labels and predictions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
+from fastmetrics.classification import labels
 from fastmetrics.classification.findings import Findings, combine
 from fastmetrics.classification.options import ClassificationJob, ClassificationOptions
 from fastmetrics.classification.reader import RowReader, read_batches
@@ -12,7 +13,7 @@ from fastmetrics.core.backlog import Backlog
 from fastmetrics.core.options import Source, takes
 from fastmetrics.core.progress import Progress
 from fastmetrics.core.threads import ordered_map
-from fastmetrics.evaluator import Evaluator
+from fastmetrics.evaluator import Evaluator, Facts
 from fastmetrics.io.state import Record
 from fastmetrics.ranking.runs import Rows, joined, size_of
 from fastmetrics.ranking.store import ScoreStore
@@ -49,6 +50,11 @@ class ClassificationEvaluator(Evaluator[ClassificationOptions, _Running | Findin
     def peek(cls, source: Source, side: int, options: ClassificationJob) -> Iterator[object]:
         return read_batches(source, options.labels, options)
 
+    @classmethod
+    def evaluation_set(cls, inputs: Sequence[Source], options: ClassificationJob) -> Iterator[Facts]:
+        for batch in read_batches(inputs[0], options.labels, options):
+            yield from labels.facts(batch, options.multilabel)
+
     def _extend(self, part: _Running | Findings | None, source: Source, progress: Progress) -> _Running:
         options = self.options
         if isinstance(part, _Running):
@@ -67,11 +73,12 @@ class ClassificationEvaluator(Evaluator[ClassificationOptions, _Running | Findin
         return running
 
     def _absorb(self, running: _Running, batches: Iterable[Rows]) -> None:
-        def work(rows: Rows) -> Any:
+        def work(job: tuple[Rows, bool]) -> Any:
             assert running.reader.layout
-            return digest(rows, running.reader.layout, self.options)
+            return digest(job[0], running.reader.layout, self.options, logits=job[1])
 
-        for sums, chunk in ordered_map(work, batches, self.options.thread_count):
+        jobs = ((rows, running.reader.logits) for rows in batches)
+        for sums, chunk in ordered_map(work, jobs, self.options.thread_count):
             for view, own in sums.items():
                 parts = running.sums.setdefault(view, [])
                 parts.append(own)

@@ -11,7 +11,9 @@ from fastmetrics.classification.reader import Layout
 from fastmetrics.classification.sums import NONE, OVERALL, Cells, Sums
 from fastmetrics.core.arrays import Ints
 from fastmetrics.core.errors import InputError
-from fastmetrics.io.arrow import text_array
+from fastmetrics.io.arrow import take, text_array
+from fastmetrics.io.numbering import better_numbering, shifted, whole_numbers
+from fastmetrics.io.spelling import Spellings
 from fastmetrics.io.state import Record
 from fastmetrics.ranking.labels import as_number, is_binary, is_fraction, not_binary, positive_label
 from fastmetrics.ranking.runs import Ranking
@@ -84,6 +86,13 @@ def combine(shards: Sequence[Findings], options: ClassificationOptions) -> Combi
     }
     if not layouts[0].width and options.classes is None:
         _refuse_scores(sums[OVERALL].cells, names["class"])
+        if layouts[0].kind != "binary" and not options.exact_names:
+            _refuse_other_names(sums[OVERALL].cells, names["class"])
+    totals = sums[OVERALL].totals
+    if 0 < totals.get("logit_rows", [0])[0] < totals["rows"][0]:
+        raise InputError(
+            "data: some rows were ranked as probabilities, but others are logits. Say which with `logits`."
+        )
     rankings = [
         [recoded(ranking, {role: table[i] for role, table in tables.items()}) for ranking in shard.scores.rankings()]
         for i, shard in enumerate(shards)
@@ -134,6 +143,19 @@ def _refuse_scores(cells: Cells, classes: pa.Array) -> None:
             f"data: the predicted label {names[fractions.argmax()]!r} looks like a score. If the column holds scores, "
             "name it with the `score` option; if not, list the `classes`."
         )
+
+
+def _refuse_other_names(cells: Cells, classes: pa.Array) -> None:
+    """Predicted labels that the truth lacks may be its own, spelt or numbered in another way."""
+    is_true, is_predicted = (
+        np.bincount(codes[codes != NONE], minlength=len(classes)) > 0 for codes in (cells.truth, cells.prediction)
+    )
+    true, predicted = (take(classes, np.flatnonzero(side)) for side in (is_true, is_predicted))
+    if first := Spellings(true, "predicted label").first_misspelt(classes, is_predicted & ~is_true):
+        raise InputError(f"data: {first[1]}")
+    numbers = [set(whole_numbers(side.to_pylist()) or ()) for side in (true, predicted)]
+    if better_numbering(*numbers, only_exact=True):
+        raise InputError(shifted(numbers[0], numbers[1], "Renumber one side, or list the `classes`."))
 
 
 def _used(cells: Cells, classes: int) -> Ints:

@@ -1,7 +1,8 @@
 """Reading labels: one per row, or several."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,10 +11,10 @@ import pyarrow.compute as pc
 from fastmetrics.core.arrays import Bools, Ints
 from fastmetrics.core.errors import listed
 from fastmetrics.io import columns
-from fastmetrics.io.arrow import text_array, to_numpy, validity
+from fastmetrics.io.arrow import take, text_array, to_numpy, validity
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.codebook import ABSENT, Codebook
-from fastmetrics.ranking.labels import as_number, canonical, read_labels
+from fastmetrics.ranking.labels import as_number, canonical, label_texts, read_labels
 
 _SEVERAL = r"^\[.*\]$|^\d+([ ,;|]+\d+)+$"
 
@@ -95,3 +96,18 @@ def label_sets(batch: Batch, role: str, classes: Codebook, *, closed: bool) -> L
     if not len(rows):
         return LabelSets(sizes, np.empty(0, np.int32))
     return LabelSets(sizes, class_codes(batch.with_column(role, items), role, classes, closed=closed, rows=rows))
+
+
+def facts(batch: Batch, multilabel: str | None) -> Iterator[tuple[str, list[Any]]]:
+    """A batch's part of the evaluation set: its true labels, and its weights."""
+    how = multilabel or how_several(batch, "label")
+    if how == "sets":
+        classes = Codebook()
+        codes = label_sets(batch, "label", classes, closed=False).codes
+        yield "labels", [take(classes.keys, codes)]
+    elif how:
+        yield "labels", [columns.vectors(batch, "label")]
+    else:
+        yield "labels", [label_texts(batch)]
+    if "weight" in batch:
+        yield "weights", [columns.numbers(batch, "weight")]

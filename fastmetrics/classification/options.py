@@ -28,6 +28,9 @@ class ClassificationOptions(Options):
         None, "How a row holds several labels: a 0/1 vector, or a list of them. Default: from the column."
     )
     threshold: float | None = option(None, "Predict positive at score ≥ this. Default: 0.5 if scores lie in [0, 1].")
+    logits: Literal["yes", "no"] | None = option(
+        None, "Whether vectors of scores are logits, ranked by their softmax. Default: if they leave [0, 1]."
+    )
     beta: Annotated[float, Meta(gt=0)] | None = option(None, "Also give F-beta.")
     max_fpr: Annotated[float, Meta(gt=0, le=1)] | None = option(None, "Also give the partial AUC up to this FPR.")
     at_precision: Sequence[Rate] = option((), "Also give the best recall at this precision or more.")
@@ -43,6 +46,9 @@ class ClassificationOptions(Options):
             raise OptionError("Name either `score` or `prediction`, not both.")
         if self.versus and self.weight:
             raise OptionError("versus: DeLong's test is not defined with sample weights. Leave out `weight`.")
+
+    def refuse_idle(self) -> None:
+        self._only_with("intervals, which `weight` rules out", not self.weight, "confidence")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from fastmetrics.classification import labels
+from fastmetrics.classification.logits import are_logits
 from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.core.arrays import Array, Bools
 from fastmetrics.core.backlog import shallow_copy
@@ -82,6 +83,7 @@ class RowReader:
         self.layout: Layout | None = None
         self.binary_labels: set[str] = set()
         self.dropped = 0
+        self.logits = options.logits == "yes"  # one row that is no probability shows it for all
         self.classes = Codebook(text_array([canonical(str(name)) for name in options.classes or ()]))
         if len(self.classes) < len(options.classes or ()):
             raise OptionError("classes: a class is listed twice.")
@@ -103,6 +105,8 @@ class RowReader:
                 return None
         rows = {"score": checked_scores(batch, "score", vectors=True)} if output == "score" else {}
         layout = self._settle(batch, rows.get("score"))
+        if layout.kind == "multi-class" and layout.width and not self.logits and self._options.logits is None:
+            self.logits = are_logits(rows["score"])
         for role, name in [("label", "truth"), ("prediction", "prediction")][: 1 if layout.width else 2]:
             if layout.kind == "binary":
                 found = read_labels(batch, role)
@@ -195,8 +199,11 @@ def _check_options(options: ClassificationOptions, layout: Layout) -> None:
         "positive": single and layout.width <= 2,
         "threshold": one_score or (layout.width and not single),
         "top_k": single and layout.width > 1,
+        "logits": single and layout.width > 1,
         "classes": layout.kind != "binary",
     }
+    if layout.kind == "binary" and options.zero_division != "skip":
+        raise OptionError(f"zero_division: {layout} have no means over classes. Leave it out.")
     for name, applies in usable.items():
         if getattr(options, name) not in (None, ()) and not applies:
             raise OptionError(f"{name}: does not apply to {layout}. Leave it out.")

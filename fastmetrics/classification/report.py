@@ -162,6 +162,8 @@ class Reporter:
             notes.append(f"A row is predicted positive when its score ≥ {spell(cut)}.")
         elif data.layout.width:
             notes.append("The predicted class is the first with the highest score.")
+        if "logit_rows" in self._flags:
+            notes.append("The scores are logits. AUC and AP rank their softmax, and thresholds are its log-odds.")
         if one_class:
             notes.append("Only one class occurs, so AUC and every other figure that needs both is undefined.")
         if math.isnan(metrics.get("brier", 0)):

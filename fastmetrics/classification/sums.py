@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fastmetrics.classification import row_kernels
+from fastmetrics.classification.logits import log_odds
 from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.classification.reader import Layout
 from fastmetrics.core.arrays import Array, Bools, Floats, Ints
@@ -87,10 +88,14 @@ class _Outcomes(NamedTuple):
     positive: Bools | None  # (rankings, rows)
 
 
-def digest(rows: Rows, layout: Layout, options: ClassificationOptions) -> tuple[dict[str, Sums], Chunk | None]:
+def digest(
+    rows: Rows, layout: Layout, options: ClassificationOptions, *, logits: bool = False
+) -> tuple[dict[str, Sums], Chunk | None]:
     """The sums of `rows` for each view, and their scores laid out for ranking."""
     outcomes = (_several if layout.kind == "multi-label" else _single)(rows, options)
     weight, count = rows.get("weight"), len(rows.get("truth_sizes", rows["truth"]))
+    if logits:
+        outcomes.flags.update(logit_rows=count, outside_unit=1)
     figures = {name: values if weight is None else values * weight for name, values in outcomes.figures.items()}
     sums = {}
     for view in (OVERALL, *(f"by:{name}" for name in options.by)):
@@ -108,7 +113,7 @@ def digest(rows: Rows, layout: Layout, options: ClassificationOptions) -> tuple[
     if outcomes.positive is None:
         return sums, None
     payload = {name: rows[name].copy() for name in rows if name in ("weight", "versus", "group") or name in sums}
-    return sums, Chunk(outcomes.positive, by_class(rows["score"]), payload)
+    return sums, Chunk(outcomes.positive, by_class(log_odds(rows["score"]) if logits else rows["score"]), payload)
 
 
 def by_class(scores: Array) -> Array:

@@ -4,18 +4,27 @@ import copy
 import json
 import os
 from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fastmetrics.compat import mask
 from fastmetrics.core.options import is_path
+from fastmetrics.io.files import InputFile
 
 _INDEXES = "anns", "imgs", "cats", "imgToAnns", "catToImgs"
 
 
 def _listed(values: Any) -> list[Any]:
     return list(values) if hasattr(values, "__len__") and not isinstance(values, str) else [values]
+
+
+def _read_now(source: Any) -> Any:
+    """A path as the bytes that it has now: a training loop may write the next epoch's results over them."""
+    if not is_path(source):
+        return source
+    return InputFile(os.fspath(source), content=Path(source).read_bytes())
 
 
 class COCO:
@@ -27,12 +36,10 @@ class COCO:
     catToImgs: dict[Any, list[Any]]
 
     def __init__(self, annotation_file: str | os.PathLike[str] | None = None) -> None:
-        self._source: Any = annotation_file
+        self._source = _read_now(annotation_file)
         self._truth: COCO | None = None  # set for results
         if annotation_file is None:
             self.dataset = {}
-        else:
-            os.stat(annotation_file)
 
     def __getattr__(self, name: str) -> Any:
         if name == "dataset":
@@ -49,9 +56,8 @@ class COCO:
 
     def _parsed(self) -> Any:
         content = self._source
-        if is_path(content):
-            with open(content, encoding="utf-8") as file:
-                content = json.load(file)
+        if isinstance(content, InputFile):
+            content = json.loads(content.stream().read())
         if self._truth is None:
             return content
         for number, result in enumerate(content, 1):
@@ -127,7 +133,7 @@ class COCO:
         """Results from a file, a list of dicts, or rows of image, x, y, w, h, score and class."""
         results = COCO.__new__(COCO)
         results._source, results._truth = (
-            self.loadNumpyAnnotations(resFile) if isinstance(resFile, np.ndarray) else resFile,
+            self.loadNumpyAnnotations(resFile) if isinstance(resFile, np.ndarray) else _read_now(resFile),
             self,
         )
         return results

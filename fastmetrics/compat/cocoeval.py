@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fastmetrics.compat.coco import COCO
+from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import key_text
 from fastmetrics.detection.evaluator import DetectionEvaluator
 from fastmetrics.detection.options import DetectionOptions
@@ -30,6 +31,22 @@ class Params:
                 self, name, sorted(getattr(self._truth, f"get{name[0].upper()}{name[1:]}")()) if self._truth else []
             )
         return object.__getattribute__(self, name)
+
+
+class _Chosen:
+    """The ids in `params`. One that differs from them only in being text or a number is an error."""
+
+    def __init__(self, ids: list[Any], what: str) -> None:
+        self._ids, self._by_text, self._what = set(ids), {key_text(own): own for own in ids}, what
+        self._others: set[Any] = set()
+
+    def __contains__(self, given: Any) -> bool:
+        if given in self._ids or given in self._others:
+            return given in self._ids
+        if (chosen := self._by_text.get(key_text(given))) is not None:
+            raise InputError(f"The {self._what} id {given!r} is {chosen!r} in `params`. Store all ids as one type.")
+        self._others.add(given)
+        return False
 
 
 class COCOeval:
@@ -71,7 +88,7 @@ class COCOeval:
     def _narrowed(self, truth: dict[str, Any], found: COCO, results: Any) -> tuple[Any, Any]:
         """Only the chosen images and classes. Without `useCats`, all classes are one, in the order of their ids."""
         p = self.params
-        images, classes = set(p.imgIds), set(p.catIds)
+        images, classes = _Chosen(p.imgIds, "image"), _Chosen(p.catIds, "category")
 
         def kept(dataset: dict[str, Any]) -> list[Any]:
             own = [a for a in dataset.get("annotations", []) if a["image_id"] in images and a["category_id"] in classes]
@@ -91,9 +108,11 @@ class COCOeval:
             iou=list(p.iouThrs),
             max_dets=p.maxDets,
             area_ranges={f"range{i}": ends for i, ends in enumerate(p.areaRng[1:])},
-            sigmas=np.asarray(p.kpt_oks_sigmas).tolist(),
+            sigmas=np.asarray(p.kpt_oks_sigmas).tolist() if p.iouType == "keypoints" else None,
             prediction_area="area" if areas else None,
             allow_unknown_classes=True,
+            match_images="id",
+            match_classes="id",
             progress=False,
             **options,
         )

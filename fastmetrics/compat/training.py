@@ -19,6 +19,7 @@ class CocoEvaluator:
         self.coco_gt, self.iou_types = coco_gt, list(iou_types)
         self.coco_eval = {kind: COCOeval(coco_gt, iouType=kind) for kind in iou_types}
         self._images: dict[Any, dict[str, Any]] = {}
+        self._accumulated = False
 
     @property
     def img_ids(self) -> list[Any]:
@@ -26,11 +27,11 @@ class CocoEvaluator:
 
     def update(self, predictions: Mapping[Any, Mapping[str, Any]]) -> None:
         """By image id: `boxes` as xyxy, `scores` and `labels`, with `masks` or `keypoints` as needed."""
+        if self._accumulated and not self._images.keys().isdisjoint(predictions):  # the next epoch begins
+            self._images = {}
+        self._accumulated = False
         for image, given in predictions.items():
-            own = {
-                name: np.array(as_values(value.cpu() if hasattr(value, "cpu") else value))
-                for name, value in given.items()
-            }
+            own = {name: np.array(as_values(value)) for name, value in given.items()}
             if "boxes" in own:
                 own["boxes"] = own["boxes"].reshape(-1, 4)
                 own["boxes"][:, 2:] -= own["boxes"][:, :2]  # in the tensor's own precision, as those loops do
@@ -47,6 +48,7 @@ class CocoEvaluator:
         self._images = {image: own for images in reversed(everyone) for image, own in images.items()}
 
     def accumulate(self) -> None:
+        self._accumulated = True
         for kind, evaluation in self.coco_eval.items():
             evaluation.params.imgIds = sorted(self._images)
             truth, _ = evaluation._narrowed(self.coco_gt.dataset, COCO(), [])

@@ -132,6 +132,8 @@ class Options:
     better_low: ClassVar[str] = ""
     better_away_from_zero: ClassVar[str] = ""  # correlations, whose sign is the metric's own affair
     neither: ClassVar[str] = ""
+    # Counts that show the size of the evaluation set. Those in one tuple add up.
+    sizes_of_set: ClassVar[tuple[tuple[str, ...], ...]] = (("rows", "dropped"),)
     table_by: ClassVar[str] = ""  # what the task itself slices by, as in its table "by_class"
 
     by: Sequence[str] = option((), "Also give the figures for each value of this column.")

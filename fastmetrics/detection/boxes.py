@@ -17,21 +17,26 @@ LARGEST = 1e100  # so that no area overflows
 
 
 def read_boxes(batch: Batch, role: str, box_format: str, missing: str) -> tuple[Floats, Bools | None]:
-    """The boxes as they are written, and which are usable: None if all are."""
+    """The boxes as they are written, and which are usable: None if all are.
+
+    With `missing="absent"`, a box may be absent, as beside a mask, but not faulty.
+    """
     boxes = columns.vectors(batch, role, width=4).astype(np.float64, copy=False)
     faults = np.empty(len(boxes), np.uint8)
     _find_faults(boxes, box_format == "xyxy", faults)
     if not faults.any():
         return boxes, None
     hint = columns.DROP_HINT if (faults != 1).any() else "If the records hold masks or keypoints, set `iou_type`."
-    for row in np.flatnonzero(faults > (missing == "drop"))[:1]:
+    # Where only an option tells the format, a negative size more likely shows that the option is wrong.
+    droppable = {"error": 0, "absent": 1, "drop": 2 if role == "bbox" else 3}[missing]
+    for row in np.flatnonzero(faults > droppable)[:1]:
         problem = {
             1: f"the box is missing, or holds a NaN. {hint}",
-            2: f"the box {boxes[row].tolist()} is infinite or absurdly large. Fix the row.",
+            2: f"the box {boxes[row].tolist()} is infinite or absurdly large. {columns.DROP_HINT}",
             3: f"the box {boxes[row].tolist()} has a negative size as {box_format}. Fix it, or check `box_format`.",
         }
         raise batch.error(role, row, problem[faults[row]])
-    return boxes, faults == 0
+    return np.where(faults[:, None] == 0, boxes, np.nan), faults == 0
 
 
 @kernel
@@ -41,6 +46,14 @@ def _find_faults(boxes: Floats, corners: bool, faults: Bools) -> None:
         reach = abs(a) + abs(b) + abs(c) + abs(d)
         negative = (c < a) | (d < b) if corners else (c < 0) | (d < 0)
         faults[i] = 1 if np.isnan(reach) else 2 if reach > LARGEST else 3 * negative
+
+
+def are_fractions(boxes: Floats) -> bool:
+    """Whether all boxes lie within about a pixel of the origin, as fractions of their images would."""
+    if not len(boxes) or (boxes[0] > 1.5).any():
+        return False
+    values = boxes[~np.isnan(boxes)]
+    return bool((values <= 1.5).all() and (values % 1).any())
 
 
 def converted(boxes: Floats, box_format: str, *, corners: bool) -> Floats:

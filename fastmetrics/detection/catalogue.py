@@ -8,22 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Ints
-from fastmetrics.core.errors import listed
-from fastmetrics.detection.folders import FILE_ROLE
+from fastmetrics.core.errors import InputError, listed
+from fastmetrics.detection.options import DetectionOptions
+from fastmetrics.detection.requests import FILE_ROLE, LISTED_ROLE
 from fastmetrics.io import columns
-from fastmetrics.io.arrow import text_array, to_numpy
-from fastmetrics.io.batch import Batch, Values
+from fastmetrics.io.arrow import take, text_array
+from fastmetrics.io.batch import Batch
 from fastmetrics.io.categories import complete_categories
-from fastmetrics.io.codebook import ABSENT, Index, first_found, stems
-from fastmetrics.io.files import InputFile, reading
-from fastmetrics.io.spelling import Spellings
-from fastmetrics.io.text import read_lines
-
-
-def read_names(path: str, encoding: str) -> list[str]:
-    """Line k names class k."""
-    with reading(path):
-        return "\n".join(line.strip() for line in read_lines(InputFile(path), encoding)).rstrip().split("\n")
+from fastmetrics.io.codebook import ABSENT, Index
+from fastmetrics.io.join import STEM, Join, stems
+from fastmetrics.io.numbering import PREDICTED, better_numbering, predicted_numbers, renumbered, shifted, whole_numbers
 
 
 def id_kind(batch: Batch, role: str) -> str:
@@ -31,49 +25,19 @@ def id_kind(batch: Batch, role: str) -> str:
     return "" if batch.separator else "integers" if columns.is_numeric(batch.columns[role]) else "text"
 
 
-class _SmallIntegers:
-    """Finds integer ids in a table, without spelling them out."""
-
-    _MOST = 1 << 22
-
-    def __init__(self, ids: pa.Array, kind: str) -> None:
-        plain = kind != "text" and to_numpy(pc.match_substring_regex(ids, r"^(0|[1-9]\d{0,6})$")).all()
-        numbers = to_numpy(ids.cast(pa.int64())) if plain else np.empty(0, int)
-        small = np.flatnonzero(numbers < self._MOST)
-        self._table = np.zeros(numbers[small].max(initial=0) + 1, np.int32)  # one past each place
-        self._table[numbers[small]] = small + 1
-
-    def find(self, values: Values) -> Ints | None:
-        """None unless all are there."""
-        if isinstance(values, pa.Array) and pa.types.is_integer(values.type) and not values.null_count:
-            values = to_numpy(values)
-        if not isinstance(values, np.ndarray) or values.dtype.kind != "i" or values.ndim != 1 or not len(values):
-            return None
-        if values[values.argmin()] < 0 or values[values.argmax()] >= len(self._table):
-            return None
-        return places - np.int32(1) if (places := self._table.take(values)).all() else None
-
-
 class Images:
-    def __init__(self, ids: pa.Array, files: pa.Array, kind: str) -> None:
-        self.ids, self._files, self._kind = ids, files, kind
-        self._by_id, self._by_number = Index(ids), _SmallIntegers(ids, kind)
-        self._by_file: list[Index] = []
+    def __init__(self, ids: pa.Array, files: pa.Array, chosen: str | None = None, *, own: bool = False) -> None:
+        """`chosen` is the one reading to use. `own` says that the keys are the truth's, and so ids if they can be."""
+        self.ids, self._files, self._chosen, self._own = ids, files, chosen, own
+        self._stems = stems(pc.coalesce(files, ids))
+        self._join = Join("image", {"id": ids, "file_name": files, STEM: self._stems}, option="match_images")
 
-    def find(self, batch: Batch, counts: Counter[str]) -> Ints:
-        """By id, or else by file name; a file per image goes by name first."""
-        by_name = FILE_ROLE in batch.request.columns
-        if not by_name and (numbered := self._by_number.find(batch.columns["image_id"])) is not None:
+    def find(self, batch: Batch, tally: Counter[str]) -> Ints:
+        preferred = self._preferred(batch)
+        if (numbered := self._join.find_numbers(batch.columns["image_id"], tally, preferred)) is not None:
             return numbered
         found = complete_categories(batch, "image_id")
-        places = self._by_id.find(found.keys)
-        if by_name or (places == ABSENT).any():
-            self._by_file = self._by_file or [Index(stems(self._files)), Index(self._files)]
-            places = first_found(
-                found.keys, [*self._by_file, self._by_id] if by_name else [self._by_id, *self._by_file]
-            )
-        elif {self._kind, id_kind(batch, "image_id")} == {"integers", "text"}:
-            counts["image ids retyped"] = 1
+        places = self._join.find(batch, "image_id", found, tally, preferred)
         if (places == ABSENT).any():
             row = np.argmax(found.translate(places == ABSENT))
             raise batch.error(
@@ -86,37 +50,77 @@ class Images:
             )
         return found.translate(places)
 
+    def _preferred(self, batch: Batch) -> Sequence[str]:
+        if self._chosen:
+            return [self._chosen]
+        if f"{LISTED_ROLE} image_id" in batch.request.columns:
+            return ["id"]
+        if FILE_ROLE in batch.request.columns:
+            return [STEM, "id"]
+        return ["id", "file_name", STEM] if self._own else []
+
+    def check(self, tally: Counter[str]) -> None:
+        self._join.check(tally)
+
+    def ids_of(self, files: pa.Array) -> pa.Array | None:
+        """The truth's ids for another list's file names; a name that it lacks stays. None if it lacks them all."""
+        for theirs, ours in ((files, self._files), (stems(files), self._stems)):
+            is_distinct = len(pc.unique(ours.drop_null())) == len(ours) - ours.null_count
+            if not self._chosen and is_distinct and ((places := Index(ours).find(theirs)) != ABSENT).any():
+                return pc.coalesce(take(self.ids, places), files)
+        return None
+
 
 class Classes:
-    def __init__(self, ids: pa.Array, names: pa.Array, kind: str) -> None:
-        self.ids, self.names, self._kind = ids, names, kind
-        self._by_id, self._by_name = Index(ids), Index(names)
-        self._by_number, self._spellings = _SmallIntegers(ids, kind), Spellings(names)
+    def __init__(self, ids: pa.Array, names: pa.Array, *, declared: bool, options: DetectionOptions) -> None:
+        """`declared` says that the truth lists its classes, so that a prediction can have no other."""
+        self.ids, self.names, self._declared, self._options = ids, names, declared, options
+        exact = options.exact_names or options.allow_unknown_classes
+        self._join = Join("class", {"id": ids, "name": names}, option="match_classes", exact=exact)
+        self._numbers = whole_numbers(ids.to_pylist())
+        self._watched = self._numbers is not None and not (options.renumber or options.allow_unknown_classes)
 
-    def find(
+    def find_true(self, batch: Batch) -> Ints:
+        return self._find(batch, Counter(), (), strict=True)
+
+    def find_predicted(self, batch: Batch, tally: Counter[str], names: Sequence[str]) -> Ints:
+        """With `names`, a number stands for that name. An unknown class is one past the last."""
+        options = self._options
+        strict = self._declared and not options.allow_unknown_classes
+        labels = self._find(batch, tally, names, strict=strict, chosen=options.match_classes, renumber=options.renumber)
+        if self._numbers is not None and self._watched and not names:
+            present = np.flatnonzero(np.bincount(labels)[: len(self.ids)])
+            tally.update(f"{PREDICTED}{self._numbers[label]}" for label in present.tolist())
+        return labels
+
+    def _find(
         self,
         batch: Batch,
-        counts: Counter[str],
-        names: Sequence[str] = (),
+        tally: Counter[str],
+        names: Sequence[str],
         *,
-        strict: bool = True,
-        spelling: bool = True,
+        strict: bool,
+        chosen: str | None = None,
+        renumber: str | None = None,
     ) -> Ints:
-        """By id or else by name; with `names`, a number stands for that name. An unknown class is one past the last."""
-        if not names and (numbered := self._by_number.find(batch.columns["category_id"])) is not None:
-            return numbered
-        found = complete_categories(batch, "category_id")
-        keys = found.keys
-        if names:
-            spelt = [names[int(k)] if k.isdecimal() and int(k) < len(names) else k for k in keys.to_pylist()]
-            keys = text_array(spelt)
-        places = first_found(keys, [self._by_name] if names else [self._by_id, self._by_name])
+        if f"{LISTED_ROLE} category_id" in batch.request.columns:
+            names, preferred = (), ["id"]
+        elif names or chosen:
+            preferred = ["name" if names else str(chosen)]
+        else:  # a name is text, even where it is a digit
+            preferred = ["id", "name"] if id_kind(batch, "category_id") == "integers" else []
         if (
-            not names
-            and {self._kind, id_kind(batch, "category_id")} == {"integers", "text"}
-            and (self._by_id.find(keys) >= 0).any()
+            not renumber
+            and (numbered := self._join.find_numbers(batch.columns["category_id"], tally, preferred)) is not None
         ):
-            counts["class ids retyped"] = 1
+            return numbered
+
+        found = complete_categories(batch, "category_id")
+        if renumber or names:
+            found = found._replace(
+                keys=text_array([_translated(key, renumber, names) for key in found.keys.to_pylist()])
+            )
+        places = self._join.find(batch, "category_id", found, tally, preferred)
         if (places == ABSENT).any():
             unknown = found.translate(places == ABSENT)
             if strict:
@@ -124,11 +128,38 @@ class Classes:
                 raise batch.error(
                     "category_id",
                     row,
-                    f"the class {keys[int(found.codes[row])].as_py()!r} is not among the truth's: "
-                    f"{listed((self.names if names else self.ids).to_pylist(), 8)}. The ids may be shifted; "
-                    "to leave such predictions out, set `allow_unknown_classes`.",
+                    f"the class {found.keys[int(found.codes[row])].as_py()!r} is not among the truth's: "
+                    f"{listed((self.names if names else self.ids).to_pylist(), 8)}. If the ids are shifted, or "
+                    "are COCO's 80 against its 91, set `renumber`; to leave such predictions out, "
+                    "set `allow_unknown_classes`.",
                 )
-            if spelling:
-                self._spellings.refuse_misspelt(batch, "category_id", found, places)
-            counts["unknown_class"] += int(unknown.sum())
+            tally["unknown_class"] += int(unknown.sum())
+            strangers = take(found.keys, np.flatnonzero(places == ABSENT)).to_pylist()
+            tally.update(PREDICTED + key for key in strangers if self._watched and key.isdecimal())
         return found.translate(np.where(places == ABSENT, np.int32(len(self.ids)), places))
+
+    def check(self, tally: Counter[str], true_labels: Ints) -> None:
+        self._join.check(tally)
+        if self._numbers is None or not self._watched:
+            return
+        true = {self._numbers[label] for label in np.flatnonzero(np.bincount(true_labels)).tolist()}
+        predicted = predicted_numbers(tally)
+        if how := better_numbering(true, predicted, only_exact=self._declared):
+            raise InputError(shifted(true, predicted, f"Set renumber={how!r}; or 'none' if the numbers are right."))
+
+    def ids_of(self, names: pa.Array) -> pa.Array | None:
+        """The truth's ids for another list's class names; a name that it lacks stays. None if it lacks them all."""
+        places = Index(self.names).find(names)
+        settled = self._options.match_classes or self._options.renumber
+        if settled or (places == ABSENT).all() or len(pc.unique(self.names)) < len(self.names):
+            return None
+        return pc.coalesce(take(self.ids, places), names)
+
+
+def _translated(key: str, renumber: str | None, names: Sequence[str]) -> str:
+    if not key.isdecimal():
+        return key
+    number = renumbered(int(key), renumber) if renumber else int(key)
+    if number is None:
+        return f"{key}, which {renumber} lacks"
+    return names[number] if 0 <= number < len(names) else str(number) if renumber else key

@@ -1,5 +1,6 @@
 """COCO and LVIS files: a list of results, or an object with images, categories and annotations."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -14,29 +15,47 @@ from fastmetrics.io.memory import null_column, record_batch
 from fastmetrics.io.request import Column, Request, spellings
 
 _CATEGORY = Request({"id": Column("id"), **{name: Column(name, required=False) for name in ("name", "frequency")}})
+_END_OF_LISTS: Section = "no lists", Batch({}, _CATEGORY, "", 0)
 _NOUNS = {"annotations": "record", "images": "image", "categories": "category"}
 
 
-def _requests(options: DetectionOptions, side: int) -> dict[str, Request]:
-    listings = {} if side else {"images": image_request(options, "id"), "categories": _CATEGORY}
-    return listings | {"annotations": coco_request(options, side)}
+def _lists(options: DetectionOptions, side: int) -> dict[str, Request]:
+    """Of the predictions' own lists, only the names matter."""
+    return {"images": image_request(DetectionOptions() if side else options, "id"), "categories": _CATEGORY}
 
 
 def read_coco(path: InputFile, side: int, options: DetectionOptions) -> Iterator[Section]:
-    requests = _requests(options, side)
+    lists, annotations = _lists(options, side), {"annotations": coco_request(options, side)}
+    if side:  # its lists must come first, wherever they stand in the file
+        yield from _read(path, lists, options)
+        yield from _read(path, annotations, options)
+        yield _END_OF_LISTS
+    else:
+        yield from _read(path, lists | annotations, options)
+
+
+def _read(path: InputFile, requests: Mapping[str, Request], options: DetectionOptions) -> Iterator[Section]:
     with open_json(path, options.encoding, options.thread_count) as stream:
         if stream.peek() != "{":
-            yield from _section(stream, "annotations", requests["annotations"], path, options)
+            if "annotations" in requests:
+                yield from _section(stream, "annotations", requests["annotations"], path, options)
+            else:
+                stream.abandon()
             return
         keys = []
         for key in stream.members():
-            if key in keys and key in requests:
+            if key in keys and key in _NOUNS:
                 raise InputError(f"{path}, byte {stream.offset}: {key!r} appears twice. Keep one.")
             keys.append(key)
             if key in requests:
                 yield from _section(stream, key, requests[key], path, options)
-            else:
+            elif key != "annotations":
                 stream.value()
+            elif requests.keys() <= set(keys):
+                stream.abandon()
+                return
+            else:  # too long, perhaps, to hold as one value
+                deque(stream.records({"id": Field(["id"])}), 0)
         if "annotations" not in keys:
             raise InputError(f"{path} has no 'annotations'. Pass a COCO or LVIS file, or a list of results.")
 
@@ -58,6 +77,6 @@ def _section(
 
 def from_dataset(dataset: Mapping[str, Any], name: str, side: int, options: DetectionOptions) -> Iterator[Section]:
     """The same, already parsed."""
-    for key, request in _requests(options, side).items():
+    for key, request in (_lists(options, side) | {"annotations": coco_request(options, side)}).items():
         if dataset.get(key):
             yield key, record_batch(dataset[key], request, f"{name}, {key}")

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,17 +10,21 @@ import numpy as np
 from fastmetrics.core.arrays import Floats
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Source, takes
+from fastmetrics.detection.boxes import are_fractions
 from fastmetrics.detection.catalogue import Classes, Images
 from fastmetrics.detection.errors import ErrorAnalysis
 from fastmetrics.detection.geometry import BoxGeometry
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.outlines import OutlineGeometry
+from fastmetrics.detection.own_lists import in_the_truths_ids
 from fastmetrics.detection.protocols import rules_of
 from fastmetrics.detection.report import Reporter
 from fastmetrics.detection.requests import PREDICTIONS, format_of_boxes
-from fastmetrics.detection.sources import annotations
-from fastmetrics.detection.truth import located_boxes, read_truth
+from fastmetrics.detection.sources import annotations, sections
+from fastmetrics.detection.truth import lacking_outlines, located_boxes, read_truth
+from fastmetrics.evaluator import Facts
 from fastmetrics.io import columns
+from fastmetrics.io.arrow import take
 from fastmetrics.io.batch import Batch
 from fastmetrics.matching.evaluator import MatchingEvaluator, scored
 from fastmetrics.matching.parts import Part
@@ -28,6 +32,13 @@ from fastmetrics.matching.survey import Matches
 from fastmetrics.ranking.runs import Rows
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import unite
+
+_SURELY_PIXELS = 8  # no box in fractions has a coordinate past this
+_NO_OUTLINES: Rows = {
+    **dict.fromkeys(("item", "label"), np.empty(0, np.int32)),
+    "shape": np.empty((0, 4)),
+    **dict.fromkeys(("area", "score"), np.empty(0)),
+}
 
 
 class CocoArrays(NamedTuple):
@@ -51,8 +62,10 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions, Matches]):
     def _begin(self, options: DetectionOptions, fixed: dict[str, Any]) -> None:
         super()._begin(options, fixed)
         self._about, self._rules = fixed["about"], rules_of(options)
-        self._images = Images(fixed["image_id"], fixed["image_file"], self._about["image_kind"])
-        self._classes = Classes(fixed["class_id"], fixed["class_name"], self._about["class_kind"])
+        self._images = Images(fixed["image_id"], fixed["image_file"], options.match_images)
+        self._classes = Classes(
+            fixed["class_id"], fixed["class_name"], declared=self._about["declared"], options=options
+        )
         self._geometry = (BoxGeometry if options.iou_type == "bbox" else OutlineGeometry)(fixed, options)
         self._items, self._numbered = len(self._images.ids), self._rules.ties == "input"
         self._slices = {column: unite([fixed[f"by:{column}"]], [None]) for column in options.by}
@@ -61,20 +74,35 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions, Matches]):
     def peek(cls, source: Source, side: int, options: DetectionOptions) -> Iterator[object]:
         return (format_of_boxes(batch, side, options) for batch in annotations(source, side, options))
 
+    @classmethod
+    def evaluation_set(cls, inputs: Sequence[Source], options: DetectionOptions) -> Iterator[Facts]:
+        truth = read_truth(inputs[0], options)
+        yield "images", [truth["image_id"]]
+        owners = take(truth["image_id"], truth["item"]), take(truth["class_name"], truth["label"])
+        yield "objects", [*owners, *(truth[name] for name in ("shape", "area", "iscrowd", "ignore", "difficult"))]
+        if "keypoints" in truth:
+            yield "keypoints", [*owners, truth["keypoints"]]
+        if "mask_edges" in truth:
+            edge_sums = np.diff(np.append(0, truth["mask_edges"].cumsum(dtype=np.int64))[truth["mask_starts"]])
+            yield "masks", [*owners, edge_sums % 2**24]
+
     def _batches(self, source: Source) -> Iterator[Batch]:
-        return annotations(source, PREDICTIONS, self.options)
+        return in_the_truths_ids(sections(source, PREDICTIONS, self.options), self._images, self._classes)
 
     def _checked(self, batch: Batch) -> tuple[Rows, Counter[str]]:
         options, about, counts = self.options, self._about, Counter[str]()
+        if (absent := lacking_outlines(batch, options)).any():
+            batch, counts["dropped"] = batch.filtered(~absent), int(absent.sum())
+            if not len(batch):
+                return _NO_OUTLINES.copy(), counts
         box_format = format_of_boxes(batch, PREDICTIONS, options, option_unused=about["settled"])
         if about["unit_square"] and box_format != "yolo":
             raise InputError("truth: its YOLO boxes need the images' sizes to meet these. Give a table of `images`.")
-        strict = about["declared"] and not options.allow_unknown_classes
         rows = {"item": self._images.find(batch, counts)}
-        rows["label"] = self._classes.find(
-            batch, counts, about["prediction_names"], strict=strict, spelling=not options.allow_unknown_classes
-        )
+        rows["label"] = self._classes.find_predicted(batch, counts, about["prediction_names"])
         rows["shape"], usable = located_boxes(batch, box_format, rows["item"], self._fixed["image_size"], options)
+        if options.iou_type == "bbox":
+            counts["in fractions" if are_fractions(rows["shape"]) else "in pixels"] = 1
         if options.prediction_area or options.iou_type != "bbox":
             stated = columns.numbers(batch, "area") if "area" in batch else np.nan
             rows["area"] = np.where(np.isnan(stated), rows["shape"][:, 2] * rows["shape"][:, 3], stated)
@@ -93,6 +121,9 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions, Matches]):
     def _report(self, parts: list[Part]) -> Report:
         options, classes, (matches, sizes, seen) = self.options, len(self._classes.ids), self._survey(parts)
         seen.update(matches.counts, unpredicted=int(np.count_nonzero(sizes == 0)))
+        self._images.check(seen)
+        self._classes.check(seen, self._fixed["label"])
+        self._check_units(seen)
         if (
             seen["predictions"]
             and seen["unknown_class"] == seen["predictions"]
@@ -116,6 +147,14 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions, Matches]):
                 report, metrics=report.metrics | metrics, counts=report.counts | counts, tables=report.tables | tables
             )
         return report
+
+    def _check_units(self, seen: Counter[str]) -> None:
+        boxes = self._fixed["shape"]
+        if seen["in fractions"] and not seen["in pixels"] and (boxes > _SURELY_PIXELS).any():
+            raise InputError(
+                "The predicted boxes are fractions of the image, but the truth's are in pixels. "
+                "Scale them; if they are centres and sizes, set their `box_format` to yolo."
+            )
 
     def arrays(self) -> CocoArrays:
         """Every precision-recall curve of the predictions so far."""

@@ -1,19 +1,25 @@
 """One file per image: VOC XML, and lines of text. The file's name, without its extension, is the image's id."""
 
+import codecs
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from xml.etree import ElementTree
 
+import numpy as np
+
 from fastmetrics.core.errors import InputError, OptionError, shorten
 from fastmetrics.detection.options import DetectionOptions
-from fastmetrics.detection.requests import Section
+from fastmetrics.detection.requests import FILE_ROLE, VOC_BOX, YOLO_BOX, Section
+from fastmetrics.detection.yolo import box_of_polygon
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.files import InputFile, reading
 from fastmetrics.io.request import Column, Request
 from fastmetrics.io.text import is_number, read_lines
+from fastmetrics.io.words import read_words
 
-FILE_ROLE = "from file"  # marks a batch whose image ids are file names
+_DEVKIT_NAME = re.compile(r"(?:comp\d(?:[_-][0-9a-f-]+)?_)?det_(?:train|val|trainval|test)_(.+)")
 _FILES_PER_BATCH = 512
 
 
@@ -30,39 +36,65 @@ def _batch(rows: list[list[Any]], roles: Sequence[str], place: Callable[[int], s
 def _groups(files: Sequence[InputFile]) -> Iterator[Sequence[InputFile]]:
     stems: dict[str, InputFile] = {}
     for path in files:
-        if stems.setdefault(path.path.stem, path) != path:
+        if stems.setdefault(_stem(path), path) != path:
             raise InputError(
-                f"{path} and {stems[path.path.stem]} would be the same image. Rename one, or pick one folder."
+                f"{path} and {stems[_stem(path)]} would be the same image. Rename one, or pick one folder."
             )
     return (files[start : start + _FILES_PER_BATCH] for start in range(0, len(files), _FILES_PER_BATCH))
 
 
-def read_voc(files: Sequence[InputFile]) -> Iterator[Section]:
+def read_voc(files: Sequence[InputFile], encoding: str) -> Iterator[Section]:
     for group in _groups(files):
         images, objects, places = [], [], []
         for path in group:
             with reading(path):
                 try:
-                    root = ElementTree.fromstring(path.stream().read())
-                except (ElementTree.ParseError, LookupError) as error:
-                    raise InputError(f"{path} is not valid XML: {error}. Fix or remove it.") from None
+                    content = path.stream().read()
+                    is_named = codecs.lookup(encoding).name != "utf-8"  # otherwise the file's own declaration holds
+                    root = ElementTree.fromstring(content.decode(encoding) if is_named else content)
+                except (ElementTree.ParseError, LookupError, ValueError) as error:
+                    raise InputError(f"{path} is not valid XML: {error}. Fix it, or set `encoding`.") from None
             if root.tag != "annotation":
                 raise InputError(f"{path} is not VOC XML: its root is {root.tag!r}, not 'annotation'.")
-            images.append([path.path.stem, *_texts(root, "size/width", "size/height")])
+            images.append([_stem(path), *_texts(root, "size/width", "size/height")])
             for number, found in enumerate(root.iterfind("object")):
+                if len(found.findall("bndbox")) > 1:
+                    raise InputError(f"{path}, object {number}: it has several boxes. Give each its own <object>.")
                 corners = (f"bndbox/{corner}" for corner in ("xmin", "ymin", "xmax", "ymax"))
-                objects.append([path.path.stem, *_texts(found, "name", "difficult", *corners)])
+                objects.append([_stem(path), *_texts(found, "name", "difficult", *corners)])
                 places.append(f"{path}, object {number}")
         yield "more images", _batch(images, ["image_id", "width", "height"], list(map(str, group)).__getitem__)
         if objects:
             yield (
                 "annotations",
-                _batch(objects, ["image_id", "category_id", "difficult", *["bbox:xyxy:voc"] * 4], places.__getitem__),
+                _batch(objects, ["image_id", "category_id", "difficult", *[VOC_BOX] * 4], places.__getitem__),
             )
 
 
 def _texts(element: ElementTree.Element, *paths: str) -> list[str | None]:
     return [element.findtext(path, "").strip() or None for path in paths]
+
+
+def is_devkit_results(files: Sequence[InputFile]) -> bool:
+    return all(_DEVKIT_NAME.fullmatch(_stem(path)) for path in files)
+
+
+def read_devkit_results(files: Sequence[InputFile], options: DetectionOptions) -> Iterator[Section]:
+    """The VOC devkit's file for each class, with lines of an image, a score and two corners."""
+    corners, seen = ["x1", "y1", "x2", "y2"], dict[str, InputFile]()
+    request = Request({role: Column(role.partition(":")[0]) for role in ("image_id", "category_id", "score", VOC_BOX)})
+    for path in files:
+        label = _DEVKIT_NAME.sub(r"\1", _stem(path))
+        if seen.setdefault(label, path) != path:
+            raise InputError(f"{path} and {seen[label]} are both of the class {label!r}. Pick one run with a glob.")
+        for batch in read_words(path, ["image_id", "score", *corners], options.dialect):
+            batch.columns[VOC_BOX] = [batch.columns.pop(corner) for corner in corners]
+            batch.columns["category_id"], batch.request = np.full(len(batch), label), request
+            yield "annotations", batch
+
+
+def _stem(path: InputFile) -> str:
+    return re.sub(r"(?i)\.(txt|xml)(\.\w+)?$", "", path.path.name)
 
 
 def is_per_image_text(files: Sequence[InputFile], encoding: str) -> bool:
@@ -75,11 +107,18 @@ def is_per_image_text(files: Sequence[InputFile], encoding: str) -> bool:
     return True
 
 
-def read_text(files: Sequence[InputFile], side: int, options: DetectionOptions) -> Iterator[Section]:
-    """Lines of a class and four numbers. A prediction also has a score, and an object may end in `difficult`."""
-    if side and options.score_place is None and (options.box_format or ("",))[-1] == "yolo":
+def read_text(
+    files: Sequence[InputFile], side: int, options: DetectionOptions, *, yolo: bool = False
+) -> Iterator[Section]:
+    """Lines of a class and four numbers. A prediction also has a score, and an object may end in `difficult`.
+
+    `yolo` says that the files are known to be YOLO's, whatever `box_format` is.
+    """
+    box = [YOLO_BOX if yolo else "bbox"] * 4
+    formats = options.box_format or ("",)
+    yolo |= formats[min(side, len(formats) - 1)] == "yolo"
+    if side and yolo and options.score_place is None:
         raise OptionError("score_place: YOLO text has its score either last or second. Say which.")
-    box = ["bbox"] * 4
     roles = [*box, "difficult"] if not side else [*box, "score"] if options.score_place == "last" else ["score", *box]
     for group in _groups(files):
         rows, places = [], []
@@ -87,14 +126,29 @@ def read_text(files: Sequence[InputFile], side: int, options: DetectionOptions) 
             with reading(path):
                 for number, line in enumerate(read_lines(path, options.encoding), 1):
                     if words := line.split():
-                        rows.append([path.path.stem, *_cells(words, side, path, number)])
+                        rows.append(
+                            [_stem(path), *_cells(_boxed(words, side, options) if yolo else words, side, path, number)]
+                        )
                         places.append((path, number))
-        yield (
-            "more images",
-            _batch([[path.path.stem] for path in group], ["image_id"], list(map(str, group)).__getitem__),
-        )
+        yield named_images(group)
         if rows:
             yield "annotations", _batch(rows, ["image_id", "category_id", *roles], _lines(places))
+
+
+def named_images(files: Sequence[InputFile]) -> Section:
+    """An image for each file, by its name."""
+    return "more images", _batch([[_stem(path)] for path in files], ["image_id"], list(map(str, files)).__getitem__)
+
+
+def _boxed(words: list[str], side: int, options: DetectionOptions) -> list[str]:
+    """A YOLO line, with its box in place of a polygon."""
+    if len(words) <= 5 + side or not all(map(is_number, words)):
+        return words
+    start, stop = (
+        (1, len(words)) if not side else (1, len(words) - 1) if options.score_place == "last" else (2, len(words))
+    )
+    box = box_of_polygon([word.replace(",", ".") for word in words[start:stop]])
+    return words if box is None else [*words[:start], *box, *words[stop:]]
 
 
 def _lines(places: list[tuple[InputFile, int]]) -> Callable[[int], str]:

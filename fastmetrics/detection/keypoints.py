@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics.core.arrays import Floats
+from fastmetrics.core.arrays import Bools, Floats
 from fastmetrics.core.kernel import kernel
 from fastmetrics.io import columns
 from fastmetrics.io.batch import Batch
@@ -19,20 +19,28 @@ class People(NamedTuple):
     area: Floats
 
 
+def are_absent(batch: Batch, count: int) -> Bools:
+    """The rows whose keypoints are null, NaN or infinite."""
+    return ~np.isfinite(_points(batch, count).sum(axis=1))
+
+
 def read_keypoints(batch: Batch, count: int) -> Floats:
+    points = _points(batch, count)
+    if not np.isfinite(points.sum()):
+        row = np.argmin(np.isfinite(points.sum(axis=1)))
+        raise batch.error(ROLE, row, f"is missing, NaN or infinite. {columns.DROP_HINT}")
+    return points.reshape(len(points), count, 3)
+
+
+def _points(batch: Batch, count: int) -> Floats:
     values = batch.columns[ROLE]
     flat = batch.with_column(ROLE, values.reshape(len(values), -1)) if getattr(values, "ndim", 0) == 3 else batch
     try:
-        points = columns.vectors(flat, ROLE, width=3 * count).astype(np.float64, copy=False)
+        return columns.vectors(flat, ROLE, width=3 * count).astype(np.float64, copy=False)
     except ValueError as error:
         raise type(error)(
             f"{error} That is three for each of {count} keypoints; for another number, set `sigmas`."
         ) from None
-    if not np.isfinite(points.sum()):
-        raise batch.error(
-            ROLE, np.argmin(np.isfinite(points.sum(axis=1))), "is missing, NaN or infinite. Fix the record."
-        )
-    return points.reshape(len(points), count, 3)
 
 
 @kernel

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from fastmetrics.core.arrays import Array, Ints
+from fastmetrics.core.arrays import Array, Bools, Ints
 from fastmetrics.detection import mask_kernels as kernels
 from fastmetrics.detection.mask_kernels import FINE, MAX_COORDINATE, POLYGONS, Extents, Masks, Outlines
-from fastmetrics.io.arrow import TEXT, text_array, text_buffers, without_views
+from fastmetrics.io.arrow import TEXT, text_array, text_buffers, to_numpy, validity, without_views
 from fastmetrics.io.batch import Batch, Values
 from fastmetrics.io.json.columns import new_stack
 from fastmetrics.io.spans import gather
@@ -53,6 +54,15 @@ def _texts(values: Values) -> pa.Array:
     if isinstance(values, pa.Array) and without_views(values).type in (pa.string(), TEXT):
         return values.cast(TEXT)
     return text_array(list(map(as_text, values.to_pylist() if isinstance(values, pa.Array) else values)))
+
+
+def are_absent(batch: Batch) -> Bools:
+    """The rows that have no mask: a null, or no polygon of three points."""
+    texts = _texts(batch.columns[ROLE])
+    short_polygon = r"\[[^][,]*(,[^][,]*){0,4}\]"
+    return ~validity(texts) | to_numpy(
+        pc.match_substring_regex(texts, rf"^\s*(null|\[[\s,]*({short_polygon}[\s,]*)*\])?\s*$")
+    )
 
 
 def read_masks(batch: Batch, sizes: Ints) -> Masks:

@@ -15,6 +15,7 @@ from fastmetrics.core.options import Count, Options, Rate, Source, option
 class DetectionOptions(Options):
     better_low = "fp|fn|duplicates|capped|cost_.*|errors_.*"
     table_by = "class"
+    sizes_of_set = (("images",), ("objects", "objects_ignored"))
 
     protocol: Literal["coco", "lvis", "voc07", "voc10"] = option("coco", "The rules of matching and of AP.")
     iou_type: Literal["bbox", "segm", "keypoints"] = option("bbox", "What is compared: boxes, masks or keypoints.")
@@ -35,9 +36,18 @@ class DetectionOptions(Options):
     score_place: Literal["second", "last"] | None = option(
         None, "Where per-image text has its score. Default: second; YOLO text must say."
     )
-    names: Sequence[str] = option((), "A file of class names, one per line: one, or the truth's and the predictions'.")
+    names: Sequence[str] = option((), "A data.yaml or file of class names: one, or the truth's and the predictions'.")
     images: Source = option(None, "A table of all images, with width, height or columns to slice by.", defining=False)
     allow_unknown_classes: bool = option(False, "Count and leave out classes that the truth does not declare.")
+    renumber: Literal["none", "minus1", "plus1", "coco80to91", "coco91to80"] | None = option(
+        None, "How to turn the predictions' class numbers into the truth's."
+    )
+    match_images: Literal["id", "file_name", "stem"] | None = option(
+        None, "What a prediction's image is given by. Default: the one way that fits."
+    )
+    match_classes: Literal["id", "name"] | None = option(
+        None, "What a prediction's class is given by. Default: the one way that fits."
+    )
     keep_difficult: bool = option(False, "Under VOC, treat difficult objects as any other.")
     image_id: Sequence[str] = option(("image_id",), "The image column: one name, or the truth's and the predictions'.")
     category_id: Sequence[str] = option(("category_id",), "The class column.")
@@ -62,6 +72,12 @@ class DetectionOptions(Options):
             raise OptionError("area_ranges: the VOC protocols have none. Use protocol='coco'.")
         if len(self.sizes) > 15 or len(self.box_format or ()) > 2 or len(self.names) > 2:
             raise OptionError("Give at most 15 area_ranges, and at most two of box_format and of names.")
+
+    def refuse_idle(self) -> None:
+        self._only_with("iou_type='keypoints'", self.iou_type == "keypoints", "sigmas", "keypoints")
+        self._only_with("iou_type='segm'", self.iou_type == "segm", "segmentation")
+        self._only_with("a VOC protocol", self.is_voc, "keep_difficult")
+        self._only_with("ranges of area, which VOC lacks", not self.is_voc, "prediction_area")
 
     @property
     def is_voc(self) -> bool:

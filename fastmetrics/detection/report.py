@@ -63,7 +63,7 @@ class Reporter:
             metrics,
             counts,
             tables,
-            self._notes(metrics, counts, seen) + look_alike_notes(names),
+            self._notes(metrics, counts) + look_alike_notes(names),
         )
 
     def _class_names(self) -> pa.Array:
@@ -93,7 +93,7 @@ class Reporter:
             }
         return figures | at_each
 
-    def _notes(self, metrics: dict[str, float], counts: dict[str, int], seen: Counter[str]) -> list[str]:
+    def _notes(self, metrics: dict[str, float], counts: dict[str, int]) -> list[str]:
         options, truth, passes = self._options, self._truth, ">" if self._options.strict else "≥"
         notes = [
             f"The protocol is {options.protocol}, and an overlap passes when {passes} the IoU threshold. "
@@ -120,14 +120,12 @@ class Reporter:
             "duplicates": "predictions repeat another exactly. If that is a surprise, a shard may be doubled.",
             "capped": "predictions are past the cap, and left out.",
             "unknown_class": "predictions are of a class that the truth lacks, and left out.",
-            "dropped": "rows with a null or NaN were dropped.",
+            "dropped": "unusable rows were dropped.",
         }
         notes += [f"{counts[name]:,} {remark}" for name, remark in remarks.items() if counts.get(name)]
-        return notes + [
-            f"The {kind} ids are integers in one input and text in the other. They were matched by their digits."
-            for kind in ("image", "class")
-            if seen[f"{kind} ids retyped"]
-        ]
+        if truth["about"].get("id_zero"):
+            notes.append("An annotation has the id 0. pycocotools never counts a match with it, and so scores lower.")
+        return notes
 
 
 def _rates(tp: Any, fp: Any, fn: Any) -> dict[str, Floats]:

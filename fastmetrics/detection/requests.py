@@ -11,8 +11,11 @@ TRUTH, PREDICTIONS = 0, 1
 type Section = tuple[str, Batch]
 """A batch of "annotations", of "images", of "categories", or of "more images" that only add to those of the boxes."""
 
+FILE_ROLE = "from file"  # marks a batch whose image ids are file names
+LISTED_ROLE = "by its own list:"  # before a role, marks a batch whose ids have been turned into the truth's
+
 # A box's role is "bbox", or where its format is known "bbox:<format>:<how it is known>".
-COCO_BOX = "bbox:xywh:coco"
+COCO_BOX, VOC_BOX, YOLO_BOX = "bbox:xywh:coco", "bbox:xyxy:voc", "bbox:yolo:yaml"
 _SPELLINGS = {
     "xyxy": ["x1,y1,x2,y2", "x0,y0,x1,y1", "xmin,ymin,xmax,ymax", "x_min,y_min,x_max,y_max", "left,top,right,bottom"],
     "xywh": ["x,y,w,h", "x,y,width,height", "left,top,width,height"],
@@ -33,7 +36,7 @@ def _besides_the_box(options: DetectionOptions, side: int) -> dict[str, Column]:
         return (
             ids
             | {"score": Column(options.score, numeric=True)}
-            | ({"area": Column(options.prediction_area, required=False)} if options.prediction_area else {})
+            | ({"area": Column(options.prediction_area)} if options.prediction_area else {})
         )
     return ids | _optional(
         "area", "iscrowd", "ignore", "difficult", *["num_keypoints"] * (options.iou_type == "keypoints")
@@ -63,6 +66,8 @@ def coco_request(options: DetectionOptions, side: int) -> Request:
     standard = _besides_the_box(
         DetectionOptions(score=options.score, iou_type=options.iou_type, prediction_area=options.prediction_area), side
     )
+    standard |= {"area": standard["area"]._replace(required=False)} if "area" in standard else {}
+    standard |= {} if side else _optional("id")
     return Request(standard | {COCO_BOX: Column("bbox", vector=True, required=options.iou_type == "bbox")})
 
 

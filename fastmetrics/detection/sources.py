@@ -1,6 +1,8 @@
 """Every form of truth and predictions, as sections."""
 
+import copy
 import itertools
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -11,11 +13,13 @@ from fastmetrics.core.options import Source
 from fastmetrics.detection import coco_json, folders
 from fastmetrics.detection.masks import as_text
 from fastmetrics.detection.options import DetectionOptions
-from fastmetrics.detection.requests import Section, coco_request, table_request
+from fastmetrics.detection.requests import TRUTH, Section, coco_request, table_request
+from fastmetrics.detection.yolo import YAML, DataYaml, label_file
+from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch
-from fastmetrics.io.files import format_of
+from fastmetrics.io.files import InputFile, format_of
 from fastmetrics.io.listing import files_of
-from fastmetrics.io.memory import as_values, record_batch
+from fastmetrics.io.memory import as_values, plain_batch, record_batch
 from fastmetrics.io.request import Request
 from fastmetrics.io.sources import batches
 
@@ -40,16 +44,53 @@ def sections(source: Source, side: int, options: DetectionOptions) -> Iterator[S
             yield from _from_objects(source, name, side, request, options)
         return
     files = [path for path in files if path.path.name != "classes.txt"] or files  # labelImg leaves it among YOLO labels
+    tables: list[InputFile] = []
     for kind, group in itertools.groupby(files, format_of):
         paths = list(group)
         if kind == ".json":
             yield from itertools.chain.from_iterable(coco_json.read_coco(path, side, options) for path in paths)
         elif kind == ".xml" and not side:
-            yield from folders.read_voc(paths)
-        elif kind == ".txt" and folders.is_per_image_text(paths, options.encoding):
+            yield from folders.read_voc(paths, options.encoding)
+        elif kind in YAML and not side:
+            yield from itertools.chain.from_iterable(_from_data_yaml(path, options) for path in paths)
+        elif kind == ".txt" and side and folders.is_devkit_results(paths):
+            yield from folders.read_devkit_results(paths, options)
+        elif kind == ".txt" and not _is_named(request) and folders.is_per_image_text(paths, options.encoding):
             yield from folders.read_text(paths, side, options)
+            yield from () if side else _images_without_labels(paths, options)
         else:
-            yield from (("annotations", batch) for batch in batches(paths, request, name))
+            tables += paths
+    if tables:
+        yield from (("annotations", batch) for batch in batches(tables, request, name))
+
+
+def _is_named(request: Request) -> bool:
+    """Whether the `columns` option has a header for this input."""
+    return any(not request.lacking(request.find(header)) for header in request.dialect.headers)
+
+
+def _from_data_yaml(path: InputFile, options: DetectionOptions) -> Iterator[Section]:
+    data = DataYaml.read(path, options.encoding)
+    if not (images := data.validation_images(options.encoding)):
+        raise InputError(f"{path}: the images of `val` are not there. Fix `path`, or pass the folder of labels.")
+    labels = {image: label_file(image) for image in images}
+    if not (present := [InputFile(str(label)) for label in labels.values() if label.exists()]):
+        raise InputError(f"{path}: no image of `val` has a label file, such as {labels[images[0]]}. Check the folders.")
+    names = {"id": np.arange(len(data.names)), "name": text_array(data.names)}
+    yield "categories", plain_batch(names)
+    yield from folders.read_text(present, TRUTH, options, yolo=True)
+    if absent := [InputFile(str(label)) for label in labels.values() if not label.exists()]:
+        yield folders.named_images(absent)
+
+
+def _images_without_labels(paths: list[InputFile], options: DetectionOptions) -> Iterator[Section]:
+    """If `names` is the data.yaml of these label files, the other images that it lists."""
+    if options.names and format_of(path := InputFile.named(options.names[0])) in YAML:
+        images = DataYaml.read(path, options.encoding).validation_images(options.encoding)
+        labels = {InputFile(str(label_file(image))).real_location for image in images}
+        given = {own.real_location for own in paths}
+        if given <= labels and (absent := [InputFile(own) for own in sorted(labels) if not os.path.exists(own)]):
+            yield folders.named_images(absent)
 
 
 def annotations(source: Source, side: int, options: DetectionOptions) -> Iterator[Batch]:
@@ -63,12 +104,22 @@ def _from_objects(source: Any, name: str, side: int, request: Request, options: 
         if kind == "table":
             yield from (("annotations", batch) for batch in batches((item for _, item in items), request, name))
             continue
-        while group := [item for _, item in itertools.islice(items, _ITEMS_PER_BATCH)]:
+        # A generator may refill one record, or the box in it.
+        kept = _snapshot if kind == "record" and not isinstance(source, list | tuple) else _same
+        while group := [kept(item) for _, item in itertools.islice(items, _ITEMS_PER_BATCH)]:
             if kind == "record":
                 yield "annotations", record_batch(group, coco_request(options, side), name, start)
             else:
                 yield from _per_image(group, request, name)
             start += len(group)
+
+
+def _snapshot(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value if type(value) in (int, float, str) else copy.deepcopy(value) for key, value in record.items()}
+
+
+def _same(item: Any) -> Any:
+    return item
 
 
 def _items(source: Any, request: Request) -> Iterator[tuple[str, Any]]:

@@ -7,21 +7,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastmetrics.core.arrays import Array, Floats, Ints
+from fastmetrics.core.arrays import Array, Bools, Floats, Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Source
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.detection import keypoints, masks
-from fastmetrics.detection.boxes import converted, read_boxes
-from fastmetrics.detection.catalogue import Classes, Images, id_kind, read_names
+from fastmetrics.detection.boxes import are_fractions, converted, read_boxes
+from fastmetrics.detection.catalogue import Classes, Images, id_kind
 from fastmetrics.detection.options import DetectionOptions
-from fastmetrics.detection.requests import LVIS_LISTS, TRUTH, box_role, format_of_boxes, image_request
+from fastmetrics.detection.requests import LVIS_LISTS, TRUTH, YOLO_BOX, box_role, format_of_boxes, image_request
 from fastmetrics.detection.sources import sections
+from fastmetrics.detection.yolo import read_names
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import TEXT, take, text_array, to_arrow, to_numpy, validity
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.categories import complete_categories
-from fastmetrics.io.codebook import Codebook
+from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.io.sources import batches
 from fastmetrics.matching.attributes import attribute
 from fastmetrics.ranking.order import grouped_order
@@ -33,13 +34,22 @@ def read_truth(source: Source, options: DetectionOptions) -> dict[str, Any]:
     found: dict[str, list[Batch]] = defaultdict(list)
     if options.images is not None:
         found["images"] += batches(options.images, image_request(options, options.column("image_id", TRUTH)), "images")
+    listings, dropped = [], 0
     for kind, batch in sections(source, TRUTH, options):
+        if kind in ("images", "more images"):
+            listings.append(batch)
         if kind == "annotations" and (empty := _empty_rows(batch)).any():
             found["more images"].append(batch.filtered(empty))
             batch = batch.filtered(~empty)
+        if kind == "annotations" and (absent := lacking_outlines(batch, options)).any():
+            found["more images"].append(batch.filtered(absent))
+            batch, dropped = batch.filtered(~absent), dropped + int(absent.sum())
         found[kind] += [batch] * bool(len(batch))
+    _refuse_repeats(listings)
 
-    fixed, images = _images(found, options)
+    needs_sizes = options.iou_type == "segm" or "yolo" in (options.box_format or ())
+    needs_sizes |= any(box_role(batch) == YOLO_BOX for batch in found["annotations"])
+    fixed, images = _images(found, options, needs_sizes=needs_sizes)
     about, classes = _classes(found, options)
     unsized = bool(np.isnan(fixed["image_size"]).all())
     formats = {format_of_boxes(batch, TRUTH, options) for batch in found["annotations"]}
@@ -51,13 +61,18 @@ def read_truth(source: Source, options: DetectionOptions) -> dict[str, Any]:
     }
     if about["unit_square"]:
         fixed["image_size"][:] = 1
-    rows = joined(
-        [
-            _NO_OBJECTS,
-            *(_objects(batch, images, classes, fixed["image_size"], options) for batch in found["annotations"]),
-        ]
-    )
-    about["dropped"] = sum(map(len, found["annotations"])) - len(rows["item"])
+    tally = Counter[str]()
+    objects = [_objects(batch, images, classes, tally, fixed["image_size"], options) for batch in found["annotations"]]
+    rows = joined([_NO_OBJECTS, *objects])
+    images.check(tally)
+    if options.is_voc and are_fractions(rows["shape"]):
+        raise InputError(
+            "truth: its boxes are fractions of the image, to which VOC's rule would add a whole pixel. "
+            "Give them in pixels, or use protocol='coco'."
+        )
+    about["dropped"] = dropped + sum(map(len, found["annotations"])) - len(rows["item"])
+    if any(_has_id_zero(batch) for batch in found["annotations"]):
+        about["id_zero"] = True
     order = grouped_order(rows["item"], grouped_order(rows["label"]))
     fixed |= {name: column[order] for name, column in rows.items()}
     if options.iou_type != "bbox":
@@ -81,6 +96,30 @@ def _empty_rows(batch: Batch) -> Array:
     )
 
 
+def lacking_outlines(batch: Batch, options: DetectionOptions) -> Bools:
+    """The rows to drop, where that is allowed, for want of their mask or keypoints."""
+    if options.missing != "drop" or options.iou_type == "bbox" or not len(batch):
+        return np.zeros(len(batch), bool)
+    if options.iou_type == "segm":
+        return masks.are_absent(batch)
+    return keypoints.are_absent(batch, len(options.keypoint_sigmas))
+
+
+def _refuse_repeats(listings: list[Batch]) -> None:
+    """An image that the truth lists twice would have its objects twice."""
+    book = Codebook()
+    for batch in listings:
+        keys, before = columns.keys(batch, "image_id"), len(book)
+        codes = book.add(keys)
+        for row in np.flatnonzero((codes != ABSENT) & (codes != before + np.arange(len(codes))))[:1]:
+            raise batch.error("image_id", row, f"the image {keys[row].as_py()!r} is listed twice. List it once.")
+
+
+def _has_id_zero(batch: Batch) -> bool:
+    ids = batch.columns.get("id")
+    return isinstance(ids, np.ndarray) and ids.dtype.kind in "iu" and not ids.all()
+
+
 def _in_order(batches: list[Batch], role: str) -> tuple[pa.Array, str]:
     """The distinct ids, sorted as pycocotools sorts them, and how they are stored."""
     book, kind = Codebook(), id_kind(batches[0], role) if batches else ""
@@ -91,25 +130,23 @@ def _in_order(batches: list[Batch], role: str) -> tuple[pa.Array, str]:
     ), kind
 
 
-def _images(found: dict[str, list[Batch]], options: DetectionOptions) -> tuple[dict[str, Any], Images]:
+def _images(
+    found: dict[str, list[Batch]], options: DetectionOptions, *, needs_sizes: bool
+) -> tuple[dict[str, Any], Images]:
     listing = found["images"] or found["more images"] + found["annotations"]
     if not listing:
         raise InputError("truth: it has no image. Check the input.")
     ids, kind = _in_order(listing, "image_id")
-    plain = Images(ids, pa.nulls(len(ids), TEXT), kind)
+    plain = Images(ids, pa.nulls(len(ids), TEXT), "id")
     files = attribute(
         found["images"], "file_name", [plain.find(batch, Counter()) for batch in found["images"]], len(ids)
     )
-    images = Images(ids, files, kind)
+    images = Images(ids, files, own=True)
     described = found["images"] + found["more images"] + found["annotations"] * bool(options.by)
     places = [images.find(batch, Counter()) for batch in described]
     fixed = {"image_id": ids, "image_file": files, "image_kind": kind, "image_size": np.full((len(ids), 2), np.nan)}
     for batch, own in zip(described, places, strict=True):
-        if (
-            ("yolo" in (options.box_format or ()) or options.iou_type == "segm")
-            and "width" in batch
-            and "height" in batch
-        ):
+        if needs_sizes and "width" in batch and "height" in batch:
             fixed["image_size"][own] = np.stack([columns.numbers(batch, side) for side in ("width", "height")], axis=1)
     for column in options.by:
         if not any(f"by:{column}" in batch for batch in described):
@@ -131,7 +168,7 @@ def _classes(found: dict[str, list[Batch]], options: DetectionOptions) -> tuple[
         ids, names, declared = to_arrow(np.arange(len(files[0]))).cast(TEXT), text_array(files[0]), True
         files = files * (files[0] != files[-1])  # the same numbers on both sides need no translation
     about = {"class_kind": kind, "declared": declared, "prediction_names": files[-1] if files else []}
-    return about, Classes(ids, names, kind)
+    return about, Classes(ids, names, declared=declared, options=options)
 
 
 _NO_OBJECTS: Rows = {
@@ -149,7 +186,7 @@ def located_boxes(
     role = box_role(batch)
     if not role:
         return np.full((len(batch), 4), np.nan), None
-    boxes, usable = read_boxes(batch, role, box_format, options.missing if options.iou_type == "bbox" else "drop")
+    boxes, usable = read_boxes(batch, role, box_format, options.missing if options.iou_type == "bbox" else "absent")
     usable = usable if options.iou_type == "bbox" else None
     if box_format == "yolo":
         for row in np.flatnonzero(np.abs(boxes).max(axis=1) > 2)[:1]:
@@ -160,8 +197,10 @@ def located_boxes(
     return converted(boxes, box_format, corners=options.is_voc), usable
 
 
-def _objects(batch: Batch, images: Images, classes: Classes, sizes: Floats, options: DetectionOptions) -> Rows:
-    items = images.find(batch, Counter())
+def _objects(
+    batch: Batch, images: Images, classes: Classes, tally: Counter[str], sizes: Floats, options: DetectionOptions
+) -> Rows:
+    items = images.find(batch, tally)
     boxes, usable = located_boxes(batch, format_of_boxes(batch, TRUTH, options), items, sizes, options)
     area = boxes[:, 2] * boxes[:, 3] if options.iou_type != "segm" else np.full(len(batch), np.nan)
     if "area" in batch:
@@ -169,7 +208,7 @@ def _objects(batch: Batch, images: Images, classes: Classes, sizes: Floats, opti
         for row in np.flatnonzero(given < 0)[:1]:
             raise batch.error("area", row, f"is {given[row]}, but an area cannot be negative. Fix the row.")
         area = np.where(np.isnan(given), area, given)
-    rows = {"item": items, "label": classes.find(batch, Counter()), "shape": boxes, "area": area}
+    rows = {"item": items, "label": classes.find_true(batch), "shape": boxes, "area": area}
     rows |= {role: columns.flags(batch, role) for role in ("iscrowd", "ignore", "difficult")}
     return rows if usable is None else {name: column[usable] for name, column in rows.items()}
 

@@ -13,9 +13,10 @@ from fastmetrics.core.backlog import Backlog
 from fastmetrics.core.errors import InputError, OptionError
 from fastmetrics.core.options import Source, takes
 from fastmetrics.core.progress import Progress
-from fastmetrics.evaluator import Evaluator
-from fastmetrics.face.faces import PROBES, FaceReader, Faces, Input
+from fastmetrics.evaluator import Evaluator, Facts
+from fastmetrics.face.faces import PROBES, FaceReader, Faces, Input, identities_in
 from fastmetrics.face.far import OperatingPoint, allowed_accepts, far_notes, overall, resolvable
+from fastmetrics.face.identities import refuse_look_alikes
 from fastmetrics.face.options import AllPairsJob, AllPairsOptions
 from fastmetrics.face.rates import points_at, rates_at, roc_columns
 from fastmetrics.face.triangle import Triangle
@@ -69,6 +70,10 @@ class AllPairsEvaluator(Evaluator[AllPairsOptions, _Held]):
     @classmethod
     def peek(cls, source: Source, side: int, options: AllPairsJob) -> Iterator[object]:
         return FaceReader(options, embeddings=True).read(Input(source, "embeddings", PROBES, options.labels))
+
+    @classmethod
+    def evaluation_set(cls, inputs: Sequence[Source], options: AllPairsJob) -> Iterator[Facts]:
+        return identities_in(Input(inputs[0], "embeddings", PROBES, options.labels), options)
 
     def _extend(self, part: _Held | None, source: Source, progress: Progress) -> _Held:
         empty = Backlog(lambda faces: faces.nbytes, Faces.join, device_of(self.options).block_bytes)
@@ -128,7 +133,9 @@ class AllPairsEvaluator(Evaluator[AllPairsOptions, _Held]):
         if len({faces.vectors.values.shape[1] for faces in held}) != 1:
             raise InputError("embeddings: there is no usable row, or the shards' widths differ. Check the input.")
         keys = {role: pa.concat_arrays([faces.keys[role] for faces in held]) for role in held[0].keys}
-        person = Codebook().add(keys["identity"])
+        people = Codebook()
+        person = people.add(keys["identity"])
+        refuse_look_alikes(people, options)
         person[person == ABSENT] = person.max() + 1 + np.arange(keys["identity"].null_count)
         genuine, impostors = (int(count[0]) for count in _pair_counts(person, np.zeros_like(person)))
         if not genuine or not impostors:

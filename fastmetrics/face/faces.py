@@ -1,5 +1,6 @@
 """Reading a gallery or probes: identities, ids and embeddings, checked."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -10,11 +11,12 @@ import pyarrow.compute as pc
 from fastmetrics.core.arrays import Bools, Ints
 from fastmetrics.core.options import Source
 from fastmetrics.core.threads import in_stretches
+from fastmetrics.face.identities import Placeholders
 from fastmetrics.face.options import EmbeddingOptions
 from fastmetrics.io import columns
-from fastmetrics.io.arrow import TEXT, take, text_array, to_numpy
+from fastmetrics.io.arrow import TEXT, take, to_arrow, to_numpy
 from fastmetrics.io.batch import Batch
-from fastmetrics.io.codebook import Codebook
+from fastmetrics.io.listing import files_of
 from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches, side_by_side
 from fastmetrics.report.slices import slice_columns
@@ -24,17 +26,7 @@ from fastmetrics.search.exact import Vectors
 
 GALLERY, PROBES = 0, 1  # the order of the inputs, and so of a column option's names
 
-JUNK = "-1"
-_WORDS = ["unknown", "unlabelled", "unlabeled", "distractor", "none", "null", "n/a"]
-PLACEHOLDERS = [
-    "-1",
-    "",
-    "nan",
-    "NaN",
-    "NA",
-    "<NA>",
-    *(f(word) for word in _WORDS for f in (str, str.upper, str.title)),
-]
+SAME_INPUT = "The gallery and the probes are the same input, so each probe would match itself. Set `exclude_self`."
 
 
 class Faces(NamedTuple):
@@ -81,6 +73,7 @@ class Input(NamedTuple):
     side: int = GALLERY
     labels: Source = None
     distractors: bool = False
+    numbered: bool = False  # without an id column, a row's number is its id
 
 
 class FaceBatch(NamedTuple):
@@ -99,11 +92,7 @@ class FaceReader:
     ) -> None:
         """With a `camera` column to look for, the task is retrieval, in which the identity −1 marks junk."""
         self._options, self._embeddings, self.width = options, embeddings, width
-        explained, self._camera = options.unlabelled or (), camera
-        suspects = [word for word in PLACEHOLDERS if camera is None or word != JUNK]
-        self._explained = len(set(explained))
-        # An empty `unlabelled` says that every identity is a real one.
-        self._placeholders = Codebook(text_array([*map(str, explained), *suspects * (options.unlabelled != ())]))
+        self._camera, self._placeholders = camera, Placeholders(options, has_junk=camera is not None)
 
     def read(self, given: Input, start: int = 0) -> Iterator[FaceBatch]:
         """Batches of faces, numbered from `start`. Without embeddings, their vectors have no width."""
@@ -116,13 +105,15 @@ class FaceReader:
             else:
                 vectors, usable = Vectors(np.empty((count, 0)), np.zeros(count)), np.ones(count, bool)
             keys = self._keys(labels)
+            if given.numbered and "id" not in labels:
+                keys["id"] = to_arrow(np.arange(start, start + count)).cast(TEXT)
             yield FaceBatch(Faces(vectors, np.arange(start, start + count), keys), usable, labels, stored.done)
             start += count
 
     def _keys(self, labels: Batch) -> dict[str, pa.Array]:
         def identities(rows: slice) -> pa.Array:
             part = labels.sliced(rows.start, rows.stop)
-            return self._without_placeholders(columns.keys(part, "identity"), part)
+            return self._placeholders.removed(columns.keys(part, "identity"), part)
 
         parts = in_stretches(identities, len(labels), self._options.thread_count)
         others = (role for role in labels.request.columns if role not in ("embedding", "identity"))
@@ -147,19 +138,20 @@ class FaceReader:
         requests = Request.of(vector, options, "embedding"), Request.of(labels, options, "identity")
         return side_by_side((given.source, given.labels), requests, names)
 
-    def _without_placeholders(self, identities: pa.Array, batch: Batch) -> pa.Array:
-        codes = self._placeholders.find(identities)
-        if codes.max() < 0:
-            return identities
-        for row in np.flatnonzero(codes >= self._explained)[:1]:
-            value = identities[row].as_py()
-            raise batch.error(
-                "identity",
-                row,
-                f"{value!r} looks like a placeholder. Taken as one person, it would distort every rank. "
-                f"If such rows are of nobody in particular, set unlabelled={value!r}.",
-            )
-        return take(identities, np.where(codes < 0, np.arange(len(codes)), -1))
+
+def identities_in(
+    given: Input, options: EmbeddingOptions, camera: str | None = None
+) -> Iterator[tuple[str, list[Any]]]:
+    """An input's part of the evaluation set. Its embeddings are not read."""
+    for batch in FaceReader(dataclasses.replace(options, device="cpu"), embeddings=False, camera=camera).read(given):
+        yield given.name, [batch.faces.keys[role] for role in ("identity", "camera") if role in batch.faces.keys]
+
+
+def are_one_input(first: Source, second: Source) -> bool:
+    if first is second:
+        return True
+    files = [[file.real_location for file in files_of(source) or ()] for source in (first, second)]
+    return bool(files[0]) and files[0] == files[1]
 
 
 def no_keys(count: int) -> pa.Array:

@@ -12,6 +12,7 @@ from fastmetrics.face.faces import FaceBatch, FaceReader, Faces, Input, unpadded
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import take
 from fastmetrics.io.codebook import ABSENT, Codebook
+from fastmetrics.io.spelling import Spellings
 
 
 class Links(NamedTuple):
@@ -41,6 +42,7 @@ class FixedSide:
         self.numeric = numeric  # whether the identities were stored as numbers
         self._people, self._ids = Codebook(faces.keys["identity"]), Codebook(faces.keys["id"])
         self._unpadded = Codebook(unpadded(faces.keys["identity"]))
+        self._spellings = Spellings(self._people.keys, "identity", zeros_count=True)
         self.links = self.link(faces)
 
     @classmethod
@@ -60,7 +62,7 @@ class FixedSide:
             image[rows] = np.where(ids == ABSENT, ABSENT, ids * len(self._people) + person[rows])
         return Links(person, image)
 
-    def check(self, batch: FaceBatch, links: Links, *, distractors: bool, exclude_self: bool) -> None:
+    def check(self, batch: FaceBatch, links: Links, *, distractors: bool, exclude_self: bool, exact: bool) -> None:
         """Refuse rows that would give a plausible but wrong result."""
         keys, labels = batch.faces.keys, batch.labels
         if distractors:
@@ -75,6 +77,9 @@ class FixedSide:
                     f"{keys['id'][row].as_py()!r} is both a probe and in the gallery, and would match itself. "
                     "Set `exclude_self` to skip such pairs, or id='' if the two inputs' ids are unrelated.",
                 )
+        has_spelling = not exact and "identity" in labels and not columns.is_numeric(labels.columns["identity"])
+        if has_spelling and (first := self._spellings.first_misspelt(keys["identity"], links.person == ABSENT)):
+            raise labels.error("identity", *first)
         if "identity" in labels and columns.stored_as_numbers(labels, "identity") != self.numeric:
             bare = unpadded(keys["identity"]) if self.numeric else keys["identity"]
             people = self._people if self.numeric else self._unpadded

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,17 +13,16 @@ from fastmetrics.core.backlog import Backlog
 from fastmetrics.core.errors import InputError, OptionError
 from fastmetrics.core.options import Source, takes
 from fastmetrics.core.progress import Progress
-from fastmetrics.evaluator import Evaluator
+from fastmetrics.evaluator import Evaluator, Facts
 from fastmetrics.face import megaface, ready_scores
 from fastmetrics.face.face_files import bob_inputs, bob_layouts
-from fastmetrics.face.faces import PROBES, FaceBatch, FaceReader, Input
+from fastmetrics.face.faces import PROBES, SAME_INPUT, FaceBatch, FaceReader, Input, are_one_input, identities_in
 from fastmetrics.face.fixed_side import FixedSide, Links, read_fixed
 from fastmetrics.face.identification_report import identification_report
 from fastmetrics.face.options import IdentificationJob, IdentificationOptions
 from fastmetrics.face.rival_kernels import Best
 from fastmetrics.face.search import Block, Findings, Rivals, Search
 from fastmetrics.face.templates import embedding_table, listed_ids, with_embeddings
-from fastmetrics.io.listing import files_of
 from fastmetrics.io.state import Record
 from fastmetrics.report.report import Report
 from fastmetrics.search.devices import MOST_PAIRS, Device, Scan, device_of
@@ -47,7 +46,8 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findin
     def __init__(self, probes: Source, options: IdentificationOptions) -> None:
         options.check_scoring(ready=options.score_matrix is not None)
         reader = FaceReader(options, embeddings=options.score_matrix is None)
-        self._begin(options, read_fixed(reader, [Input(probes, "probes", PROBES, options.probe_labels)]))
+        given = probes if isinstance(probes, Input) else Input(probes, "probes", PROBES, options.probe_labels)
+        self._begin(options, read_fixed(reader, [given]))
 
     def _begin(self, options: IdentificationOptions, fixed: dict[str, Any]) -> None:
         super()._begin(options, fixed)
@@ -55,6 +55,7 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findin
         self._width = fixed["values"].shape[1]  # none, with ready scores
         self._reader = FaceReader(options, embeddings=bool(self._width), width=self._width)
         self._scores = None if options.score_matrix is None else ready_scores.open_scores(options, self._probes)
+        self._matrix_in_use = False
         if options.exclude_self and (self._probes.links.image < 0).all():
             raise InputError("probes: exclude_self needs an id column, in the gallery too. Name it with `id`.")
 
@@ -90,15 +91,26 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findin
         reader = FaceReader(options, embeddings=options.score_matrix is None)
         return reader.read(given._replace(distractors=options.protocol == "megaface" and not side))
 
+    @classmethod
+    def evaluation_set(cls, inputs: Sequence[Source], options: IdentificationJob) -> Iterator[Facts]:
+        gallery, probes, *_ = bob_inputs(inputs[0], options) or inputs
+        if options.protocol != "megaface":  # whose gallery is distractors, known by their number alone
+            yield from identities_in(Input(gallery, "gallery", labels=options.gallery_labels), options)
+        yield from identities_in(Input(probes, "probes", PROBES, options.probe_labels), options)
+
     def _extend(self, part: _Running | Findings | None, source: Source, progress: Progress) -> _Running:
         if not isinstance(part, _Running):
+            if self._matrix_in_use:
+                raise InputError(ready_scores.ONE_SHARD)
             backlog = Backlog(lambda block: block.nbytes, Block.join, self._device.block_bytes)
             search = Search(self._probes, self._device, self._scan, self.options, self._floor())
             part = _Running(search, backlog, Counter())
         backlog, counts = part.backlog.copy(), part.counts.copy()
         given = source if isinstance(source, Input) else Input(source, "gallery")
         given = given._replace(distractors=True) if self.options.protocol == "megaface" else given
-        return _Running(part.search.continued(backlog.feed(self._blocks(given, counts, progress))), backlog, counts)
+        search = part.search.continued(backlog.feed(self._blocks(given, counts, progress)))
+        self._matrix_in_use = isinstance(self._scores, ready_scores.ScoreMatrix)
+        return _Running(search, backlog, counts)
 
     def _blocks(self, given: Input, counts: Counter[str], progress: Progress) -> Iterator[Block]:
         """The checked, usable rows of a gallery."""
@@ -106,7 +118,8 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findin
             raise InputError("A loaded state does not hold its score_matrix. Update a new evaluator, and merge.")
         for batch in self._reader.read(given, counts["read"]):
             faces, links = batch.faces, self._probes.link(batch.faces, self.options.thread_count)
-            self._probes.check(batch, links, distractors=given.distractors, exclude_self=self.options.exclude_self)
+            exclude_self, exact = self.options.exclude_self, self.options.exact_names
+            self._probes.check(batch, links, distractors=given.distractors, exclude_self=exclude_self, exact=exact)
             counts["read"] += len(faces.row)
             if self._scores:
                 yield from self._scored(batch, links, counts)
@@ -147,6 +160,8 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, _Running | Findin
         found = self._findings(part)
         yield from {name: getattr(found, name) for name in ("counts", "example", "mates", "identities")}.items()
         yield from found.best._asdict().items()
+        if len(found.highest_wrong):
+            yield "highest_wrong", found.highest_wrong
         yield from ((f"wrong_{role}", keys) for role, keys in found.wrong_keys.items())
         yield from ((f"rival_{name}", column) for name, column in found.rivals._asdict().items())
 
@@ -172,7 +187,7 @@ def evaluate_identification(gallery: Source, probes: Source, options: Identifica
     >>> evaluate_identification(gallery, probes, rank=[1, 2]).metrics
     {'rank@1': 0.5, 'rank@2': 1.0}
     """
-    same = gallery is probes or files_of(gallery) == (files_of(probes) or False)
+    same = are_one_input(gallery, probes)
     if same and (from_bob := bob_inputs(gallery, options)):
         gallery, probes, scores = from_bob
         options = dataclasses.replace(options, score_matrix=scores)
@@ -180,14 +195,15 @@ def evaluate_identification(gallery: Source, probes: Source, options: Identifica
         table = embedding_table(options.embeddings, options)
         gallery, probes = (with_embeddings(given, side, table, options) for side, given in enumerate([gallery, probes]))
         options = dataclasses.replace(options, identity="identity", id="id", embedding="embedding")
-    evaluator = IdentificationEvaluator(probes, **options.shared_with(IdentificationOptions))
+    numbered = same and options.exclude_self and _same_columns(options)
+    held = Input(probes, "probes", PROBES, options.probe_labels, numbered=numbered)
+    evaluator = IdentificationEvaluator(held, **options.shared_with(IdentificationOptions))
     if same and not options.exclude_self and options.score_matrix is None and _same_columns(options):
-        raise InputError(
-            "The gallery and the probes are the same input, so each probe would match itself. "
-            "Give it an id column, and set `exclude_self`."
-        )
+        raise InputError(SAME_INPUT)
+    if isinstance(evaluator._scores, ready_scores.ScoreMatrix):
+        ready_scores.require_one_order_each(gallery, probes, options)
     extra = [] if options.distractors is None else [evaluator._distractors(options.distractors)]
-    report = evaluator.evaluate(Input(gallery, "gallery", labels=options.gallery_labels), *extra)
+    report = evaluator.evaluate(Input(gallery, "gallery", labels=options.gallery_labels, numbered=numbered), *extra)
     if evaluator._scores and report.counts:
         evaluator._scores.check_used(report.counts["gallery"])
     return report

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from fastmetrics.core.arrays import Array, Bools, Floats, Ints
 from fastmetrics.core.errors import InputError
+from fastmetrics.face import best_wrong
 from fastmetrics.face.far import OperatingPoint, operating_points, overall
 from fastmetrics.face.fixed_side import FixedSide
 from fastmetrics.face.options import IdentificationOptions
@@ -49,9 +50,14 @@ def identification_report(
     rank[mate_score == -np.inf] = depth + 1
     outcomes = Outcomes(mated, rank, mate_score, np.maximum(mate_score, wrong_score))
 
-    points, notes = operating_points(outcomes.top_score[~mated], options.far, options.threshold, options.sign)
+    fars = () if options.by_wrong_scores else options.far
+    points, notes = operating_points(outcomes.top_score[~mated], fars, options.threshold, options.sign)
     figures = _figures(outcomes, np.zeros(len(probes), np.int64), points, options)
     metrics, counts = overall(figures, points, options.sign)
+    if options.by_wrong_scores:
+        highest = best_wrong.highest((shard.highest_wrong for shard in shards), len(shards[0].highest_wrong))
+        metrics |= best_wrong.figures(highest, mate_score[mated], options.far or (), len(probes), options.sign)
+        notes.append("By insightface's rule, a FAR counts wrong scores per probe, and TAR asks for no rank.")
     counts = {"gallery": size} | counts
     extras = {
         "gallery_dropped": totals["read"] - size,

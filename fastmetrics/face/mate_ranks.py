@@ -4,12 +4,14 @@ import numpy as np
 
 from fastmetrics.core.arrays import Bools, Floats, Ints
 from fastmetrics.core.errors import InputError
-from fastmetrics.face.faces import JUNK, FaceBatch, Faces
+from fastmetrics.face.faces import FaceBatch, Faces
 from fastmetrics.face.fixed_side import FixedSide
+from fastmetrics.face.identities import JUNK
 from fastmetrics.face.options import RetrievalOptions
 from fastmetrics.face.ready_scores import ScoreScan
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.codebook import ABSENT, Codebook
+from fastmetrics.io.spelling import Spellings
 from fastmetrics.ranking.order import equal_pairs, grouped_order, stable_order
 from fastmetrics.search.devices import Device, Scan
 from fastmetrics.search.exact import PANEL, Vectors
@@ -22,6 +24,7 @@ class MateRanker:
         self._gallery, self._options = gallery, options
         self._cameras = Codebook()
         self._camera = self._cameras.add(gallery.faces.keys["camera"])
+        self._camera_spellings = Spellings(self._cameras.keys, "camera")
         is_junk = Codebook(text_array([JUNK])).find(gallery.faces.keys["identity"]) == 0
         self._rows, self._person = (
             np.flatnonzero(~is_junk),
@@ -36,7 +39,12 @@ class MateRanker:
             )
         # A probe that is in the gallery shares its camera, so the camera rule leaves it out.
         excluded = self._options.exclude_self or self.has_cameras
-        self._gallery.check(batch, self._gallery.link(batch.faces), distractors=False, exclude_self=excluded)
+        links, exact = self._gallery.link(batch.faces), self._options.exact_names
+        self._gallery.check(batch, links, distractors=False, exclude_self=excluded, exact=exact)
+        if self.has_cameras and not exact:
+            cameras = batch.faces.keys["camera"]
+            if first := self._camera_spellings.first_misspelt(cameras, self._cameras.find(cameras) == ABSENT):
+                raise batch.labels.error("camera", *first)
 
     def rank(self, probes: Faces, ready: Vectors | None, device: Device) -> tuple[Ints, Floats]:
         """Each mate's probe and rank, by probe and then rank; from the embeddings, unless scores are `ready`."""

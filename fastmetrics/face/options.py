@@ -46,9 +46,15 @@ class LookupOptions(EmbeddingOptions):
     templates: Source = option(None, "Each image's template and media, to pool them as IJB does.", defining=False)
     detector_scores: Source = option(None, "Each image's weight in its template.", defining=False)
 
+    def refuse_idle(self) -> None:
+        super().refuse_idle()
+        self._only_with("`embeddings`", self.embeddings is not None, "embedding_labels", "templates", "detector_scores")
+
 
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions(_EitherScoring):
+    sizes_of_set = (("gallery", "gallery_dropped"), ("probes", "probes_dropped"))
+
     rank: Sequence[Count] = option((1, 5, 10), "A K of rank-K. The CMC curve runs to the largest.")
     score_matrix: Source = option(None, "Ready probes × gallery scores in place of embeddings.", defining=False)
     exclude_self: bool = option(False, "Skip a gallery row that has the probe's own id and identity.")
@@ -58,6 +64,10 @@ class SearchOptions(_EitherScoring):
         if self.cluster is not None and self.score_matrix is not None:
             raise OptionError("cluster: a score_matrix is read in one place. Leave one of them out.")
         self._sort_distinct("rank")
+
+    def refuse_idle(self) -> None:
+        super().refuse_idle()
+        self._only_with("embeddings to compare", self.score_matrix is None, "embedding")
 
 
 _FAR = "A false-accept rate. Default: the powers of ten that the data resolve."
@@ -70,6 +80,7 @@ _DISTRACTORS = "More gallery rows, of nobody among the probes."
 class IdentificationOptions(SearchOptions):
     far: Sequence[Rate] | None = option(None, _FAR)
     threshold: Sequence[float] = option((), "A fixed threshold for open-set figures.")
+    far_rule: Literal["at_most", "insightface"] = option("at_most", "How a FAR gives a threshold.")
     rank_by: Literal["identity", "image"] = option("identity", "What a rank counts.")
     protocol: Literal["standard", "megaface"] = option("standard", "MegaFace's finds the mates among the probes.")
     probe_labels: Source = option(None, _PROBE_LABELS, defining=False)
@@ -78,6 +89,16 @@ class IdentificationOptions(SearchOptions):
         super().__post_init__()
         if self.protocol == "megaface" and (self.far or self.threshold or self.score_matrix is not None):
             raise OptionError("protocol: MegaFace's is closed-set, and needs embeddings.")
+        if self.by_wrong_scores and not all(self.far or [0]):
+            raise OptionError("far_rule: insightface's needs `far`, each above 0. Its scripts use 0.01 and 0.1.")
+
+    def refuse_idle(self) -> None:
+        super().refuse_idle()
+        self._only_with("mates in the gallery, which MegaFace's lacks", self.protocol != "megaface", "exclude_self")
+
+    @property
+    def by_wrong_scores(self) -> bool:
+        return self.far_rule == "insightface"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +107,11 @@ class IdentificationJob(IdentificationOptions, LookupOptions):
 
     gallery_labels: Source = option(None, _GALLERY_LABELS, defining=False)
     distractors: Source = option(None, _DISTRACTORS, defining=False)
+
+    def refuse_idle(self) -> None:
+        super().refuse_idle()
+        self._only_with("embeddings to compare", self.score_matrix is None, "embeddings")
+        self._only_with("bare embeddings as inputs", self.embeddings is None, "gallery_labels", "probe_labels")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +129,8 @@ class RetrievalJob(RetrievalOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class VerificationOptions(_EitherScoring, LookupOptions):
+    sizes_of_set = (("genuine", "impostors", "dropped"),)
+
     far: Sequence[Rate] | None = option(None, _FAR)
     far_rule: Literal["at_most", "nearest"] = option(
         "at_most", "Nearest is the IJB-C scripts', and can exceed the FAR."
@@ -136,14 +164,26 @@ class VerificationOptions(_EitherScoring, LookupOptions):
                 ) from None
             object.__setattr__(self, "grid", grid)
 
+    def refuse_idle(self) -> None:
+        super().refuse_idle()
+        has_embeddings = self.embeddings is not None
+        self._only_with("`embeddings`", has_embeddings, "left", "right", "identity", "id", "embedding", "unlabelled")
+        self._only_with("ready scores", not has_embeddings, "score")
+
 
 @dataclass(frozen=True, kw_only=True)
 class VerificationJob(VerificationOptions):
     impostors: Source = option(None, "The impostor scores, when the input has only the genuine ones.", defining=False)
 
+    def refuse_idle(self) -> None:
+        super().refuse_idle()
+        self._only_with("labels, which `impostors` replaces", self.impostors is None, "label", "positive")
+
 
 @dataclass(frozen=True, kw_only=True)
 class AllPairsOptions(EmbeddingOptions):
+    sizes_of_set = (("embeddings", "dropped"),)
+
     far: Sequence[Rate] | None = option(None, f"{_FAR[:-1]}; from 1e-4 past ten million pairs.")
     confidence: Annotated[float, Meta(gt=0, lt=1)] = option(0.95, "The level of intervals.")
     hardest: Count = option(100, "How many of the hardest pairs of each kind to list.")

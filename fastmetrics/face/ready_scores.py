@@ -10,12 +10,14 @@ import pyarrow as pa
 
 from fastmetrics.core.arrays import Array, Floats, Ints
 from fastmetrics.core.errors import InputError
+from fastmetrics.core.options import Source
 from fastmetrics.face.faces import FaceBatch
 from fastmetrics.face.fixed_side import FixedSide
 from fastmetrics.face.options import SearchOptions
 from fastmetrics.io import columns
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.codebook import ABSENT, Codebook
+from fastmetrics.io.listing import require_one_order
 from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches, whole_array
 from fastmetrics.search.exact import Pairs, Vectors
@@ -27,6 +29,18 @@ _REQUEST = {
     "probe": Column("probe", required=False),
     "gallery": Column("gallery", required=False),
 }
+
+
+ONE_SHARD = (
+    "score_matrix: its scores are counted from the start of one shard, so it cannot serve a second. "
+    "Give each shard an evaluator with its own part of the matrix, and merge."
+)
+
+
+def require_one_order_each(gallery: Source, probes: Source, options: SearchOptions) -> None:
+    """A matrix meets both inputs by position."""
+    for source in (gallery, probes, options.score_matrix):
+        require_one_order(source)
 
 
 class ScoreScan:

@@ -1,7 +1,7 @@
 """Retrieval, as in re-identification: where do all of a probe's mates rank among the gallery's images?"""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +12,9 @@ from fastmetrics.core.backlog import Backlog
 from fastmetrics.core.errors import InputError, OptionError
 from fastmetrics.core.options import Source, takes
 from fastmetrics.core.progress import Progress
-from fastmetrics.evaluator import Evaluator
+from fastmetrics.evaluator import Evaluator, Facts
 from fastmetrics.face import ready_scores
-from fastmetrics.face.faces import GALLERY, PROBES, FaceReader, Faces, Input
+from fastmetrics.face.faces import GALLERY, PROBES, SAME_INPUT, FaceReader, Faces, Input, are_one_input, identities_in
 from fastmetrics.face.fixed_side import FixedSide, read_fixed
 from fastmetrics.face.identification_report import cmc_table
 from fastmetrics.face.mate_ranks import MateRanker
@@ -44,16 +44,18 @@ class RetrievalEvaluator(Evaluator[RetrievalOptions, _Searched]):
     @takes(RetrievalOptions)
     def __init__(self, gallery: Source, options: RetrievalOptions) -> None:
         options.check_scoring(ready=options.score_matrix is not None)
-        inputs = [Input(gallery, "gallery", GALLERY, options.gallery_labels)]
+        inputs = [gallery if isinstance(gallery, Input) else Input(gallery, "gallery", GALLERY, options.gallery_labels)]
         inputs += [Input(options.distractors, "distractors", distractors=True)] * (options.distractors is not None)
         reader = FaceReader(options, embeddings=options.score_matrix is None, camera=options.column("camera", GALLERY))
         self._begin(options, read_fixed(reader, inputs))
+        if options.exclude_self and not self._ranker.has_cameras and (self._gallery.links.image < 0).all():
+            raise InputError("gallery: exclude_self needs an id column, in the probes too. Name it with `id`.")
 
     def _begin(self, options: RetrievalOptions, fixed: dict[str, Any]) -> None:
         super()._begin(options, fixed)
         self._gallery, width = FixedSide.restore(fixed), fixed["values"].shape[1]
         self._reader = FaceReader(options, embeddings=bool(width), width=width, camera=options.column("camera", PROBES))
-        self._ranker, self._matrix = MateRanker(self._gallery, options), None
+        self._ranker, self._matrix, self._matrix_in_use = MateRanker(self._gallery, options), None, False
         if options.score_matrix is not None:
             matrix = ready_scores.read_scores(options)
             if isinstance(matrix, list):
@@ -74,7 +76,15 @@ class RetrievalEvaluator(Evaluator[RetrievalOptions, _Searched]):
         labels = (options.gallery_labels, options.probe_labels)[side]
         return reader.read(Input(source, ("gallery", "probes")[side], side, labels))
 
+    @classmethod
+    def evaluation_set(cls, inputs: Sequence[Source], options: RetrievalJob) -> Iterator[Facts]:
+        for side, labels in enumerate([options.gallery_labels, options.probe_labels]):
+            given = Input(inputs[side], ("gallery", "probes")[side], side, labels)
+            yield from identities_in(given, options, camera=options.column("camera", side))
+
     def _extend(self, part: _Searched | None, source: Source, progress: Progress) -> _Searched:
+        if part is None and self._matrix_in_use:
+            raise InputError(ready_scores.ONE_SHARD)
         block_bytes = self._device.block_bytes
         results, backlog, rows = part or _Searched([], Backlog(lambda faces: faces.nbytes, Faces.join, block_bytes), 0)
         backlog = backlog.copy()
@@ -92,6 +102,7 @@ class RetrievalEvaluator(Evaluator[RetrievalOptions, _Searched]):
         results = results + [found for faces in backlog.feed(checked()) for found in self._search(faces)]
         if self._matrix is not None and rows > len(self._matrix):
             raise self._mismatch(rows)
+        self._matrix_in_use = self._matrix is not None
         return _Searched(results, backlog, rows)
 
     def _mismatch(self, rows: int) -> InputError:
@@ -224,8 +235,15 @@ def evaluate_retrieval(gallery: Source, probes: Source, options: RetrievalJob) -
     >>> round(evaluate_retrieval(gallery, probes, score_matrix=[[3, 2, 1]])["map"], 4)
     0.8333
     """
-    evaluator = RetrievalEvaluator(gallery, **options.shared_with(RetrievalOptions))
-    report = evaluator.evaluate(Input(probes, "probes", PROBES, options.probe_labels))
+    same = are_one_input(gallery, probes) and len(set(options.embedding)) == 1
+    numbered = same and options.exclude_self
+    if options.score_matrix is not None:
+        ready_scores.require_one_order_each(gallery, probes, options)
+    held = Input(gallery, "gallery", GALLERY, options.gallery_labels, numbered=numbered)
+    evaluator = RetrievalEvaluator(held, **options.shared_with(RetrievalOptions))
+    if same and options.score_matrix is None and not (options.exclude_self or evaluator._ranker.has_cameras):
+        raise InputError(SAME_INPUT)
+    report = evaluator.evaluate(Input(probes, "probes", PROBES, options.probe_labels, numbered=numbered))
     if evaluator._matrix is not None and report.counts and report.counts["probes"] != len(evaluator._matrix):
         raise evaluator._mismatch(report.counts["probes"])
     return report

@@ -8,7 +8,7 @@ Enrolled rows (of some probe's identity) belong to every prefix, so they compete
 import copy
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.errors import InputError
+from fastmetrics.face import best_wrong
 from fastmetrics.face.faces import Faces, no_keys
 from fastmetrics.face.fixed_side import FixedSide, Links
 from fastmetrics.face.options import IdentificationOptions
@@ -57,6 +58,7 @@ class Findings:
     rivals: Rivals
     identities: pa.Array
     example: str | None  # one identity of the gallery, for messages
+    highest_wrong: Floats = field(default_factory=lambda: np.empty(0))  # of all pairs, under insightface's rule
 
 
 class Block(NamedTuple):
@@ -98,6 +100,8 @@ class Search:
         ]
         self._wrong_keys = {"identity": no_keys(count), "id": no_keys(count)}
         self._mates = np.zeros(count, np.int64)
+        wanted = best_wrong.wrong_scores_allowed(max(options.far or [0]), count) if options.by_wrong_scores else 0
+        self._highest_wrong = np.full(wanted, -np.inf)
         self._seen = [0, 0]
         self._excluded = 0
         self._rivals: list[Rivals] = []
@@ -132,7 +136,8 @@ class Search:
         codes[used] = np.arange(len(used))
         rivals = rivals._replace(identity=codes[rivals.identity])
         identities = take(self._identities.keys, used)
-        return Findings(counts, self._mates, self._best, self._wrong_keys, rivals, identities, self._example)
+        found = self._mates, self._best, self._wrong_keys, rivals, identities
+        return Findings(counts, *found, self._example, self._highest_wrong)
 
     def _pieces(self, blocks: Iterable[Block]) -> Iterator[_Piece]:
         for block, following in itertools.pairwise(itertools.chain(blocks, [None])):
@@ -188,7 +193,10 @@ class Search:
             may_miss_a_better_mate = (mate < cuts) | self._scan.raises_cuts
             for pairs in self._mate_pairs(piece, np.flatnonzero(may_miss_a_better_mate)):
                 yield piece, pairs
-        for pairs in self._scan.reaching(faces.vectors, piece.rows, cuts, race):
+        by_wrong_scores = self._options.by_wrong_scores  # which count whatever their rank, so that there is no race
+        if by_wrong_scores:
+            cuts = np.minimum(cuts, self._highest_wrong[-1])
+        for pairs in self._scan.reaching(faces.vectors, piece.rows, cuts, None if by_wrong_scores else race):
             yield piece, pairs
 
     def _mate_pairs(self, piece: _Piece, probes: Ints) -> Iterator[Pairs]:
@@ -208,6 +216,10 @@ class Search:
         if self._options.rank_by == "identity":  # only rows that came through need a code
             rows = _distinct(pairs.row[pairs.score >= self._best.mate_score[pairs.probe]], len(faces.row))
             identities[rows] = self._identities.add(take(faces.keys["identity"], rows))
+        if self._options.by_wrong_scores:
+            person = self._probes.links.person[pairs.probe]
+            wrong = pairs.score[(person == ABSENT) | (person != links.person[pairs.row])]
+            self._highest_wrong = best_wrong.highest([self._highest_wrong, wrong], len(self._highest_wrong))
         rival = np.empty(len(pairs.row), bool)
         admit(pairs, self._probes.links, links, faces.row, identities, self._best, self._heaps[piece.kind], rival)
 

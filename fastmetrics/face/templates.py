@@ -1,5 +1,6 @@
 """Embeddings that other inputs name by id: single images, or templates pooled as in IJB."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastmetrics.core.arrays import Bools, Floats, Ints
-from fastmetrics.core.errors import InputError, listed
+from fastmetrics.core.errors import InputError, OptionError, listed
 from fastmetrics.core.kernel import kernel
 from fastmetrics.core.options import Source
 from fastmetrics.core.threads import ordered_map, run_all
@@ -17,7 +18,8 @@ from fastmetrics.io import columns
 from fastmetrics.io.arrow import take
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.categories import complete_categories
-from fastmetrics.io.codebook import ABSENT, Codebook, Index, first_found, stems
+from fastmetrics.io.codebook import ABSENT, Codebook, Index
+from fastmetrics.io.join import STEM, Join, stems
 from fastmetrics.io.listing import files_of, require_one_order
 from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches
@@ -76,6 +78,8 @@ def embedding_table(source: Source, options: LookupOptions) -> dict[str, Any]:
     )
     if any(other != ids[0] for other in ids[1:]):
         raise InputError("embeddings and its lists name different images, or the same in another order. Align them.")
+    if holding("detector_score") is not stored and holding("detector_score") and not holding("template"):
+        raise OptionError("detector_scores: it has no effect without templates. Leave it out.")
     if holding("template"):
         return _pooled(
             read, holding("template"), holding("media"), holding("detector_score"), keys("identity"), options
@@ -162,20 +166,14 @@ def _add_rows(values: Floats, template: Ints, weights: Floats, sums: Floats) -> 
 
 
 class EmbeddingIndex:
-    """Finds the rows of an `embedding_table` by id, or else by file name without folder and extension."""
+    """Finds the rows of an `embedding_table` by id, or by file name without folder and extension."""
 
     def __init__(self, ids: pa.Array) -> None:
-        short = stems(ids)
-        alone = np.bincount(codes := Codebook().add(short))[codes] == 1
-        self._ids, self._by_id, self._by_stem = (
-            ids,
-            Index(ids),
-            Index(take(short, np.where(alone, np.arange(len(ids)), -1))),
-        )
+        self._ids, self._join = ids, Join("embedding", {"id": ids, STEM: stems(ids)}, exact=True)
 
-    def find(self, batch: Batch, role: str) -> Ints:
+    def find(self, batch: Batch, role: str, tally: Counter[str]) -> Ints:
         found = complete_categories(batch, role)
-        places = first_found(found.keys, [self._by_id, self._by_stem])
+        places = self._join.find(batch, role, found, tally)
         if (places == ABSENT).any():
             row = np.argmax(found.translate(places == ABSENT))
             name, known = found.keys[int(found.codes[row])].as_py(), listed(self._ids[:3].to_pylist())
@@ -183,6 +181,9 @@ class EmbeddingIndex:
                 role, row, f"{name!r} is not among the embeddings, whose ids begin {known}. Check the ids."
             )
         return found.translate(places)
+
+    def check(self, tally: Counter[str]) -> None:
+        self._join.check(tally)
 
 
 def listed_ids(source: Source, side: int, options: LookupOptions) -> Iterator[Batch]:
@@ -195,8 +196,9 @@ def with_embeddings(source: Source, side: int, table: dict[str, Any], options: L
     """A list of ids and identities, with each id's embedding. IJB repeats a template for each image; it counts once."""
     if not (read := list(listed_ids(source, side, options))):
         return {"identity": [], "embedding": []}
-    index = EmbeddingIndex(table["id"])
-    places = np.concatenate([index.find(batch, "id") for batch in read])
+    index, tally = EmbeddingIndex(table["id"]), Counter[str]()
+    places = np.concatenate([index.find(batch, "id", tally) for batch in read])
+    index.check(tally)
     rows = np.sort(np.unique(places, return_index=True)[1])
     keys = {
         role.removeprefix("by:"): take(pa.concat_arrays([columns.keys(batch, role) for batch in read]), rows)

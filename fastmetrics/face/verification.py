@@ -1,6 +1,8 @@
 """Verification: are the two faces of a pair the same person?"""
 
-from collections.abc import Iterable, Iterator
+import functools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -13,8 +15,9 @@ from fastmetrics.core.errors import InputError, OptionError
 from fastmetrics.core.options import Source, per_options, takes
 from fastmetrics.core.progress import Progress
 from fastmetrics.core.threads import ordered_map
-from fastmetrics.evaluator import Evaluator
+from fastmetrics.evaluator import Evaluator, Facts
 from fastmetrics.face.face_files import pair_batches
+from fastmetrics.face.identities import Placeholders, refuse_look_alikes
 from fastmetrics.face.options import VerificationJob, VerificationOptions
 from fastmetrics.face.pair_lists import LABEL_WORDS
 from fastmetrics.face.templates import EmbeddingIndex, embedding_table
@@ -24,9 +27,19 @@ from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.categories import categories, complete_categories, null_rows
 from fastmetrics.io.codebook import ABSENT, Codebook
+from fastmetrics.io.listing import require_one_order
+from fastmetrics.io.memory import plain_batch
 from fastmetrics.io.request import Column, Request
 from fastmetrics.io.state import Record
-from fastmetrics.ranking.labels import MISSING_LABELS, is_binary, not_binary, positive_keys, positive_label, read_labels
+from fastmetrics.ranking.labels import (
+    MISSING_LABELS,
+    is_binary,
+    label_texts,
+    not_binary,
+    positive_keys,
+    positive_label,
+    read_labels,
+)
 from fastmetrics.ranking.order import grouped_order
 from fastmetrics.ranking.points import count_above
 from fastmetrics.ranking.runs import Ranking, Rows, joined, size_of
@@ -37,6 +50,13 @@ from fastmetrics.report.slices import SliceBook, slice_columns, unite
 from fastmetrics.search.devices import device_of
 from fastmetrics.search.embeddings import measured
 from fastmetrics.search.scan import exact_scores
+
+
+class _Scored(NamedTuple):
+    batch: Batch
+    scores: Floats  # NaN where there is none
+    same: Bools | None  # if the batch has no labels, whether the identities are equal
+    readings: Counter[str]  # the tally of how its ids were read
 
 
 class _OneKind(NamedTuple):
@@ -54,10 +74,12 @@ class _Pairs:
     labels: set[str] = field(default_factory=set)
     kinds: Ints = field(default_factory=lambda: np.zeros(2, np.int64))  # genuine and impostor pairs so far
     failed: Ints = field(default_factory=lambda: np.zeros(3, np.int64))  # those dropped, and unlabelled ones
+    readings: Counter[str] = field(default_factory=Counter)
 
     def copy(self) -> Self:
         books, scores = self.books.copy(), self.scores.copy()  # a book only grows, so copies share it
-        return type(self)(scores, self.backlog.copy(), books, self.labels.copy(), self.kinds.copy(), self.failed.copy())
+        counts = self.kinds.copy(), self.failed.copy(), self.readings.copy()
+        return type(self)(scores, self.backlog.copy(), books, self.labels.copy(), *counts)
 
     def keep(self, batches: Iterable[Rows]) -> Self:
         for rows in batches:
@@ -83,19 +105,34 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
         self._positive = positive_label(options.positive)
         if fixed:
             self._index = EmbeddingIndex(fixed["id"])
-            self._people = Codebook().add(fixed["identity"])
             self._vectors = measured(fixed["values"])
 
+    @functools.cached_property
+    def _people(self) -> Ints:
+        """A code for each embedding's identity. Only pairs without labels need them."""
+        identities, people = self._fixed["identity"], Codebook()
+        origin = replace(plain_batch({"identity": identities}), origin="embeddings")
+        codes = people.add(Placeholders(self.options).removed(identities, origin))
+        refuse_look_alikes(people, self.options)
+        return codes
+
     @classmethod
-    def peek(cls, source: Source, side: int, options: VerificationJob) -> Iterator[object]:
+    def peek(cls, source: Source, side: int, options: VerificationJob) -> Iterator[Batch]:
         ready = options.embeddings is None
         request = _request(options, ready=ready, label=ready and options.impostors is None)
         return pair_batches(source, request, "pairs", positive_label(options.positive))
 
+    @classmethod
+    def evaluation_set(cls, inputs: Sequence[Source], options: VerificationJob) -> Iterator[Facts]:
+        for name, source in (("pairs", inputs[0]), ("impostors", options.impostors)):
+            for batch in () if source is None else cls.peek(source, 0, options):
+                ids = [columns.keys(batch, role) for role in ("left", "right") if options.embeddings is not None]
+                yield name, [*ids, label_texts(batch) if "label" in batch else np.zeros(len(batch))]
+
     def _extend(self, part: _Pairs | None, source: Source, progress: Progress) -> _Pairs:
         pairs = part.copy() if part else _Pairs(ScoreStore(self.options))
         source, genuine = source if isinstance(source, _OneKind) else (source, None)
-        labelled = genuine is None and (not self._fixed or bool((self._people == ABSENT).all()))
+        labelled = genuine is None and (not self._fixed or self._fixed["identity"].null_count == len(self._fixed["id"]))
         request = _request(self.options, ready=not self._fixed, label=labelled)
         if genuine is not None:
             request = replace(request, columns={role: own for role, own in request.columns.items() if role != "label"})
@@ -104,33 +141,27 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
             self._vectors = self._vectors._replace(values=device_of(self.options).placed(self._vectors.values))
 
         def checked() -> Iterator[Rows]:
-            for batch, scores, same in ordered_map(self._scored, stored, self.options.thread_count):
+            for batch, scores, same, tally in ordered_map(self._scored, stored, self.options.thread_count):
+                pairs.readings |= tally
                 progress.advance(len(batch), batch.done)
                 yield self._rows(pairs, batch, scores, same if genuine is None else np.full(len(batch), genuine))
 
         return pairs.keep(pairs.backlog.feed(checked()))
 
-    def _scored(self, batch: Batch) -> tuple[Batch, Floats, Bools | None]:
-        """A batch's scores, NaN where there is none; and if it has no labels, whether the identities are equal."""
+    def _scored(self, batch: Batch) -> _Scored:
+        tally = Counter[str]()
         if not self._fixed:
-            dropping = self.options.missing == "drop"
-            sign = self.options.sign
-            return (
-                batch,
-                sign * columns.numbers(batch, "score").astype(float) if dropping else float_scores(batch, sign),
-                None,
-            )
-        left, right = (self._index.find(batch, role) for role in ("left", "right"))
+            return _Scored(batch, float_scores(batch, self.options.sign, self.options.missing), None, tally)
+        left, right = (self._index.find(batch, role, tally) for role in ("left", "right"))
         scores = np.empty(len(batch))
         order = grouped_order(max(left, right, key=lambda side: np.count_nonzero(np.bincount(side))))  # for the cache
         scores[order] = exact_scores(
             self.options.similarity, self._vectors, self._vectors, left[order], right[order]
         ).score
-        return (
-            batch,
-            scores,
-            None if "label" in batch else (self._people[left] == self._people[right]) & (self._people[left] != ABSENT),
-        )
+        if "label" in batch or self._fixed["identity"].null_count == len(self._fixed["id"]):
+            return _Scored(batch, scores, None, tally)
+        same = (self._people[left] == self._people[right]) & (self._people[left] != ABSENT)
+        return _Scored(batch, scores, same, tally)
 
     def _rows(self, pairs: _Pairs, batch: Batch, scores: Floats, genuine: Bools | None) -> Rows:
         options = self.options
@@ -174,6 +205,8 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
         parts = [part.copy().keep(part.backlog.rest()) for part in parts if part.kinds.any()]
         if not parts:
             raise InputError("pairs: there is no usable row. Check the input.")
+        if self._fixed:
+            self._index.check(sum((part.readings for part in parts), Counter()))
         met = sorted(set().union(*(part.labels for part in parts)))
         if not is_binary(set(met), self._positive):
             raise InputError(f"The shards disagree: {not_binary(met[:3], met, self._positive)}")
@@ -201,6 +234,7 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
                 "labels": sorted(part.labels),
                 "kinds": part.kinds.tolist(),
                 "failed": part.failed.tolist(),
+                "readings": part.readings,
             },
         )
         yield from ((role, book.keys) for role, book in part.books.items())
@@ -213,6 +247,7 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
             labels=set(about["labels"]),
             kinds=np.array(about["kinds"]),
             failed=np.array(about["failed"]),
+            readings=Counter(about.get("readings", {})),
         )
         for role in about["books"]:
             part.books.setdefault(role, SliceBook()).add(next(records)[1])
@@ -261,6 +296,13 @@ def evaluate_verification(pairs: Source, options: VerificationJob) -> Report:
     0.5
     """
     evaluator = VerificationEvaluator(**options.shared_with(VerificationOptions))
+    if options.n_folds:  # which follow the order of the rows
+        require_one_order(pairs)
+        require_one_order(options.impostors)
     if options.impostors is None:
-        return evaluator.evaluate(pairs)
-    return evaluator.evaluate(_OneKind(pairs, True), _OneKind(options.impostors, False))
+        report = evaluator.evaluate(pairs)
+    else:
+        report = evaluator.evaluate(_OneKind(pairs, True), _OneKind(options.impostors, False))
+    if options.fit_on != "rest" and report.metrics and "accuracy" not in report:
+        raise OptionError("fit_on: it has no effect without folds. Set `fold` or `n_folds`.")
+    return report

@@ -1,11 +1,9 @@
 """Dense integer codes for text keys. Arrow's dictionary encoding cannot be continued across batches."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Array, Bools, Ints
 from fastmetrics.core.intrinsics import address, load_word
@@ -93,13 +91,31 @@ def _same(a: Array, i: int, b: Array, j: int, size: int) -> bool:
 
 
 @helper
-def _hash(data: Array, start: int, size: int) -> np.int64:
-    """31 bits."""
+def _digest(data: Array, start: int, size: int) -> np.uint64:
     digest = np.uint64(size)
     for k in range(0, size, 8):
         digest = (digest ^ _word(data, start + k, size - k)) * _MIXER
         digest ^= digest >> np.uint64(32)
-    return np.int64(digest * _MIXER >> np.uint64(33))
+    return np.uint64(digest * _MIXER)
+
+
+@helper
+def _hash(data: Array, start: int, size: int) -> np.int64:
+    """31 bits."""
+    return np.int64(_digest(data, start, size) >> np.uint64(33))
+
+
+def digests(keys: pa.Array) -> Array:
+    """64 bits for each key, and 1 for a null. Baselines store sums of these, so they must never change."""
+    found = np.empty(len(keys), np.uint64)
+    _digest_rows(*text_buffers(keys), validity(keys), found)
+    return found
+
+
+@kernel
+def _digest_rows(offsets: Ints, data: Array, valid: Bools, found: Array) -> None:
+    for i in range(len(found)):
+        found[i] = _digest(data, offsets[i], offsets[i + 1] - offsets[i]) if valid[i] else np.uint64(1)
 
 
 def hashes(keys: pa.Array, rows: Ints) -> Ints:
@@ -153,16 +169,3 @@ class Index:
 
     def find(self, keys: pa.Array) -> Ints:
         return self._places[self._book.find(keys)]
-
-
-def first_found(keys: pa.Array, indexes: Sequence[Index]) -> Ints:
-    places = indexes[0].find(keys)
-    for index in indexes[1:]:
-        if (places == ABSENT).any():
-            places = np.where(places == ABSENT, index.find(keys), places)
-    return places
-
-
-def stems(paths: pa.Array) -> pa.Array:
-    """File names without folder or extension."""
-    return pc.replace_substring_regex(paths, r"^.*[/\\]|\.[^./\\]*$", "")

@@ -69,6 +69,17 @@ def is_numeric(values: Values) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
+def holds_integers(batch: Batch, role: str) -> bool:
+    """Whether a column is of integers, which `numbers` turns into floats beside a null."""
+    values = batch.columns[role]
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return values.dtype.kind in "iu"
+    array = as_arrow(batch, role, values)
+    if _is_text(array.type):
+        return not _any(pc.match_substring_regex(array, r"\d[.,eE]|[iI]nf"))
+    return bool(pa.types.is_integer(array.type))
+
+
 def stored_as_numbers(batch: Batch, role: str) -> bool:
     """Numbers cannot keep leading zeros. A text file does, even where a batch of it comes as integers."""
     return not batch.separator and is_numeric(batch.columns[role])

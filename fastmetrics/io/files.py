@@ -113,6 +113,8 @@ class InputFile:
 
     def fingerprint(self) -> str:
         """Equal for two readings of one unchanged file."""
+        if self.content is not None:
+            return uuid.uuid4().hex
         start = b""
         with reading(self):
             stamp = self._current_stamp()

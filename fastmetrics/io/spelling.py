@@ -6,41 +6,64 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastmetrics.core.arrays import Ints
+from fastmetrics.core.arrays import Bools, Ints
+from fastmetrics.io.arrow import text_buffers
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.categories import Categories
 from fastmetrics.io.codebook import ABSENT, Index
 
 
 def _loosely(names: pa.Array) -> pa.Array:
+    offsets, data = text_buffers(names)
+    if data[offsets[0] : offsets[-1]].max(initial=0) < 128:
+        return pc.ascii_rtrim(pc.ascii_trim_whitespace(pc.ascii_lower(names)), ".")
     return pc.utf8_rtrim(pc.utf8_trim_whitespace(pc.utf8_lower(pc.utf8_normalize(names, "NFKC"))), ".")
 
 
+def _unpadded(names: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(_loosely(names), r"^0+(\d+)$", r"\1")
+
+
+def misspelt(name: str, other: str, what: str) -> str:
+    return f"the {what} {name!r} differs from {other!r} only in spelling. Spell the two alike, or set `exact_names`."
+
+
 class Spellings:
-    def __init__(self, known: pa.Array) -> None:
-        self._known = known
+    def __init__(self, known: pa.Array, what: str, *, zeros_count: bool = False) -> None:
+        """Unless `zeros_count`, leading zeros are a matter of spelling too."""
+        self._known, self._what, self._loosely = known, what, _loosely if zeros_count else _unpadded
 
     @functools.cached_property
     def _loose(self) -> Index:
-        return Index(_loosely(self._known))
+        return Index(self._loosely(self._known))
+
+    def first_misspelt(self, names: pa.Array, unknown: Bools) -> tuple[int, str] | None:
+        """The first of the `unknown` names that looks like a known one, and what to say of it."""
+        if not unknown.any() or self._known.null_count == len(self._known):
+            return None
+        like = self._loose.find(self._loosely(names))
+        for i in np.flatnonzero(unknown & (like != ABSENT))[:1].tolist():
+            if names[i] != (other := self._known[int(like[i])]):
+                return i, misspelt(names[i].as_py(), other.as_py(), self._what)
+        return None
 
     def refuse_misspelt(self, batch: Batch, role: str, found: Categories, places: Ints) -> None:
-        """`places` has the class of each of `found`'s keys. One that has none may not look like a known one."""
-        if (places != ABSENT).all():
-            return
-        like = self._loose.find(_loosely(found.keys))
-        for row in np.flatnonzero(found.translate((places == ABSENT) & (like != ABSENT)))[:1]:
-            code = int(found.codes[row])
-            name, other = found.keys[code].as_py(), self._known[int(like[code])].as_py()
-            raise batch.error(role, row, f"the truth has no class {name!r}, but it has {other!r}. Spell the two alike.")
+        """`places` says where each of `found`'s keys is known. One that is not may not look like a known one."""
+        if first := self.first_misspelt(found.keys, places == ABSENT):
+            raise batch.error(role, found.first_row(first[0]), first[1])
+
+
+def first_look_alikes(names: pa.Array) -> tuple[str, str] | None:
+    """Two of the distinct `names` that differ only in spelling."""
+    loose = _loosely(names)
+    first = Index(loose).find(loose)
+    for i in np.flatnonzero((first != ABSENT) & (first != np.arange(len(names))))[:1]:
+        return names[int(first[i])].as_py(), names[int(i)].as_py()
+    return None
 
 
 def look_alike_notes(names: pa.Array, what: str = "classes") -> list[str]:
     """Such names can be meant, as `a` and `A` are in handwriting."""
-    loose = _loosely(names)
-    first = Index(loose).find(loose)
-    return [
-        f"The {what} {names[int(first[i])].as_py()!r} and {names[int(i)].as_py()!r} count as two. "
-        "If they are one, spell them alike."
-        for i in np.flatnonzero((first != ABSENT) & (first != np.arange(len(names))))[:1]
-    ]
+    if not (pair := first_look_alikes(names)):
+        return []
+    return [f"The {what} {pair[0]!r} and {pair[1]!r} count as two. If they are one, spell them alike."]

@@ -18,7 +18,6 @@ from fastmetrics.core.options import Options, Source
 from fastmetrics.core.progress import Progress
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.evaluator import Evaluator
-from fastmetrics.io import columns
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.spill import SpillArea
 from fastmetrics.io.state import Record
@@ -27,7 +26,7 @@ from fastmetrics.matching.parts import Collected, Part, Read, Remote, by_item, s
 from fastmetrics.matching.survey import Survey
 from fastmetrics.ranking.order import distinct
 from fastmetrics.ranking.runs import Rows, joined, size_of
-from fastmetrics.ranking.scores import checked_scores
+from fastmetrics.ranking.scores import as_floats
 
 type _Prepared = tuple[range, Ints, Any]  # items, how many predictions each has, and the survey's findings
 _ROWS_PER_JOB = 1 << 16
@@ -37,8 +36,7 @@ _ROWS_PER_TASK, _PIECE_BYTES = 1 << 24, 1 << 30  # what a worker holds at a time
 
 def scored(batch: Batch, rows: Rows, usable: Bools | None, missing: str, counts: Counter[str]) -> Rows:
     """`rows` with the batch's scores, less those that are not `usable` or whose score is missing and may be."""
-    scores = columns.numbers(batch, "score") if missing == "drop" else checked_scores(batch, "score")
-    rows["score"] = scores.astype(np.float64, copy=False)
+    rows["score"] = as_floats(batch, "score", missing).astype(np.float64, copy=False)
     if missing != "drop":
         return rows
     kept = ~np.isnan(rows["score"]) & (True if usable is None else usable)

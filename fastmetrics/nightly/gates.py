@@ -3,16 +3,30 @@
 from collections.abc import Iterator
 from fractions import Fraction
 
+from fastmetrics.nightly.evaluation_set import changed_sizes
 from fastmetrics.nightly.job import JobTask
-from fastmetrics.nightly.records import Check, StoredReport
+from fastmetrics.nightly.records import Check, StoredReport, TaskRecord
+
+
+def comparable(task: JobTask, report: StoredReport, evaluation_set: str, baseline: TaskRecord) -> StoredReport | str:
+    """The baseline's report, or why it says nothing about this one."""
+    assert baseline.report
+    if changed := report.differences(baseline.report):
+        return (
+            f"the baseline is not comparable: it differs in `{'`, `'.join(changed)}`; `promote` a run if that is meant"
+        )
+    changes = changed_sizes(report, baseline.report)
+    if task.same_data and (changes or baseline.evaluation_set not in (None, evaluation_set)):
+        how = ", ".join(changes) or "the truth, labels or identities differ"
+        return (
+            f"the baseline is not comparable: it was measured on another set ({how}); "
+            "`promote` a run if that is meant, or set `same_data = false`"
+        )
+    return baseline.report
 
 
 def judge(task: JobTask, report: StoredReport | None, baseline: StoredReport | str) -> Iterator[Check]:
-    """`baseline` is the earlier report, or why there is none."""
-    if report and not isinstance(baseline, str) and (changed := report.differences(baseline)):
-        baseline = (
-            f"the baseline is not comparable: it differs in `{'`, `'.join(changed)}`; `promote` a run if that is meant"
-        )
+    """`baseline` is the earlier report, or why there is none to compare with."""
     figures, earlier = (
         own.figures() if isinstance(own, StoredReport) and task.gates else {} for own in (report, baseline)
     )

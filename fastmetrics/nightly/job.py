@@ -32,6 +32,7 @@ class JobTask(NamedTuple):
     given: dict[str, Any]  # the options, as written
     options: Options
     gates: dict[str, Gate]
+    same_data: bool  # whether the baseline must have been measured on the same evaluation set
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
@@ -69,7 +70,9 @@ def _task(table: dict[str, Any]) -> JobTask:
     if not isinstance(kind, str) or kind not in TASKS:
         raise OptionError(f"`task` is {kind!r}. Choose from {', '.join(TASKS)}.")
     task = TASKS[kind]
-    for key in table.keys() - (known := {"gates", *task.inputs, *(option.name for option in declared(task.options))}):
+    for key in table.keys() - (
+        known := {"gates", "same_data", *task.inputs, *(option.name for option in declared(task.options))}
+    ):
         raise OptionError(f"{key!r} is not a key of {kind}.{_nearest(key, known)}")
     for name in task.inputs:
         if name not in table:
@@ -77,9 +80,12 @@ def _task(table: dict[str, Any]) -> JobTask:
     inputs, gates = [table.pop(name) for name in task.inputs], table.pop("gates", {})
     if not isinstance(gates, dict):
         raise OptionError("`gates` must be a table.")
+    if not isinstance(same_data := table.pop("same_data", True), bool):
+        raise OptionError("`same_data` must be true or false.")
     options = task.options(**table)
     options.refuse_idle()
-    return JobTask(kind, inputs, table, options, {name: _gate(name, own, task.options) for name, own in gates.items()})
+    checked = {name: _gate(name, own, task.options) for name, own in gates.items()}
+    return JobTask(kind, inputs, table, options, checked, same_data)
 
 
 def _gate(selector: str, table: Any, options: type[Options]) -> Gate:

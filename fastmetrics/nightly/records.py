@@ -56,6 +56,7 @@ class TaskRecord(msgspec.Struct):
     checks: list[Check]
     report: StoredReport | None
     error: str | None
+    evaluation_set: str | None = None  # a digest of what it was measured on
 
 
 class Run(msgspec.Struct):

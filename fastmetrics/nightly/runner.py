@@ -24,7 +24,8 @@ from fastmetrics.io.files import writing
 from fastmetrics.io.listing import files_of
 from fastmetrics.nightly import outputs, records
 from fastmetrics.nightly.changes import changes
-from fastmetrics.nightly.gates import judge
+from fastmetrics.nightly.evaluation_set import digest_of
+from fastmetrics.nightly.gates import comparable, judge
 from fastmetrics.nightly.job import Job, JobTask
 from fastmetrics.nightly.records import Run, StoredReport, TaskRecord
 from fastmetrics.report.plots import can_plot
@@ -44,7 +45,8 @@ def run_job(job: Job, *, with_plots: bool = True) -> Run:
     try:
         for key, task in job.tasks.items():
             with contextlib.chdir(job.path.parent):
-                tasks[key], report = _run_task(task, earlier.get(key, absence), partial / key)
+                before = baseline.tasks[key] if baseline and key in earlier else absence
+                tasks[key], report = _run_task(task, before, partial / key)
             reports |= {key: report} if report else {}
         failed = any(check.failure for task in tasks.values() for check in task.checks)
         verdict: Literal["pass", "fail", "error"] = (
@@ -91,20 +93,24 @@ def _baseline(job: Job) -> tuple[Run | None, str]:
         return None, str(error)
 
 
-def _run_task(task: JobTask, baseline: StoredReport | str, folder: Path) -> tuple[TaskRecord, Report | None]:
-    started, inputs, report, stored, error = time.perf_counter(), {}, None, None, None
+def _run_task(task: JobTask, baseline: TaskRecord | str, folder: Path) -> tuple[TaskRecord, Report | None]:
+    """`baseline` is the task's record there, or why it has none."""
+    started, inputs, report, stored, evaluation_set, error = time.perf_counter(), {}, None, None, None, None
+    earlier: StoredReport | str = baseline if isinstance(baseline, str) else baseline.report or ""
     try:
         inputs = {name: _fingerprint(source) for name, source in sources_of(task).items()}
         report = TASKS[task.kind].run(*task.inputs, **task.given)
+        evaluation_set = digest_of(task)
         report.write(folder)
         stored = msgspec.json.decode((folder / "report.json").read_bytes(), type=StoredReport)
+        if not isinstance(baseline, str):
+            earlier = comparable(task, stored, evaluation_set, baseline)
     except (InputError, OSError) as problem:
         report, error = None, str(problem)
     except Exception:  # whatever breaks one task must not hide the others
         report, error = None, traceback.format_exc(-3)
-    return TaskRecord(
-        round(time.perf_counter() - started, 3), inputs, list(judge(task, stored, baseline)), stored, error
-    ), report
+    checks = list(judge(task, stored, earlier))
+    return TaskRecord(round(time.perf_counter() - started, 3), inputs, checks, stored, error, evaluation_set), report
 
 
 def sources_of(task: JobTask) -> dict[str, Source]:

@@ -94,7 +94,9 @@ def measure(
         metrics["rmse"] = root_mean_square(errors)
         if interval is not None:
             excess = np.maximum(np.abs(errors) - interval, 0)
-            metrics |= {"outlier_ratio": float(np.mean(excess > 0)), "rmse_star": root_mean_square(excess)}
+            degrees_of_freedom = n - mappings.PARAMETERS[options.mapping]  # as ITU-T P.1401 has it
+            metrics["rmse_star"] = root_mean_square(excess) * math.sqrt(n / degrees_of_freedom)
+            metrics["outlier_ratio"] = float(np.mean(excess > 0))
     z = kendall_z(pairs, x, y) if kinds > 1 and n > 2 else math.nan
     notes += ["There are too few rows for some p-values and intervals."] * (n < 5)
     return Agreement(metrics | _inference(metrics, z, n, options.confidence), counts, parameters, curve, notes)

@@ -1,6 +1,6 @@
 """Quality: how well does a metric agree with people's opinion scores?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from fastmetrics.core.backlog import Backlog
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Source, per_options, takes
 from fastmetrics.core.progress import Progress
-from fastmetrics.evaluator import Evaluator
+from fastmetrics.evaluator import Evaluator, Facts
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import make_table, take, text_array
 from fastmetrics.io.batch import Batch
@@ -22,7 +22,7 @@ from fastmetrics.quality.agreement import Agreement, measure
 from fastmetrics.quality.options import QualityOptions
 from fastmetrics.ranking.order import members
 from fastmetrics.ranking.runs import Rows, joined, size_of
-from fastmetrics.ranking.scores import checked_scores
+from fastmetrics.ranking.scores import as_floats
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import SliceBook, slice_columns, slice_table, unite
 
@@ -52,6 +52,11 @@ class QualityEvaluator(Evaluator[QualityOptions, _Held]):
     @classmethod
     def peek(cls, source: Source, side: int, options: QualityOptions) -> Iterator[Batch]:
         return batches(source, _request(options), "data")
+
+    @classmethod
+    def evaluation_set(cls, inputs: Sequence[Source], options: QualityOptions) -> Iterator[Facts]:
+        request = Request.of({"mos": Column(options.mos, numeric=True)}, options)
+        return (("rows", [columns.numbers(batch, "mos")]) for batch in batches(inputs[0], request, "data"))
 
     def _extend(self, part: _Held | None, source: Source, progress: Progress) -> _Held:
         options, (chunks, backlog, books, dropped) = self.options, part or self._empty()
@@ -158,7 +163,7 @@ def _request(options: QualityOptions) -> Request:
 
 
 def _values(batch: Batch, role: str) -> Any:
-    values = checked_scores(batch, role).astype(np.float64)
+    values = as_floats(batch, role).astype(np.float64)
     if not role.startswith("prediction"):  # a prediction may be infinite, as PSNR is for equal images
         for row in np.flatnonzero(np.isinf(values) | ((values < 0) & (role == "mos_ci")))[:1]:
             raise batch.error(role, row, f"{values[row]} is not a possible value. Fix the row.")

@@ -14,6 +14,7 @@ from numpy.polynomial import Polynomial
 from fastmetrics.core.arrays import Floats, Ints
 
 PARAMETERS = {"none": 0, "linear": 2, "cubic": 4, "logistic4": 4, "logistic5": 5}
+_ROWS_AT_A_TIME = 1 << 15
 _FAR = 36  # from here out a logistic's tail is an exponential, to the last bit
 
 
@@ -39,10 +40,10 @@ class Fit(NamedTuple):
 
 def fit(mapping: str, x: Floats, y: Floats, ranks: Ints) -> Fit:
     """`ranks` are the dense ranks of `x`."""
-    sample = _condensed(x, y, ranks, 1 << 15)
+    sample = _condensed(x, y, ranks, len(x))
     if mapping == "linear":
-        return _polynomial(sample, [Polynomial([0, 1])])[1]
-    return _cubic(sample) if mapping == "cubic" else _logistic(sample, with_line=mapping == "logistic5")
+        return _polynomial(_triangle(sample, 1), [Polynomial([0, 1])])[1]
+    return _cubic(_triangle(sample, 3)) if mapping == "cubic" else _logistic(sample, with_line=mapping == "logistic5")
 
 
 def _condensed(x: Floats, y: Floats, ranks: Ints, size: int, weight: Floats | None = None) -> Sample:
@@ -66,27 +67,42 @@ def _solve(sample: Sample, shapes: list[Floats]) -> tuple[float, Floats]:
     return float(np.square(design @ blend - sample.y * root).sum()), blend
 
 
-def _polynomial(sample: Sample, shapes: list[Polynomial]) -> tuple[float, Fit]:
-    error, blend = _solve(sample, [shape(sample.x) for shape in shapes])
-    line = sum((share * shape for share, shape in zip(blend[1:], shapes, strict=True)), Polynomial(blend[:1]))
-    return error, Fit(line, line)
+def _triangle(sample: Sample, degree: int) -> Floats:
+    """R of the QR factors of the weighted powers of x, and y. It has the sample's error for every polynomial."""
+    triangle = np.zeros((degree + 2, degree + 2))
+    for start in range(0, len(sample.x), _ROWS_AT_A_TIME):
+        x, y, weight = (column[start : start + _ROWS_AT_A_TIME] for column in sample)
+        rows = np.column_stack([np.vander(x, degree + 1, increasing=True), y]) * np.sqrt(weight)[:, None]
+        triangle = np.linalg.qr(np.vstack([triangle, rows]), mode="r")
+    return triangle
 
 
-def _cubic(sample: Sample) -> Fit:
+def _polynomial(triangle: Floats, shapes: list[Polynomial]) -> tuple[float, Fit]:
+    """The least squared error, and the blend of a constant and `shapes` that gives it."""
+    powers, target = triangle[:, :-1], triangle[:, -1]
+    coefficients = np.zeros((powers.shape[1], 1 + len(shapes)))
+    for i, shape in enumerate([Polynomial([1]), *shapes]):
+        coefficients[: len(shape.coef), i] = shape.coef
+    blend = np.linalg.lstsq(powers @ coefficients, target, rcond=1e-14)[0]
+    line = Polynomial(coefficients @ blend)
+    return float(np.square(powers @ line.coef - target).sum()), Fit(line, line)
+
+
+def _cubic(triangle: Floats) -> Fit:
     """The best monotone cubic is the free one, or one that is flat at an end, at both, or at one point inside."""
     from scipy.optimize import minimize_scalar
 
     t = Polynomial([0, 1])
 
     def flat_at(point: float) -> tuple[float, Fit]:
-        return _polynomial(sample, [(t - point) ** 3])
+        return _polynomial(triangle, [(t - point) ** 3])
 
     start = min(np.linspace(-1, 1, 41), key=lambda point: flat_at(point)[0])
     inside = minimize_scalar(
         lambda point: flat_at(point)[0], bounds=(start - 0.05, start + 0.05), options={"xatol": 1e-9}
     )
     families = [[t, t**2, t**3], [(t + 1) ** 2, (t + 1) ** 3], [(t - 1) ** 2, (t - 1) ** 3], [t**3 - 3 * t]]
-    fits = [*(_polynomial(sample, shapes) for shapes in families), flat_at(inside.x)]
+    fits = [*(_polynomial(triangle, shapes) for shapes in families), flat_at(inside.x)]
     return min((found for found in fits if found[1].monotone), key=lambda found: found[0])[1]
 
 
@@ -122,7 +138,10 @@ def _logistic(sample: Sample, *, with_line: bool) -> Fit:
     if len(sample.x) > 2:  # two points fit any curve
         starts = [refined(coarse, start, 60) for start in _starts(coarse, with_line)]
         finalists = sorted(starts, key=lambda found: found[0])[:3]
-        point = min((refined(sample, start, 300) for _, start in finalists), key=lambda found: found[0])[1]
+        fine = _condensed(sample.x, sample.y, np.arange(len(sample.x)), 1 << 15, sample.weight)
+        point = min((refined(fine, start, 300) for _, start in finalists), key=lambda found: found[0])[1]
+        if len(fine.x) < len(sample.x):  # bins only find the valley
+            point = refined(sample, point, 300)[1]
     midpoint, slope = clamped(point)
     _, blend = _solve(sample, [_sigmoid(sample.x, midpoint, slope), *[sample.x] * with_line])
     line = Polynomial([blend[0], blend[2] if with_line else 0])

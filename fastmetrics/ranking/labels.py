@@ -3,13 +3,15 @@
 import re
 
 import numpy as np
+import pyarrow as pa
 
 from fastmetrics.core.arrays import Bools
 from fastmetrics.core.errors import listed
 from fastmetrics.core.options import Key, key_text
 from fastmetrics.io import columns
+from fastmetrics.io.arrow import take, text_array
 from fastmetrics.io.batch import Batch
-from fastmetrics.io.categories import Categories, complete_categories
+from fastmetrics.io.categories import Categories, categories, complete_categories
 
 MISSING_LABELS = "NA", "N/A", "#N/A", "<NA>", "nan", "NaN", "NULL"  # as R, Excel, pandas and databases write them
 _AS_NUMBER = {"true": "1", "false": "0"}
@@ -36,6 +38,13 @@ def positive_label(positive: Key | None) -> str | None:
 
 def read_labels(batch: Batch, role: str) -> Categories:
     return complete_categories(batch, role, columns.DROP_HINT)
+
+
+def label_texts(batch: Batch) -> pa.Array:
+    """Each row's label, with true as 1 and false as 0."""
+    found = categories(batch, "label")
+    names = text_array([name and as_number(name) for name in found.keys.to_pylist()])
+    return take(names, found.codes.astype(np.int64))
 
 
 def is_binary(labels: set[str], positive: str | None) -> bool:

@@ -36,8 +36,20 @@ def checked_weights(batch: Batch) -> Floats:
     return weights
 
 
-def float_scores(batch: Batch, sign: int) -> Floats:
-    """The score column times `sign`, as floats, for tasks that report thresholds."""
-    scores = checked_scores(batch, "score")
-    scores = scores if scores.dtype.kind == "f" else scores.astype(np.float64)
+def float_scores(batch: Batch, sign: int, missing: str = "error") -> Floats:
+    """The score column times `sign`, as floats, for tasks that report thresholds. NaN stays if it may be dropped."""
+    scores = as_floats(batch, "score", missing)
     return scores if sign > 0 else -scores
+
+
+def as_floats(batch: Batch, role: str, missing: str = "error") -> Floats:
+    """A column of scores, for a task that ranks floats. Integers that those cannot tell apart are refused."""
+    scores = columns.numbers(batch, role) if missing == "drop" else checked_scores(batch, role)
+    if scores.dtype.kind == "f" and (scores.dtype != np.float64 or not columns.holds_integers(batch, role)):
+        return scores if missing != "drop" else scores.astype(np.float64, copy=False)
+    scores = scores.astype(np.float64)
+    for row in np.flatnonzero(np.abs(scores) >= 2.0**53)[:1]:
+        raise batch.error(
+            role, row, "the integer is past 2**53, where this task's floats lose digits. Subtract an offset."
+        )
+    return scores

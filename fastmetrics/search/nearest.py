@@ -12,9 +12,10 @@ from fastmetrics.core.backlog import Backlog
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Source, takes
 from fastmetrics.core.progress import Progress
-from fastmetrics.evaluator import Evaluator
+from fastmetrics.evaluator import Evaluator, Facts
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import TEXT, make_table, take
+from fastmetrics.io.listing import require_one_order
 from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches
 from fastmetrics.io.state import Record
@@ -170,6 +171,10 @@ class _Nearest(Evaluator[NearestOptions, _Found]):
     def peek(cls, source: Source, side: int, options: NearestOptions) -> Iterator[object]:
         return _Reader(options, side).blocks(source, Progress("", enabled=False))
 
+    @classmethod
+    def evaluation_set(cls, inputs: Sequence[Source], options: NearestOptions) -> Iterator[Facts]:
+        return iter(())
+
     def _extend(self, part: _Found | None, source: Source, progress: Progress) -> _Found:
         assert part is None  # the gallery comes in one update
         probes = measured(self._fixed["values"])
@@ -234,6 +239,8 @@ def nearest(gallery: Source, probes: Source, options: NearestOptions) -> pa.Tabl
     >>> nearest([[1.0, 0.0], [0.0, 1.0], [1.0, 1.0]], [[0.1, 0.9]], k=2)["row"].to_pylist()
     [1, 2]
     """
+    for source in (gallery, probes):  # the result names rows by their position
+        require_one_order(source)
     report = _Nearest(probes, options).evaluate(gallery)
     counts = {name: str(count) for name, count in report.counts.items()}
     return report.tables["nearest"].replace_schema_metadata(counts)

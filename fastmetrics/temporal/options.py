@@ -9,6 +9,8 @@ from fastmetrics.core.options import Count, Key, Options, Rate, option
 
 @dataclass(frozen=True, kw_only=True)
 class SegmentOptions(Options):
+    sizes_of_set = (("videos",), ("objects",))
+
     iou: Sequence[Rate] | None = option(None, "A tIoU threshold. Default: 0.5 to 0.95 by 0.05; THUMOS14 0.3 to 0.7.")
     subset: str | None = option(None, "Use only the truth's videos of this subset, such as validation.")
     exclude: Sequence[Key] = option((), "A video to leave out of both inputs, or a file that lists some.")

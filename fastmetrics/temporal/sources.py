@@ -20,7 +20,7 @@ from fastmetrics.io.files import InputFile, format_of, reading
 from fastmetrics.io.listing import files_of
 from fastmetrics.io.memory import as_values
 from fastmetrics.io.request import Column, Request
-from fastmetrics.io.sources import batches
+from fastmetrics.io.sources import agreeing, batches
 from fastmetrics.io.text import is_number
 from fastmetrics.io.words import first_words, read_words
 from fastmetrics.report.slices import slice_columns
@@ -28,6 +28,7 @@ from fastmetrics.temporal.options import SegmentOptions, TemporalOptions
 
 TRUTH, PREDICTIONS = 0, 1
 CLASS_LIST = "detclasslist.txt"
+_SUBSETS = {"val": "val", "validation": "val", "test": "test"}  # as the names of THUMOS14's files end
 
 
 class _Segment(msgspec.Struct, gc=False):
@@ -42,7 +43,12 @@ class _File(msgspec.Struct):
 
 
 def segment_batches(source: Source, side: int, options: SegmentOptions) -> Iterator[Batch]:
-    name, request = ("truth", "predictions")[side], _request(options, side)
+    request = _request(options, side)
+    return agreeing(_segment_batches(source, side, request, options), request)
+
+
+def _segment_batches(source: Source, side: int, request: Request, options: SegmentOptions) -> Iterator[Batch]:
+    name = ("truth", "predictions")[side]
     files = files_of(source)
     if files is None and isinstance(source, Mapping) and ("database", "results")[side] in source:
         yield from _activitynet(source, request, name, side)
@@ -55,7 +61,7 @@ def segment_batches(source: Source, side: int, options: SegmentOptions) -> Itera
             yield from _activitynet(text, request, str(path), side)
         elif path.path.name.lower() != CLASS_LIST:
             words = (first_words(path, options.dialect) or [[]])[0]
-            if words and len(words) > 2 and all(map(is_number, words[1:3])):
+            if words and not options.columns and len(words) > 2 and all(map(is_number, words[1:3])):
                 yield from _thumos(path, len(words), side, request)
             elif words or format_of(path) != ".txt":
                 yield from batches(path, request, name)
@@ -72,6 +78,7 @@ def _request(options: SegmentOptions, side: int) -> Request:
     if side:
         return Request.of(wanted | {"score": Column(options.score, numeric=True)}, options)
     wanted["ambiguous"] = Column(options.ambiguous, required=options.ambiguous != "ambiguous")
+    wanted.setdefault("label", Column("label", required=False))  # a label can mark a span as Ambiguous
     wanted["subset"] = Column("subset", required=options.subset is not None)
     return Request.of(wanted | slice_columns(options.by), options)
 
@@ -122,9 +129,10 @@ def _activitynet(document: str | Mapping[str, Any], request: Request, origin: st
         cells["label"] = pa.DictionaryArray.from_arrays(
             numbers, text_array([None if c is None else str(c) for c in codes])
         )
-    for role, column in request.columns.items() if not side else ():
-        if role not in cells and any(column.name in own for own in about.values()):
-            cells[role] = as_values([own.get(column.name) for own in about.values()]).repeat(sizes)
+    attributes = request.find(sorted(set().union(*about.values())))
+    for role in request.columns if not side else ():
+        if role not in cells and role in attributes:
+            cells[role] = as_values([own.get(attributes[role][0]) for own in about.values()]).repeat(sizes)
     request.require([request.columns[role].name for role in cells], origin)
 
     def place(row: int) -> str:
@@ -137,13 +145,12 @@ def _activitynet(document: str | Mapping[str, Any], request: Request, origin: st
 def _thumos(path: InputFile, width: int, side: int, request: Request) -> Iterator[Batch]:
     """`video start end` in a file named for its class; or `video start end class score`, proposals having no class."""
     roles = ["video", "start", "end", *(["label", "score"][width == 4 :] if side else [])]
-    label = path.path.name.partition(".")[0].rsplit("_", 1)[0]
+    label, *suffix = path.path.name.partition(".")[0].rsplit("_", 1)
+    subset = _SUBSETS.get("".join(suffix).lower())
     for batch in read_words(path, roles, request.dialect):
         if not side:
-            batch.columns |= {
-                "label": np.full(len(batch), label),
-                "ambiguous": np.full(len(batch), label.lower() == "ambiguous"),
-            }
+            batch.columns |= {"label": np.full(len(batch), label)}
+            batch.columns |= {"subset": np.full(len(batch), subset)} if subset else {}
         request.require([column.name for role, column in request.columns.items() if role in batch], str(path))
         batch.request = request
         yield batch

@@ -6,7 +6,7 @@ falls, since THUMOS14 orders equal scores by video name.
 
 import bisect
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,15 @@ import pyarrow.compute as pc
 from fastmetrics.core.arrays import Bools, Ints
 from fastmetrics.core.errors import InputError, listed
 from fastmetrics.core.options import Source
+from fastmetrics.evaluator import Facts
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import take, text_array
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.categories import complete_categories
 from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.io.files import InputFile, reading
-from fastmetrics.io.spelling import Spellings
+from fastmetrics.io.join import STEM, Join, stems
+from fastmetrics.io.numbering import PREDICTED, better_numbering, predicted_numbers, shifted, whole_numbers
 from fastmetrics.io.text import read_lines
 from fastmetrics.matching.attributes import attribute
 from fastmetrics.matching.evaluator import MatchingEvaluator, scored
@@ -36,6 +38,7 @@ from fastmetrics.temporal.segments import read_segments
 from fastmetrics.temporal.sources import PREDICTIONS, TRUTH, class_numbers, segment_batches
 
 _UNKNOWN = "unknown video "
+_SAME_SUBSET = dict.fromkeys(["val", "validation"], ("val", "validation"))
 
 
 def read_truth(source: Source, options: SegmentOptions) -> dict[str, Any]:
@@ -47,7 +50,7 @@ def read_truth(source: Source, options: SegmentOptions) -> dict[str, Any]:
         subset = columns.keys(batch, "subset")
         subsets.update(pc.unique(subset).drop_null().to_pylist())
         if options.subset is not None:
-            kept &= Codebook(text_array([options.subset])).find(subset) == 0
+            kept &= Codebook(text_array(_SAME_SUBSET.get(options.subset, [options.subset]))).find(subset) != ABSENT
         read += [batch.filtered(kept)] if kept.any() else []
     if not read or (options.subset is None and len(subsets) > 1):
         hint = (
@@ -60,7 +63,8 @@ def read_truth(source: Source, options: SegmentOptions) -> dict[str, Any]:
     classes, parts, places = Codebook(), [], [videos.find(columns.keys(batch, "video")) for batch in read]
     for batch, own in zip(read, places, strict=True):
         segments, usable = read_segments(batch, options.missing)
-        ambiguous, labels = columns.flags(batch, "ambiguous"), np.zeros(len(batch), np.int32)
+        is_called_ambiguous = Codebook(text_array(["ambiguous"])).find(pc.utf8_lower(columns.keys(batch, "label"))) == 0
+        ambiguous, labels = columns.flags(batch, "ambiguous") | is_called_ambiguous, np.zeros(len(batch), np.int32)
         if isinstance(options, TemporalOptions) and not ambiguous.all():
             found = complete_categories(batch.filtered(~ambiguous), "label")
             labels[~ambiguous] = found.translate(classes.add(found.keys))
@@ -92,31 +96,38 @@ def _listed(item: str, encoding: str) -> list[str]:
 class SegmentEvaluator[OptionsT: SegmentOptions, SurveyT: Survey](MatchingEvaluator[OptionsT, SurveyT]):
     def _begin(self, options: OptionsT, fixed: dict[str, Any]) -> None:
         super()._begin(options, fixed)
-        self._videos, self._classes, self._excluded = (
-            Codebook(fixed[name]) for name in ("videos", "classes", "excluded")
-        )
+        self._videos, self._classes = Codebook(fixed["videos"]), Codebook(fixed["classes"])
         self._items, self._is_object = 2 * len(self._videos) + 1, fixed["label"] >= 0
-        self._spellings = Spellings(fixed["classes"])
+        known = pa.concat_arrays([fixed["videos"], fixed["excluded"]])
+        self._video_join = Join("video", {"id": known, STEM: stems(known)}, exact=options.exact_names)
+        self._class_join = Join("class", {"id": fixed["classes"]}, exact=options.exact_names)
         self._slices = {column: self._slices_by(column) for column in options.by}
 
     @classmethod
     def peek(cls, source: Source, side: int, options: SegmentOptions) -> Iterator[object]:
         return segment_batches(source, side, options)
 
+    @classmethod
+    def evaluation_set(cls, inputs: Sequence[Source], options: SegmentOptions) -> Iterator[Facts]:
+        truth = read_truth(inputs[0], options)
+        videos = take(truth["videos"], truth["item"] // 2)
+        yield "segments", [videos, take(truth["classes"], truth["label"]), truth["label"] < 0, truth["shape"]]
+
     def _batches(self, source: Source) -> Iterator[Batch]:
         return segment_batches(source, PREDICTIONS, self.options)
 
     def _checked(self, batch: Batch) -> tuple[Rows, Counter[str]]:
         counts, found = Counter[str](), complete_categories(batch, "video")
-        places, excluded = self._videos.find(found.keys), self._excluded.find(found.keys) != ABSENT
+        places = self._video_join.find(batch, "video", found, counts)
+        excluded = places >= len(self._videos)
         items = 2 * places + 1
-        if len(unknown := np.flatnonzero((places == ABSENT) & ~excluded)):
+        if len(unknown := np.flatnonzero(places == ABSENT)):
             names, strangers = self._videos.keys.to_pylist(), take(found.keys, unknown).to_pylist()
             items[unknown] = [2 * bisect.bisect(names, name) for name in strangers]
             counts[_UNKNOWN + min(strangers)] = 1
         rows = {"item": found.translate(np.where(excluded, np.int32(-1), items))}
         if isinstance(self.options, TemporalOptions):
-            rows["label"] = self._labels(batch)
+            rows["label"] = self._labels(batch, counts)
         rows["shape"], usable = read_segments(batch, self.options.missing)
         rows = scored(batch, rows, usable, self.options.missing, counts)
         if excluded.any():
@@ -126,11 +137,11 @@ class SegmentEvaluator[OptionsT: SegmentOptions, SurveyT: Survey](MatchingEvalua
         counts["unknown_label"] = int(np.count_nonzero(rows.get("label", -1) == len(self._classes)))
         return rows, counts
 
-    def _labels(self, batch: Batch) -> Ints:
+    def _labels(self, batch: Batch, counts: Counter[str]) -> Ints:
         found, numbers = complete_categories(batch, "label"), self._fixed["about"]["numbers"]
         keys = text_array([numbers.get(key, key) for key in found.keys.to_pylist()]) if numbers else found.keys
-        codes = self._classes.find(keys)
-        self._spellings.refuse_misspelt(batch, "label", found, codes)
+        codes = self._class_join.find(batch, "label", found._replace(keys=keys), counts)
+        counts.update(PREDICTED + key for key in keys.to_pylist() if key.isdecimal())
         return found.translate(np.where(codes == ABSENT, np.int32(len(self._classes)), codes))
 
     def _slices_by(self, column: str) -> tuple[pa.Array, Ints]:
@@ -143,6 +154,10 @@ class SegmentEvaluator[OptionsT: SegmentOptions, SurveyT: Survey](MatchingEvalua
     def _summary(self, seen: Counter[str], predicted: Bools) -> tuple[dict[str, int], list[str]]:
         """The counts and notes that both tasks have. `predicted` flags the items with a prediction."""
         has_objects = np.bincount(self._fixed["item"][self._is_object], minlength=self._items) > 0
+        self._video_join.check(seen)
+        true = set(whole_numbers(self._classes.keys.to_pylist()) or ())
+        if not self.options.exact_names and better_numbering(true, numbers := predicted_numbers(seen)):
+            raise InputError(shifted(true, numbers, "Renumber one side, or set `exact_names`."))
         if seen["predictions"] == seen["unknown_video"] > 0:
             stranger = min(key for key in seen if key.startswith(_UNKNOWN)).removeprefix(_UNKNOWN)
             raise InputError(

@@ -68,10 +68,9 @@ def test_a_training_loop():
     assert_as_expected(evaluator.compute())
 
 
-def test_ids_as_text_are_matched_and_pointed_out():
+def test_ids_as_text_are_matched():
     report = fm.evaluate_detection(TRUTH, [result | {"image_id": str(result["image_id"])} for result in RESULTS])
     assert_as_expected(report)
-    assert any("image ids are integers in one input and text" in note for note in report.notes)
     assert_as_expected(
         fm.evaluate_detection(TRUTH, [r | {"category_id": f"class {r['category_id']}"} for r in RESULTS])
     )

@@ -26,7 +26,7 @@ def test_equals_pycocotools_bit_for_bit(seed, iou_type, tmp_path):
             }
             for own in results
         ]
-    sigmas = np.linspace(0.02, 0.2, 17) if seed % 3 == 0 else None
+    sigmas = np.linspace(0.02, 0.2, 17) if seed % 3 == 0 and iou_type == "keypoints" else None
     theirs = pycocotools(truth, results, iou_type, **({} if sigmas is None else {"kpt_oks_sigmas": sigmas})).eval
     assert theirs["recall"].max() > 0
     for name, content in (("truth", truth), ("results", results)):

@@ -8,9 +8,9 @@ ACTIONS = {"video": ["v"], "label": ["cat"], "start": [0], "end": [9]}
 
 @pytest.mark.parametrize("name", ["CAT", "cat.", " cat ", "ｃａｔ"])
 def test_a_misspelt_class_is_named(name):
-    with pytest.raises(fm.InputError, match="row 0.*but it has 'cat'"):
+    with pytest.raises(fm.InputError, match="row 0.*differs from 'cat'"):
         fm.evaluate_detection(TRUTH, TRUTH | {"category_id": [name], "score": [1]}, box_format="xywh")
-    with pytest.raises(fm.InputError, match="row 0.*but it has 'cat'"):
+    with pytest.raises(fm.InputError, match="row 0.*differs from 'cat'"):
         fm.evaluate_temporal(ACTIONS, ACTIONS | {"label": [name], "score": [1]})
     report = fm.evaluate_classification({"label": ["cat", "dog", name], "prediction": ["cat", "dog", "cat"]})
     assert report["accuracy"] == 2 / 3

@@ -88,7 +88,8 @@ def test_the_reported_parameters_give_a_least_squares_fit(mapping, size):
     errors = CURVES[mapping](x, *parameters) - y
     assert report["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)))
     assert report["outlier_ratio"] == pytest.approx(np.mean(np.abs(errors) > 0.04))
-    assert report["rmse_star"] == pytest.approx(np.sqrt(np.mean(np.maximum(np.abs(errors) - 0.04, 0) ** 2)))
+    excess = np.maximum(np.abs(errors) - 0.04, 0)
+    assert report["rmse_star"] == pytest.approx(np.sqrt(excess @ excess / (len(errors) - len(parameters))))
     polished = optimize.least_squares(lambda b: CURVES[mapping](x, *b) - y, parameters, x_scale="jac")
     assert report["rmse"] <= np.sqrt(np.mean(polished.fun**2)) * (1 + 1e-8)
     assert report["monotone"]

@@ -55,6 +55,10 @@ class JsonStream:
         self._advance(token.start())
         return chr(self._unread[0])
 
+    def abandon(self) -> None:
+        """Leave the rest unread, for a reader that has what it came for."""
+        self._file, self._unread = pa.BufferReader(b""), b""
+
     def members(self) -> Iterator[str]:
         """The keys of an object. The caller must read each one's value."""
         self._expect("{")
