@@ -10,7 +10,7 @@ from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.classification.reader import Layout
 from fastmetrics.classification.sums import NONE, OVERALL, Cells, Sums
 from fastmetrics.core.arrays import Ints
-from fastmetrics.core.errors import InputError
+from fastmetrics.core.errors import InputError, listed
 from fastmetrics.io.arrow import take, text_array
 from fastmetrics.io.numbering import better_numbering, shifted, whole_numbers
 from fastmetrics.io.spelling import Spellings
@@ -19,6 +19,8 @@ from fastmetrics.ranking.labels import as_number, is_binary, is_fraction, not_bi
 from fastmetrics.ranking.runs import Ranking
 from fastmetrics.ranking.store import ScoreStore, recoded
 from fastmetrics.report.slices import unite
+
+_SIGNS_AND_BITS = {frozenset(["-1", "1"]), frozenset(["0", "1"])}  # two ways to write the same two classes
 
 
 class Findings(NamedTuple):
@@ -154,7 +156,13 @@ def _refuse_other_names(cells: Cells, classes: pa.Array) -> None:
     if first := Spellings(true, "predicted label").first_misspelt(classes, is_predicted & ~is_true):
         raise InputError(f"data: {first[1]}")
     numbers = [set(whole_numbers(side.to_pylist()) or ()) for side in (true, predicted)]
-    if better_numbering(*numbers, only_exact=True):
+    disjoint = not (is_true & is_predicted).any() and min(len(true), len(predicted)) > 1
+    if disjoint or {frozenset(side.to_pylist()) for side in (true, predicted)} == _SIGNS_AND_BITS:
+        raise InputError(
+            f"data: the labels are {listed(true.to_pylist(), 5)}, but the predictions are "
+            f"{listed(predicted.to_pylist(), 5)}. Name the classes alike, or list them all as `classes`."
+        )
+    if better_numbering(*numbers, only_within=True):
         raise InputError(shifted(numbers[0], numbers[1], "Renumber one side, or list the `classes`."))
 
 

@@ -99,15 +99,13 @@ def label_sets(batch: Batch, role: str, classes: Codebook, *, closed: bool) -> L
 
 
 def facts(batch: Batch, multilabel: str | None) -> Iterator[tuple[str, list[Any]]]:
-    """A batch's part of the evaluation set: its true labels, and its weights."""
+    """A batch's part of the evaluation set: its true labels, slices, groups and weights."""
     how = multilabel or how_several(batch, "label")
     if how == "sets":
         classes = Codebook()
         codes = label_sets(batch, "label", classes, closed=False).codes
         yield "labels", [take(classes.keys, codes)]
-    elif how:
-        yield "labels", [columns.vectors(batch, "label")]
-    else:
-        yield "labels", [label_texts(batch)]
-    if "weight" in batch:
-        yield "weights", [columns.numbers(batch, "weight")]
+    row = [] if how == "sets" else [columns.vectors(batch, "label") if how else label_texts(batch)]
+    row += [columns.keys(batch, role) for role in batch.request.columns if role.startswith(("by:", "group"))]
+    row += [columns.numbers(batch, "weight")] if "weight" in batch else []
+    yield "rows", row or [np.zeros(len(batch))]

@@ -4,13 +4,15 @@ import numpy as np
 
 from fastmetrics.core.arrays import Array, Floats
 
+_ROUNDING = 1e-3  # how far outside [0, 1] a probability may land, in float16 too
+
 
 def are_logits(scores: Array) -> bool:
     """Whether vectors of scores cannot be probabilities, nor percentages."""
     low, high = scores.min(), scores.max()
-    if low < 0:
+    if low < -_ROUNDING:
         return True
-    return bool(high > 1 and np.abs(scores.sum(axis=1) - 100).max() > 1)
+    return bool(high > 1 + _ROUNDING and np.abs(scores.sum(axis=1) - 100).max() > 1)
 
 
 def log_odds(logits: Array) -> Floats:

@@ -21,9 +21,9 @@ def _listed(values: Any) -> list[Any]:
 
 
 def _read_now(source: Any) -> Any:
-    """A path as the bytes that it has now: a training loop may write the next epoch's results over them."""
+    """A file or a list as it is now: a training loop may put the next epoch's results in its place."""
     if not is_path(source):
-        return source
+        return list(source) if isinstance(source, list) else source
     return InputFile(os.fspath(source), content=Path(source).read_bytes())
 
 

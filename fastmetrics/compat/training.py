@@ -19,7 +19,7 @@ class CocoEvaluator:
         self.coco_gt, self.iou_types = coco_gt, list(iou_types)
         self.coco_eval = {kind: COCOeval(coco_gt, iouType=kind) for kind in iou_types}
         self._images: dict[Any, dict[str, Any]] = {}
-        self._accumulated = False
+        self._accumulated: set[Any] = set()  # one of these images again shows that another epoch has begun
 
     @property
     def img_ids(self) -> list[Any]:
@@ -27,9 +27,9 @@ class CocoEvaluator:
 
     def update(self, predictions: Mapping[Any, Mapping[str, Any]]) -> None:
         """By image id: `boxes` as xyxy, `scores` and `labels`, with `masks` or `keypoints` as needed."""
-        if self._accumulated and not self._images.keys().isdisjoint(predictions):  # the next epoch begins
-            self._images = {}
-        self._accumulated = False
+        if not self._accumulated.isdisjoint(predictions):
+            self._images = {image: own for image, own in self._images.items() if image not in self._accumulated}
+            self._accumulated = set()
         for image, given in predictions.items():
             own = {name: np.array(as_values(value)) for name, value in given.items()}
             if "boxes" in own:
@@ -48,7 +48,7 @@ class CocoEvaluator:
         self._images = {image: own for images in reversed(everyone) for image, own in images.items()}
 
     def accumulate(self) -> None:
-        self._accumulated = True
+        self._accumulated = set(self._images)
         for kind, evaluation in self.coco_eval.items():
             evaluation.params.imgIds = sorted(self._images)
             truth, _ = evaluation._narrowed(self.coco_gt.dataset, COCO(), [])

@@ -63,12 +63,16 @@ class Images:
         self._join.check(tally)
 
     def ids_of(self, files: pa.Array) -> pa.Array | None:
-        """The truth's ids for another list's file names; a name that it lacks stays. None if it lacks them all."""
+        """The truth's ids for another list's file names; a name that it lacks stays. None if names do not tell."""
+        if self._chosen or files.null_count == len(files):
+            return None
         for theirs, ours in ((files, self._files), (stems(files), self._stems)):
             is_distinct = len(pc.unique(ours.drop_null())) == len(ours) - ours.null_count
-            if not self._chosen and is_distinct and ((places := Index(ours).find(theirs)) != ABSENT).any():
+            if is_distinct and ((places := Index(ours).find(theirs)) != ABSENT).any():
                 return pc.coalesce(take(self.ids, places), files)
-        return None
+        if files == self._files or self._files.null_count == len(self._files):
+            return None
+        raise _other_names("images", files, self._files, "match_images")
 
 
 class Classes:
@@ -144,16 +148,26 @@ class Classes:
             return
         true = {self._numbers[label] for label in np.flatnonzero(np.bincount(true_labels)).tolist()}
         predicted = predicted_numbers(tally)
-        if how := better_numbering(true, predicted, only_exact=self._declared):
+        if how := better_numbering(true, predicted, only_within=self._declared):
             raise InputError(shifted(true, predicted, f"Set renumber={how!r}; or 'none' if the numbers are right."))
 
     def ids_of(self, names: pa.Array) -> pa.Array | None:
-        """The truth's ids for another list's class names; a name that it lacks stays. None if it lacks them all."""
-        places = Index(self.names).find(names)
-        settled = self._options.match_classes or self._options.renumber
-        if settled or (places == ABSENT).all() or len(pc.unique(self.names)) < len(self.names):
+        """The truth's ids for another list's class names; a name that it lacks stays. None if names do not tell."""
+        if self._options.match_classes or self._options.renumber or names.null_count == len(names):
             return None
-        return pc.coalesce(take(self.ids, places), names)
+        places, is_distinct = Index(self.names).find(names), len(pc.unique(self.names)) == len(self.names)
+        if is_distinct and (places != ABSENT).any():
+            return pc.coalesce(take(self.ids, places), names)
+        if names == self.names or (self._numbers is not None and self.names == self.ids):
+            return None
+        raise _other_names("classes", names, self.names, "match_classes")
+
+
+def _other_names(what: str, theirs: pa.Array, ours: pa.Array, option: str) -> InputError:
+    return InputError(
+        f"The predictions list their own {what}, such as {listed(theirs[:2].to_pylist())}, which do not match the "
+        f"truth's, such as {listed(ours[:2].to_pylist())}. Name them alike; or if the ids agree, set {option}='id'."
+    )
 
 
 def _translated(key: str, renumber: str | None, names: Sequence[str]) -> str:

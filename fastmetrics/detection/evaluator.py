@@ -77,7 +77,7 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions, Matches]):
     @classmethod
     def evaluation_set(cls, inputs: Sequence[Source], options: DetectionOptions) -> Iterator[Facts]:
         truth = read_truth(inputs[0], options)
-        yield "images", [truth["image_id"]]
+        yield "images", [truth["image_id"], *(truth[f"by:{column}"] for column in options.by)]
         owners = take(truth["image_id"], truth["item"]), take(truth["class_name"], truth["label"])
         yield "objects", [*owners, *(truth[name] for name in ("shape", "area", "iscrowd", "ignore", "difficult"))]
         if "keypoints" in truth:

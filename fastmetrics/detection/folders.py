@@ -11,7 +11,7 @@ import numpy as np
 from fastmetrics.core.errors import InputError, OptionError, shorten
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.requests import FILE_ROLE, VOC_BOX, YOLO_BOX, Section
-from fastmetrics.detection.yolo import box_of_polygon
+from fastmetrics.detection.yolo import box_of_polygon, could_be_a_pose
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.files import InputFile, reading
@@ -120,19 +120,20 @@ def read_text(
     if side and yolo and options.score_place is None:
         raise OptionError("score_place: YOLO text has its score either last or second. Say which.")
     roles = [*box, "difficult"] if not side else [*box, "score"] if options.score_place == "last" else ["score", *box]
+    polygons = _Polygons(side, options.score_place)
     for group in _groups(files):
         rows, places = [], []
         for path in group:
             with reading(path):
                 for number, line in enumerate(read_lines(path, options.encoding), 1):
                     if words := line.split():
-                        rows.append(
-                            [_stem(path), *_cells(_boxed(words, side, options) if yolo else words, side, path, number)]
-                        )
+                        words = polygons.boxed(words, f"{path}, line {number}") if yolo and words[6:] else words
+                        rows.append([_stem(path), *_cells(words, side, path, number)])
                         places.append((path, number))
         yield named_images(group)
         if rows:
             yield "annotations", _batch(rows, ["image_id", "category_id", *roles], _lines(places))
+    polygons.check()
 
 
 def named_images(files: Sequence[InputFile]) -> Section:
@@ -140,15 +141,32 @@ def named_images(files: Sequence[InputFile]) -> Section:
     return "more images", _batch([[_stem(path)] for path in files], ["image_id"], list(map(str, files)).__getitem__)
 
 
-def _boxed(words: list[str], side: int, options: DetectionOptions) -> list[str]:
-    """A YOLO line, with its box in place of a polygon."""
-    if len(words) <= 5 + side or not all(map(is_number, words)):
-        return words
-    start, stop = (
-        (1, len(words)) if not side else (1, len(words) - 1) if options.score_place == "last" else (2, len(words))
-    )
-    box = box_of_polygon([word.replace(",", ".") for word in words[start:stop]])
-    return words if box is None else [*words[:start], *box, *words[stop:]]
+class _Polygons:
+    """Turns YOLO's polygons into their boxes. One line cannot be told from a box with keypoints, but many can."""
+
+    def __init__(self, side: int, score_place: str | None) -> None:
+        self._numbers = slice(1, None) if not side else slice(1, -1) if score_place == "last" else slice(2, None)
+        self._lengths: set[int] = set()
+        self._first, self._all_like_poses = "", True
+
+    def boxed(self, words: list[str], place: str) -> list[str]:
+        count = len(words[self._numbers])
+        if count < 6 or count % 2 or not all(map(is_number, words)):
+            return words
+        numbers = np.array([word.replace(",", ".") for word in words[self._numbers]], float)
+        self._first = self._first or place
+        self._lengths.add(count)
+        self._all_like_poses = self._all_like_poses and could_be_a_pose(numbers)
+        boxed = words.copy()
+        boxed[self._numbers] = map(repr, box_of_polygon(numbers).tolist())
+        return boxed
+
+    def check(self) -> None:
+        if len(self._lengths) == 1 and self._all_like_poses:
+            raise InputError(
+                f"{self._first}: this could be a polygon, or a box with keypoints, as could every line like it. "
+                "Keep only the box in each line."
+            )
 
 
 def _lines(places: list[tuple[InputFile, int]]) -> Callable[[int], str]:

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics.core.arrays import Floats
 from fastmetrics.core.errors import InputError
 from fastmetrics.io.files import InputFile, format_of, reading
 from fastmetrics.io.listing import expand
 from fastmetrics.io.text import read_lines
 
 YAML = (".yaml", ".yml")
+_POSE_REACH = 0.6  # of a box's size, from its centre: a keypoint may lie just outside
 _IMAGES = (".bmp", ".dng", ".heic", ".jpeg", ".jpg", ".mpo", ".pfm", ".png", ".tif", ".tiff", ".webp")
 
 
@@ -77,23 +79,20 @@ def read_names(given: str, encoding: str) -> list[str]:
         return "\n".join(line.strip() for line in read_lines(path, encoding)).rstrip().split("\n")
 
 
-def box_of_polygon(numbers: list[str]) -> list[str] | None:
-    """The centre, width and height of a polygon's box. None if `numbers` could be a box with keypoints instead."""
-    values = np.array(numbers, float)
-    if len(values) < 6 or len(values) % 2:
-        return None
-    points = values.reshape(-1, 2)
-    centre, size, others = points[0], points[1], points[2:]
-    have_visibility = len(values) % 3 == 1 and np.isin(values[6::3], (0, 1, 2)).all()
-    lie_in_the_box = len(others) > 2 and (np.abs(others - centre) <= size / 2).all() and (size <= 2 * centre).all()
-    if have_visibility or (lie_in_the_box and not _is_outline(points)):
-        return None
+def box_of_polygon(numbers: Floats) -> Floats:
+    """The centre, width and height of a polygon's box."""
+    points = numbers.reshape(-1, 2)
     low, high = points.min(axis=0), points.max(axis=0)
-    return list(map(repr, np.append((low + high) / 2, high - low).tolist()))
+    return np.append((low + high) / 2, high - low)
 
 
-def _is_outline(points: Any) -> bool:
-    """Whether the second point lies among the others, as a corner does and a box's size mostly does not."""
-    others = np.delete(points, 1, axis=0)
-    low, high = others.min(axis=0), others.max(axis=0)
-    return bool(((points[1] >= low - (high - low)) & (points[1] <= high + (high - low))).all())
+def could_be_a_pose(numbers: Floats) -> bool:
+    """Whether a line could be a box and its keypoints, with or without their visibility. Unlabelled ones are at 0."""
+    centre, size, rest = numbers[:2], numbers[2:4], numbers[4:]
+    for width in (2, 3):
+        if len(rest) % width == 0:
+            points = rest.reshape(-1, width)[:, :2]
+            near = (np.abs(points - centre) <= _POSE_REACH * size).all(axis=1)
+            if (near | ~points.any(axis=1)).all():
+                return True
+    return False

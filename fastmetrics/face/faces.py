@@ -136,7 +136,7 @@ class FaceReader:
             return ((batch, batch) for batch in batches(source, request, given.name))
         names = given.name, f"the labels of {given.name}"
         requests = Request.of(vector, options, "embedding"), Request.of(labels, options, "identity")
-        return side_by_side((given.source, given.labels), requests, names)
+        return side_by_side((given.source, given.labels), requests, names, options.column("id", side))
 
 
 def identities_in(
@@ -144,7 +144,7 @@ def identities_in(
 ) -> Iterator[tuple[str, list[Any]]]:
     """An input's part of the evaluation set. Its embeddings are not read."""
     for batch in FaceReader(dataclasses.replace(options, device="cpu"), embeddings=False, camera=camera).read(given):
-        yield given.name, [batch.faces.keys[role] for role in ("identity", "camera") if role in batch.faces.keys]
+        yield given.name, [keys for role, keys in batch.faces.keys.items() if role != "id"]
 
 
 def are_one_input(first: Source, second: Source) -> bool:

@@ -12,7 +12,7 @@ from fastmetrics.face.faces import FaceBatch, FaceReader, Faces, Input, unpadded
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import take
 from fastmetrics.io.codebook import ABSENT, Codebook
-from fastmetrics.io.spelling import Spellings
+from fastmetrics.io.spelling import Spellings, in_any_case
 
 
 class Links(NamedTuple):
@@ -42,7 +42,7 @@ class FixedSide:
         self.numeric = numeric  # whether the identities were stored as numbers
         self._people, self._ids = Codebook(faces.keys["identity"]), Codebook(faces.keys["id"])
         self._unpadded = Codebook(unpadded(faces.keys["identity"]))
-        self._spellings = Spellings(self._people.keys, "identity", zeros_count=True)
+        self._spellings = Spellings(self._people.keys, "identity", loosely=in_any_case)
         self.links = self.link(faces)
 
     @classmethod

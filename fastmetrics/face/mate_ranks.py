@@ -4,6 +4,7 @@ import numpy as np
 
 from fastmetrics.core.arrays import Bools, Floats, Ints
 from fastmetrics.core.errors import InputError
+from fastmetrics.core.tensors import on_host
 from fastmetrics.face.faces import FaceBatch, Faces
 from fastmetrics.face.fixed_side import FixedSide
 from fastmetrics.face.identities import JUNK
@@ -11,12 +12,14 @@ from fastmetrics.face.options import RetrievalOptions
 from fastmetrics.face.ready_scores import ScoreScan
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.codebook import ABSENT, Codebook
-from fastmetrics.io.spelling import Spellings
+from fastmetrics.io.spelling import Spellings, by_number
 from fastmetrics.ranking.order import equal_pairs, grouped_order, stable_order
 from fastmetrics.search.devices import Device, Scan
 from fastmetrics.search.exact import PANEL, Vectors
 from fastmetrics.search.ladder import Ladder
 from fastmetrics.search.scan import exact_scores
+
+_ROWS_THAT_SHOW_A_COPY = 256
 
 
 class MateRanker:
@@ -24,7 +27,7 @@ class MateRanker:
         self._gallery, self._options = gallery, options
         self._cameras = Codebook()
         self._camera = self._cameras.add(gallery.faces.keys["camera"])
-        self._camera_spellings = Spellings(self._cameras.keys, "camera")
+        self._camera_spellings = Spellings(self._cameras.keys, "camera", loosely=by_number)
         is_junk = Codebook(text_array([JUNK])).find(gallery.faces.keys["identity"]) == 0
         self._rows, self._person = (
             np.flatnonzero(~is_junk),
@@ -41,10 +44,29 @@ class MateRanker:
         excluded = self._options.exclude_self or self.has_cameras
         links, exact = self._gallery.link(batch.faces), self._options.exact_names
         self._gallery.check(batch, links, distractors=False, exclude_self=excluded, exact=exact)
+        if not excluded and self._is_the_gallery(batch.faces):
+            raise InputError(
+                "The probes are a copy of the gallery, so each would match itself. "
+                "Set `exclude_self`, and pass one input twice or give both an id column."
+            )
         if self.has_cameras and not exact:
             cameras = batch.faces.keys["camera"]
             if first := self._camera_spellings.first_misspelt(cameras, self._cameras.find(cameras) == ABSENT):
                 raise batch.labels.error("camera", *first)
+
+    def _is_the_gallery(self, probes: Faces) -> bool:
+        """Whether these first probes repeat the gallery's first rows, among which some share an identity."""
+        gallery, count = self._gallery.faces, min(len(self._gallery), _ROWS_THAT_SHOW_A_COPY)
+        if probes.row[0] or len(probes.row) < count or not probes.vectors.values.shape[1]:
+            return False
+        first = slice(count)
+        if not np.array_equal(probes.vectors.norms[first], gallery.vectors.norms[first]):
+            return False
+        return (
+            probes.keys["identity"][first] == gallery.keys["identity"][first]
+            and len(np.unique(self._person)) < len(self._person)
+            and np.array_equal(on_host(probes.vectors.values[first]), on_host(gallery.vectors.values[first]))
+        )
 
     def rank(self, probes: Faces, ready: Vectors | None, device: Device) -> tuple[Ints, Floats]:
         """Each mate's probe and rank, by probe and then rank; from the embeddings, unless scores are `ready`."""

@@ -19,11 +19,12 @@ _LAYOUTS = (
     ("left", "right", "label", "score"),
     ("left", "right", "score", "label"),  # Kaldi's scored trials
     ("label", "left", "right", "score"),
+    ("score", "left", "right", "label"),
     *_BOB,
 )
 LABEL_WORDS = {
-    **dict.fromkeys(["target", "tgt", "genuine", "same"], "1"),
-    **dict.fromkeys(["nontarget", "non-target", "imp", "impostor", "imposter", "different"], "0"),
+    **dict.fromkeys(["target", "tgt", "genuine", "same", "match", "yes"], "1"),
+    **dict.fromkeys(["nontarget", "non-target", "imp", "impostor", "imposter", "different", "nonmatch", "no"], "0"),
 }
 
 type _Words = tuple[str, ...]
@@ -89,7 +90,9 @@ def _is_possible(fields: dict[str, _Words], positive: str | None) -> bool:
     if "score" in fields and not _mostly([is_number(word) for word in fields["score"]]):
         return False
     if "probe" in fields:
-        return not _mostly([_is_fraction(word) for word in fields["probe"]])
+        has_scores = any(_mostly([_is_fraction(word) for word in fields[role]]) for role in ("claimed", "probe"))
+        has_labels = len(set(fields["probe"])) == 2 and not _has_usual_fields(fields)
+        return not has_scores and not has_labels
     if "label" not in fields:
         return True
     labels = fields["label"]

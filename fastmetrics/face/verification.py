@@ -124,18 +124,27 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
 
     @classmethod
     def evaluation_set(cls, inputs: Sequence[Source], options: VerificationJob) -> Iterator[Facts]:
+        ready = options.embeddings is None
+        request = _request(options, ready=ready, label=ready and options.impostors is None)
+        ids = {role: Column(getattr(options, role), required=False) for role in ("left", "right")}
+        request, labelled = replace(request, columns=ids | dict(request.columns)), ready
+        roles = ["left", "right", "fold", *slice_columns(options.by)]
         for name, source in (("pairs", inputs[0]), ("impostors", options.impostors)):
-            for batch in () if source is None else cls.peek(source, 0, options):
-                ids = [columns.keys(batch, role) for role in ("left", "right") if options.embeddings is not None]
-                yield name, [*ids, label_texts(batch) if "label" in batch else np.zeros(len(batch))]
+            for batch in (
+                () if source is None else pair_batches(source, request, name, positive_label(options.positive))
+            ):
+                labelled |= "label" in batch
+                labels = [label_texts(batch)] if "label" in batch else []
+                yield name, [*labels, *(columns.keys(batch, role) for role in roles)]
+        if not labelled:
+            table = embedding_table(options.embeddings, options)
+            yield "identities", [table["id"], table["identity"]]
 
     def _extend(self, part: _Pairs | None, source: Source, progress: Progress) -> _Pairs:
         pairs = part.copy() if part else _Pairs(ScoreStore(self.options))
         source, genuine = source if isinstance(source, _OneKind) else (source, None)
         labelled = genuine is None and (not self._fixed or self._fixed["identity"].null_count == len(self._fixed["id"]))
         request = _request(self.options, ready=not self._fixed, label=labelled)
-        if genuine is not None:
-            request = replace(request, columns={role: own for role, own in request.columns.items() if role != "label"})
         stored = pair_batches(source, request, "impostors" if genuine is False else "pairs", self._positive)
         if self._fixed:
             self._vectors = self._vectors._replace(values=device_of(self.options).placed(self._vectors.values))
@@ -143,10 +152,20 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
         def checked() -> Iterator[Rows]:
             for batch, scores, same, tally in ordered_map(self._scored, stored, self.options.thread_count):
                 pairs.readings |= tally
+                if genuine is not None and "label" in batch:
+                    self._refuse_other_kind(batch, genuine=genuine)
                 progress.advance(len(batch), batch.done)
                 yield self._rows(pairs, batch, scores, same if genuine is None else np.full(len(batch), genuine))
 
         return pairs.keep(pairs.backlog.feed(checked()))
+
+    def _refuse_other_kind(self, batch: Batch, *, genuine: bool) -> None:
+        """Each of the two inputs with `impostors` is of one kind, so its labels may not differ."""
+        if len(categories(batch, "label").keys) > 1:
+            kind = "genuine" if genuine else "impostor"
+            raise batch.error(
+                "label", None, f"it varies, but with `impostors` all these rows count as {kind}. Drop one."
+            )
 
     def _scored(self, batch: Batch) -> _Scored:
         tally = Counter[str]()
@@ -221,6 +240,8 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
             rankings = [recoded(ranking, {role: table}) for ranking, table in zip(rankings, tables, strict=True)]
         if options.n_folds:
             names["fold"], rankings = _cut_into_folds(rankings, [part.kinds for part in parts], options.n_folds)
+        if len(names.get("fold", ())) == 1 and not options.fold:  # as in one partition, fold=3, of a larger table
+            del names["fold"]
         if options.grid and "fold" not in names:
             raise OptionError("grid: it needs folds. Set `fold` or `n_folds`.")
         return verification_report(Ranking.union(rankings), names, failed, options)

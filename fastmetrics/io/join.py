@@ -32,8 +32,8 @@ _SLASHES, _DOT = tuple(b"/\\"), ord(".")
 class _Lookup:
     """Finds the place of each key among `known`."""
 
-    def __init__(self, known: pa.Array, *, without_extension: bool) -> None:
-        self._book, self._without_extension = Codebook(), without_extension
+    def __init__(self, known: pa.Array, *, forgives_extension: bool) -> None:
+        self._book, self._forgives_extension = Codebook(), forgives_extension
         codes = self._book.add(known)
         self._places = np.full(len(self._book) + 1, ABSENT, np.int32)
         self._places[codes] = np.arange(len(known))
@@ -45,8 +45,8 @@ class _Lookup:
 
     def find(self, keys: pa.Array) -> Ints:
         places = self.find_as_is(keys)
-        if self._without_extension and len(rest := np.flatnonzero(places == ABSENT)):
-            places[rest] = self.find_as_is(pc.replace_substring_regex(take(keys, rest), _MEDIA, ""))
+        if self._forgives_extension and len(rest := np.flatnonzero(places == ABSENT)):
+            places[rest] = self.find_as_is(without_extension(take(keys, rest)))
         return places
 
 
@@ -85,7 +85,7 @@ class Join:
 
     def _lookup(self, reading: str) -> _Lookup:
         if reading not in self._lookups:
-            self._lookups[reading] = _Lookup(self._readings[reading], without_extension=reading == STEM)
+            self._lookups[reading] = _Lookup(self._readings[reading], forgives_extension=reading == STEM)
         return self._lookups[reading]
 
     def find(
@@ -160,6 +160,11 @@ class Join:
     @functools.cached_property
     def _spellings(self) -> list[Spellings]:
         return [Spellings(known, self._what) for known in self._readings.values()]
+
+
+def without_extension(names: pa.Array) -> pa.Array:
+    """Only that of an image, a video or a sound goes, since a name may have a dot of its own."""
+    return pc.replace_substring_regex(names, _MEDIA, "")
 
 
 def stems(paths: pa.Array) -> pa.Array:

@@ -33,9 +33,10 @@ def files_of(source: Source) -> list[InputFile] | None:
     files = [file for pattern in patterns for file in expand(pattern)]
     seen = set()
     for file in files:
-        if file.real_location in seen:
-            raise InputError(f"{file} is given twice, which would count its rows twice. Give it once.")
-        seen.add(file.real_location)
+        name = re.sub(r"(?i)\.(gz|bz2|zst|lz4)$", "", file.real_location)
+        if name in seen:
+            raise InputError(f"{file} is given twice, or with a compressed copy. Its rows would count twice: give one.")
+        seen.add(name)
     return files
 
 
@@ -77,7 +78,7 @@ def _matching(folder: InputFile, parts: Sequence[str]) -> Iterator[InputFile]:
         yield from _in_folder(folder)
         return
     part, rest = parts[0], parts[1:]
-    if rest and not _WILDCARD.search(part):
+    if rest and (not _WILDCARD.search(part) or ("[" in part and folder.child(part).kind())):  # a folder called run[1]
         yield from _matching(folder.child(part), rest)
         return
     if part == "**":

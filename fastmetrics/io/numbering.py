@@ -18,15 +18,19 @@ def predicted_numbers(tally: Mapping[str, int]) -> set[int]:
     return {int(key.removeprefix(PREDICTED)) for key in tally if key.startswith(PREDICTED)}
 
 
-def better_numbering(true: Set[int], predicted: Set[int], *, only_exact: bool = False) -> str | None:
+def better_numbering(true: Set[int], predicted: Set[int], *, only_within: bool = False) -> str | None:
     """A renumbering under which the predicted classes cover more of the true ones, if some are strangers now.
 
-    With `only_exact`, it must turn them into just the true ones.
+    With `only_within`, it must also leave no stranger.
     """
     if predicted <= true or len(true) < 2:
         return None
     changed = {how: {renumbered(number, how) for number in predicted} for how in ("minus1", "plus1", *_TABLES)}
-    changed = {how: own for how, own in changed.items() if None not in own and (own == true or not only_exact)}
+    changed = {
+        how: own
+        for how, own in changed.items()
+        if None not in own and ((own <= true and len(own) > 1) or not only_within)
+    }
     best = max(changed, key=lambda how: len(changed[how] & true), default=None)
     return best if best and len(changed[best] & true) > len(predicted & true) else None
 

@@ -12,7 +12,7 @@ from fastmetrics.core.options import Dialect, Options
 
 # Columns that change a result by being there, and what else people call them.
 _OTHER_NAMES = {
-    "camera": ("camid", "cameraid", "cam"),
+    "camera": ("camid", "camids", "cameraid", "cameraids", "cameras", "cam"),
     "iscrowd": ("crowd", "isgroupof", "groupof"),
     "difficult": ("isdifficult",),
     "ignore": ("ignored", "isignored"),
@@ -95,19 +95,20 @@ class Request:
                     f"{origin}: the pattern {column.name!r} takes in {listed(strays)} beside the numbered "
                     "columns. Narrow it, as in 'e[0-9]*', or list the columns with commas."
                 )
+            found[role] = _named_after(column.parts or (), names) or names
             if "*" in column.name and names[1:]:
-                found[role] = self._in_one_order(role, names, origin)
+                found[role] = self._in_one_order(role, found[role], origin)
         return found
 
     def _in_one_order(self, role: str, names: list[str], origin: str) -> list[str]:
-        """A pattern's columns, matched by what stands for the `*`: to the classes, or to earlier columns."""
+        """A pattern's columns, matched to earlier ones by what stands for the `*`."""
         column = self.columns[role]
         by_part = _by_part(names, column.name)
         if len(by_part) < len(names) or all(part.isdecimal() for part in by_part):
             return names
         if column.parts is None:
             return names if all(map(_number_in, names)) else [by_part[part] for part in sorted(by_part)]
-        orders = [list(map(_lowered, column.parts)), *self._orders.values(), list(by_part)]
+        orders = [*self._orders.values(), list(by_part)]
         order = next(own for own in orders if sorted(own) == sorted(by_part))
         if self._orders.setdefault(role, order) != order:
             raise InputError(
@@ -115,6 +116,20 @@ class Request:
                 f"for {listed(self._orders[role])}. Give all files the same columns."
             )
         return [by_part[part] for part in order]
+
+
+def _named_after(classes: Sequence[str], names: list[str]) -> list[str] | None:
+    """Columns such as p_cat and p_dog in the order of the `classes`, if each is named after one."""
+    if len(classes) != len(names) or all(map(str.isdecimal, classes)):
+        return None
+    by_name, parts = {_squeezed(name): name for name in names}, list(map(_squeezed, classes))
+    first = min(by_name, key=len)  # it has the shortest class in it
+    for start, _, end in (
+        split(part) for part in parts if part and part in first for split in (first.rpartition, first.partition)
+    ):
+        if {start + part + end for part in parts} == by_name.keys() and len(by_name) == len(names):
+            return [by_name[start + part + end] for part in parts]
+    return None
 
 
 def _by_part(names: list[str], pattern: str) -> dict[str, str]:

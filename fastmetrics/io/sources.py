@@ -9,18 +9,22 @@ from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Array
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Source
-from fastmetrics.io import binary, memory, text
+from fastmetrics.io import binary, columns, memory, text
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch, Piece, Pieces, Values, copy_arrays, length
 from fastmetrics.io.csv.reader import read_delimited
 from fastmetrics.io.files import InputFile, format_of, reading
+from fastmetrics.io.join import stems
 from fastmetrics.io.listing import files_of, require_one_order
-from fastmetrics.io.request import Request
+from fastmetrics.io.request import Column, Request
 from fastmetrics.io.small_batches import joined_items
+
+_SHARED_ID = "shared id"
 
 Reader = Callable[[InputFile, Request], Pieces]
 
@@ -124,8 +128,7 @@ def _read_object(source: Any, request: Request, name: str) -> Pieces:
                 first = first or (f"{name}: its first batch", roles)
                 _require_same(request, first, (f"a later batch of {name}", roles))
                 # A generator may refill its arrays while threads still read the last batch.
-                columns = piece.columns if isinstance(source, list | tuple) else copy_arrays(piece.columns)
-                yield Piece(columns)
+                yield Piece(piece.columns if isinstance(source, list | tuple) else copy_arrays(piece.columns))
     else:
         raise InputError(
             f"{name}: cannot read a {type(source).__name__}. "
@@ -145,21 +148,36 @@ def _is_table(source: Any) -> bool:
 
 
 def side_by_side(
-    sources: tuple[Source, Source], requests: tuple[Request, Request], names: tuple[str, str]
+    sources: tuple[Source, Source], requests: tuple[Request, Request], names: tuple[str, str], id_name: str = "id"
 ) -> Iterator[tuple[Batch, Batch]]:
-    """Batches of equal length from two sources whose rows correspond."""
+    """Batches of equal length from two sources whose rows correspond. If both have ids, those must too."""
     require_one_order(*sources)
-    left, right = map(batches, sources, requests, names)
+    ids = {_SHARED_ID: Column(id_name, required=False)} if id_name else {}
+    with_ids = [dataclasses.replace(own, columns={**own.columns, **ids}) for own in requests]
+    left, right = map(batches, sources, with_ids, names)
     a, b, rows = next(left, None), next(right, None), 0
     while a is not None and b is not None:
         count = min(len(a), len(b))
-        yield a.sliced(0, count), b.sliced(0, count)
+        pair = a.sliced(0, count), b.sliced(0, count)
+        _require_same_ids(*pair)
+        for batch, request in zip(pair, requests, strict=True):
+            batch.columns.pop(_SHARED_ID, None)
+            batch.request = request
+        yield pair
         rows += count
         a = a.sliced(count, len(a)) if count < len(a) else next(left, None)
         b = b.sliced(count, len(b)) if count < len(b) else next(right, None)
     if a is not None or b is not None:
         totals = [rows + len(first or ()) + sum(map(len, rest)) for first, rest in ((a, left), (b, right))]
         raise InputError(f"{names[0]} has {totals[0]:,} rows, but {names[1]} has {totals[1]:,}. They must be equal.")
+
+
+def _require_same_ids(first: Batch, second: Batch) -> None:
+    if _SHARED_ID in first and _SHARED_ID in second:
+        mine, theirs = (columns.keys(batch, _SHARED_ID) for batch in (first, second))
+        for row in pc.indices_nonzero(pc.not_equal(stems(mine), stems(theirs)))[:1].to_pylist():
+            problem = f"is {theirs[row].as_py()!r}, but that row of {first.origin} is {mine[row].as_py()!r}."
+            raise second.error(_SHARED_ID, row, f"{problem} Put both in one order, or join them into one table.")
 
 
 def whole_array(source: Source) -> Array | None:

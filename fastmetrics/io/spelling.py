@@ -1,6 +1,7 @@
 """Names that differ only as typing mistakes do: in letter case or width, outer spaces or a full stop."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from fastmetrics.io.categories import Categories
 from fastmetrics.io.codebook import ABSENT, Index
 
 
-def _loosely(names: pa.Array) -> pa.Array:
+def in_any_case(names: pa.Array) -> pa.Array:
     offsets, data = text_buffers(names)
     if data[offsets[0] : offsets[-1]].max(initial=0) < 128:
         return pc.ascii_rtrim(pc.ascii_trim_whitespace(pc.ascii_lower(names)), ".")
@@ -21,7 +22,12 @@ def _loosely(names: pa.Array) -> pa.Array:
 
 
 def _unpadded(names: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(_loosely(names), r"^0+(\d+)$", r"\1")
+    return pc.replace_substring_regex(in_any_case(names), r"^0+(\d+)$", r"\1")
+
+
+def by_number(names: pa.Array) -> pa.Array:
+    """For cameras, where c1, cam01 and 1 are likely one."""
+    return pc.replace_substring_regex(in_any_case(names), r"^(?:c|cam|camera)?[ _-]?0*(\d+)$", r"\1")
 
 
 def misspelt(name: str, other: str, what: str) -> str:
@@ -29,9 +35,9 @@ def misspelt(name: str, other: str, what: str) -> str:
 
 
 class Spellings:
-    def __init__(self, known: pa.Array, what: str, *, zeros_count: bool = False) -> None:
-        """Unless `zeros_count`, leading zeros are a matter of spelling too."""
-        self._known, self._what, self._loosely = known, what, _loosely if zeros_count else _unpadded
+    def __init__(self, known: pa.Array, what: str, *, loosely: Callable[[pa.Array], pa.Array] = _unpadded) -> None:
+        """`loosely` gives the names that count as one the same spelling."""
+        self._known, self._what, self._loosely = known, what, loosely
 
     @functools.cached_property
     def _loose(self) -> Index:
@@ -55,7 +61,7 @@ class Spellings:
 
 def first_look_alikes(names: pa.Array) -> tuple[str, str] | None:
     """Two of the distinct `names` that differ only in spelling."""
-    loose = _loosely(names)
+    loose = in_any_case(names)
     first = Index(loose).find(loose)
     for i in np.flatnonzero((first != ABSENT) & (first != np.arange(len(names))))[:1]:
         return names[int(first[i])].as_py(), names[int(i)].as_py()

@@ -55,8 +55,10 @@ class QualityEvaluator(Evaluator[QualityOptions, _Held]):
 
     @classmethod
     def evaluation_set(cls, inputs: Sequence[Source], options: QualityOptions) -> Iterator[Facts]:
-        request = Request.of({"mos": Column(options.mos, numeric=True)}, options)
-        return (("rows", [columns.numbers(batch, "mos")]) for batch in batches(inputs[0], request, "data"))
+        slices = slice_columns(options.by)
+        request = Request.of({"mos": Column(options.mos, numeric=True)} | slices, options)
+        for batch in batches(inputs[0], request, "data"):
+            yield "rows", [columns.numbers(batch, "mos"), *(columns.keys(batch, role) for role in slices)]
 
     def _extend(self, part: _Held | None, source: Source, progress: Progress) -> _Held:
         options, (chunks, backlog, books, dropped) = self.options, part or self._empty()

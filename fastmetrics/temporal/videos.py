@@ -24,7 +24,7 @@ from fastmetrics.io.batch import Batch
 from fastmetrics.io.categories import complete_categories
 from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.io.files import InputFile, reading
-from fastmetrics.io.join import STEM, Join, stems
+from fastmetrics.io.join import STEM, Join, stems, without_extension
 from fastmetrics.io.numbering import PREDICTED, better_numbering, predicted_numbers, shifted, whole_numbers
 from fastmetrics.io.text import read_lines
 from fastmetrics.matching.attributes import attribute
@@ -44,9 +44,10 @@ _SAME_SUBSET = dict.fromkeys(["val", "validation"], ("val", "validation"))
 def read_truth(source: Source, options: SegmentOptions) -> dict[str, Any]:
     """Videos, classes and segments, as values that a state file can hold. An Ambiguous span has the class −1."""
     excluded = Codebook(text_array([name for item in options.exclude for name in _listed(str(item), options.encoding)]))
+    bare_excluded = Codebook(without_extension(excluded.keys))
     read, subsets = [], set[str]()
     for batch in segment_batches(source, TRUTH, options):
-        kept = excluded.find(columns.keys(batch, "video")) == ABSENT
+        kept = bare_excluded.find(without_extension(columns.keys(batch, "video"))) == ABSENT
         subset = columns.keys(batch, "subset")
         subsets.update(pc.unique(subset).drop_null().to_pylist())
         if options.subset is not None:
@@ -82,7 +83,7 @@ def read_truth(source: Source, options: SegmentOptions) -> dict[str, Any]:
 
 def _listed(item: str, encoding: str) -> list[str]:
     """A video's name; or the names in a file, one per line or as a JSON list."""
-    if Path(item).suffix.lower() not in (".txt", ".json") and not Path(item).is_file():
+    if Path(item).suffix.lower() not in (".txt", ".json", ".csv") and not Path(item).is_file():
         return [item]
     with reading(item):
         return [
@@ -111,6 +112,7 @@ class SegmentEvaluator[OptionsT: SegmentOptions, SurveyT: Survey](MatchingEvalua
     def evaluation_set(cls, inputs: Sequence[Source], options: SegmentOptions) -> Iterator[Facts]:
         truth = read_truth(inputs[0], options)
         videos = take(truth["videos"], truth["item"] // 2)
+        yield "videos", [truth["videos"], *(truth[f"by:{column}"] for column in options.by)]
         yield "segments", [videos, take(truth["classes"], truth["label"]), truth["label"] < 0, truth["shape"]]
 
     def _batches(self, source: Source) -> Iterator[Batch]:

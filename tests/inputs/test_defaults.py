@@ -172,3 +172,31 @@ def test_insightfaces_rule_for_thresholds():
     for far, place in ((0.01, 2), (0.7, 140)):
         cut = np.sort(scores[~is_mate])[-place]
         assert (report[f"threshold@far={far}"], report[f"tar@far={far}"]) == (cut, np.mean(mates > cut))
+
+
+def test_a_rounding_error_does_not_make_logits():
+    report = fm.evaluate_classification({"label": [0, 1], "score": [[1.0000001, 0], [0.2, 0.8]]})
+    assert not any("logits" in note for note in report.notes)
+
+
+@pytest.mark.parametrize(
+    ("task", "option", "first", "second"),
+    [
+        (
+            "verification",
+            "",
+            "left,right,label,score\na,b,0,1\na,c,1,2\n",
+            "left,right,label,score\nx,b,0,1\na,c,1,2\n",
+        ),
+        ("classification", 'by = "site"', "site,label,score\na,0,1\nb,1,2\n", "site,label,score\nb,0,1\na,1,2\n"),
+    ],
+)
+def test_pairs_and_slices_belong_to_the_evaluation_set(task, option, first, second, cli, tmp_path):
+    given = fm.tasks.TASKS[task].inputs[0]
+    job = f'[tasks.t]\ntask = "{task}"\n{given} = "a.csv"\n{option}\ngates = {{ auc = {{ max_drop = 1 }} }}\n'
+    path = write(tmp_path, {"job.toml": job, "a.csv": first}) / "job.toml"
+    cli("run", path, "--no-plots", code=1)
+    cli("promote", path)
+    cli("run", path, "--no-plots")
+    write(tmp_path, {"a.csv": second})
+    assert "not comparable" in cli("run", path, "--no-plots", code=1)

@@ -152,3 +152,45 @@ def test_two_unknowns_are_no_genuine_pair():
     assert fm.evaluate_verification(pairs, embeddings=faces, unlabelled="unknown")["genuine"] == 1
     with pytest.raises(fm.InputError, match="embeddings, row 2.*unlabelled"):
         fm.evaluate_verification(pairs, embeddings=faces)
+
+
+def test_separate_labels_in_another_order():
+    scores, labels = {"id": ["a", "b"], "score": [0.1, 0.9]}, {"id": ["b", "a"], "label": [1, 0]}
+    with pytest.raises(fm.InputError, match="labels, row 0.*is 'b', but that row of data is 'a'"):
+        fm.evaluate_classification(scores, labels=labels)
+    assert fm.evaluate_classification(scores, labels={"id": ["a.png", "b.png"], "label": [0, 1]})["auc"] == 1
+    with pytest.raises(fm.InputError, match="one order"):
+        fm.evaluate_all_pairs({"id": [1, 2], "embedding": np.eye(2)}, labels={"id": [2, 1], "identity": [1, 1]})
+
+
+@pytest.mark.parametrize(
+    ("lists", "option"),
+    [
+        ({"images": [{"id": 1, "file_name": "x.jpg"}]}, "match_images"),
+        ({"categories": [{"id": 1, "name": "Cat"}]}, "match_classes"),
+    ],
+)
+def test_own_lists_that_match_nothing(lists, option):
+    inputs = coco(["a.jpg"]), lists | {"annotations": [found(1, 0)]}
+    with pytest.raises(fm.InputError, match=option):
+        fm.evaluate_detection(*inputs)
+    assert fm.evaluate_detection(*inputs, **{option: "id"})["map"] == ONE
+
+
+@pytest.mark.parametrize("score", ["p_*", "p_pup,p_big_cat"])
+def test_score_columns_follow_the_classes(score):
+    rows = {"label": ["big-cat", "pup"], "p_pup": [0.1, 0.9], "p_big_cat": [0.9, 0.1]}
+    assert fm.evaluate_classification(rows, score=score, classes=["big-cat", "pup"])["accuracy"] == 1
+
+
+@pytest.mark.parametrize("labels", [[-1, 1], ["cat", "dog"]])
+def test_labels_and_predictions_in_two_vocabularies(labels):
+    with pytest.raises(fm.InputError, match="but the predictions are '0', '1'"):
+        fm.evaluate_classification({"label": labels, "prediction": [0, 1]})
+
+
+@pytest.mark.parametrize(("name", "excluded"), [("b", "b.mp4"), ("b.mp4", "b")])
+def test_an_excluded_video_with_or_without_its_extension(name, excluded):
+    truth = {"video": ["a", name], "label": ["x", "x"], "start": [0, 0], "end": [1, 1]}
+    results = {"video": ["a"], "label": ["x"], "start": [0], "end": [1], "score": [1]}
+    assert fm.evaluate_temporal(truth, results, exclude=excluded)["map"] == 1

@@ -127,3 +127,22 @@ def test_voc_xml_in_another_encoding(encoding, head, tmp_path):
     with pytest.raises(fm.InputError, match="`encoding`"):
         fm.evaluate_detection(tmp_path, corner_table("a"), protocol="voc10")
     assert fm.evaluate_detection(tmp_path, corner_table("a"), protocol="voc10", encoding=encoding)["map"] == 1
+
+
+@pytest.mark.parametrize("points", ["0.45 0.45 0.55 0.55 0 0 0.5 0.5", "0.45 0.45 0.97 0.55 0.55 0.88"])
+def test_keypoints_are_not_taken_for_a_polygon(points, tmp_path):
+    with pytest.raises(fm.InputError, match="a.txt, line 1: .*box with keypoints"):
+        fm.evaluate_detection(write(tmp_path, {"a.txt": f"0 0.5 0.5 0.2 0.2 {points}\n"}), [], **YOLO)
+
+
+@pytest.mark.parametrize(
+    "text", ["A B y 0.9\nA C n 0.1\nA A y 1.0\nB D n 0.5\n", "1 A B 1 0.9\n1 A C 0 0.1\n2 C D 1 0.3\n"]
+)
+def test_an_unknown_list_is_not_taken_for_bobs(text, tmp_path):
+    with pytest.raises(fm.InputError, match="`columns`"):
+        fm.evaluate_verification(write(tmp_path, {"a.txt": text}))
+
+
+@pytest.mark.parametrize("text", ["0.1,0,\n0.9,1,\n", "# exported\n0.1,0\n0.9,1\n", '"0.1",0\n"0.9",1\n'])
+def test_columns_with_a_file_as_people_save_it(text, tmp_path):
+    assert fm.evaluate_classification(write(tmp_path, {"a.csv": text}), columns="score,label")["auc"] == 1

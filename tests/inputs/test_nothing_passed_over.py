@@ -154,3 +154,18 @@ def test_long_integer_scores_beside_a_null(tmp_path):
 def test_an_option_that_can_have_no_effect(evaluator, inputs, options):
     with pytest.raises(fm.OptionError, match=f"{list(options)[-1]}: it has no effect"):
         evaluator(*inputs, **options)
+
+
+def test_a_copy_of_the_gallery_as_probes():
+    gallery = GALLERY.drop_columns("camera")
+    with pytest.raises(fm.InputError, match="copy of the gallery"):
+        fm.evaluate_retrieval(gallery, gallery.to_pydict())
+
+
+def test_labels_beside_impostors():
+    with pytest.raises(fm.InputError, match="column 'label': it varies"):
+        fm.evaluate_verification({"label": [1, 0], "score": [0.9, 0.1]}, impostors=[0.2])
+
+
+def test_one_partition_of_folds(tmp_path):
+    assert fm.evaluate_verification(write(tmp_path, {"fold=0/a.csv": "label,score\n0,0.1\n1,0.9\n"}))["auc"] == 1

@@ -1,5 +1,6 @@
 """No file or shard is skipped, counted twice or missing without an error."""
 
+import gzip
 import os
 
 import numpy as np
@@ -138,3 +139,10 @@ def test_out_into_the_folder_of_an_earlier_report(tmp_path):
     write(tmp_path, {"kept.parquet": (tmp_path / "by_site.parquet").read_bytes(), "notes.parquet": "mine"})
     fm.evaluate_classification(BATCH).write(tmp_path)
     assert sorted(path.stem for path in tmp_path.iterdir()) == ["confusion", "kept", "notes", "pr", "report", "roc"]
+
+
+def test_brackets_in_a_folder_and_a_compressed_copy(tmp_path):
+    write(tmp_path, {"run[1]/a.csv": ROWS, "run1/a.csv": ROWS + "1,0.5\n"})
+    assert fm.evaluate_classification(tmp_path / "run[1]/*.csv")["rows"] == 2
+    with pytest.raises(fm.InputError, match="compressed copy"):
+        fm.evaluate_classification(write(tmp_path / "run1", {"a.csv.gz": gzip.compress(ROWS.encode())}))

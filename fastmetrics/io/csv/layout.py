@@ -23,7 +23,7 @@ class Layout(NamedTuple):
     found: dict[str, list[int]]
     header: Sequence[str] = ()
     decimal_commas: bool = False
-    by_words: bool = False  # it has no header, and any white space parts its cells
+    by_words: bool = False  # it has no header, and is read as a list of words
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -65,14 +65,14 @@ def _from_header(lines: list[str], request: Request, path: InputFile) -> Layout 
                 nearest = (len(found), fits and len(cells) > 1), cells
     if nearest is None:
         return None
-    if named := _from_option(request, path):
+    if named := _from_option(lines, request, path):
         return named
     if not request.bare or request.lacking({request.bare: None}):
         _refuse(lines, nearest[1], request, path)
     return _headerless(lines, request, path) or _refuse(lines, nearest[1], request, path)
 
 
-def _from_option(request: Request, path: InputFile) -> Layout | None:
+def _from_option(lines: list[str], request: Request, path: InputFile) -> Layout | None:
     """The layout that `columns` gives a file without a header: of several, the one that fits its lines."""
     headers = [own for own in request.dialect.headers if not request.lacking(request.find(own))]
     if not headers:
@@ -83,7 +83,10 @@ def _from_option(request: Request, path: InputFile) -> Layout | None:
         raise InputError(f"{path}: {len(fitting)} lists of `columns` fit its {len(first[0])} fields. Add a header.")
     [header] = fitting
     found = {role: [*map(header.index, names)] for role, names in request.require(header, "`columns`").items()}
-    return Layout(skip, separator, len(header), found, by_words=separator == " ")
+    # Arrow's reader knows neither comments nor a separator that only ends a line.
+    filled = [line for line in lines[skip:] if line.strip()]
+    is_loose = separator == " " or filled[0].startswith("#") or all(line.endswith(separator) for line in filled)
+    return Layout(skip, separator, len(header), found, by_words=is_loose)
 
 
 def _named_rows(rows: list[list[str]], width: int) -> bool:
