@@ -9,7 +9,7 @@ import itertools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -61,7 +61,7 @@ def in_stretches[R](function: Callable[[slice], R], rows: int, threads: int) -> 
     return list(ordered_map(function, itertools.starmap(slice, itertools.pairwise(edges)), count))
 
 
-def one_ahead[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def one_ahead[T, R](function: Callable[[T], R], items: Iterable[T]) -> Generator[R]:
     """Yield `function(item)` in order. A second thread works out each while the caller uses the one before."""
     with ThreadPoolExecutor(1, thread_name_prefix="fastmetrics") as pool:
         running: deque[Future[R]] = deque()

@@ -81,7 +81,7 @@ def measure(
                 f"{n} rows are too few for the {options.mapping} mapping, so the figures after it are undefined."
             )
         else:
-            found = mappings.fit(options.mapping, u, v, x.dense)
+            found = mappings.fit(options.mapping, u, v, x.dense, threads)
             mapped = np.concatenate(list(ordered_map(found.curve, np.array_split(u, n // 2**15 + 1), threads)))
             metrics["plcc"], errors = pearson(mapped, v, threads), (mapped - v) * y_scale[1]
             parameters, grid = mappings.parameters(options.mapping, found, x_scale, y_scale), np.linspace(-1, 1, 201)

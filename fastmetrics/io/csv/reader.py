@@ -1,5 +1,6 @@
 """Delimited text, through Arrow's reader."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.core.errors import InputError, shorten
+from fastmetrics.core.threads import one_ahead
 from fastmetrics.io.arrow import text_array, to_numpy
 from fastmetrics.io.batch import Piece, Pieces, Values, filtered, pick
 from fastmetrics.io.csv.layout import SEPARATORS, Layout, find_layout
@@ -103,7 +105,8 @@ def _parsed(path: InputFile, layout: Layout, request: Request, floats: set[int])
     )
     try:
         with path.stream() as file:
-            yield from csv.open_csv(file, reading, parsing, converting)
+            reader = csv.open_csv(file, reading, parsing, converting)
+            yield from _read_ahead(reader) if request.threads > 1 and path.size() > MAX_LINE else reader
     except pa.ArrowInvalid:
         for row in ragged:
             raise InputError(
@@ -112,6 +115,12 @@ def _parsed(path: InputFile, layout: Layout, request: Request, floats: set[int])
                 f"{layout.separator!r} needs quotes."
             ) from None
         raise
+
+
+def _read_ahead(reader: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Parse on a second thread. Arrow's own threads would not number a ragged row."""
+    with contextlib.closing(one_ahead(lambda _: next(reader, None), itertools.count())) as batches:
+        yield from itertools.takewhile(lambda batch: batch is not None, batches)
 
 
 def _may_have_lost_digits(numbers: pa.Array) -> bool:
