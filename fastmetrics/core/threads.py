@@ -57,6 +57,8 @@ def run_all[T](function: Callable[[T], object], items: Iterable[T], threads: int
 def in_stretches[R](function: Callable[[slice], R], rows: int, threads: int) -> list[R]:
     """`function` of consecutive stretches that cover `rows`: just one, unless they are worth a thread each."""
     count = min(max(rows // _ROWS_WORTH_A_THREAD, 1), threads)
+    if count == 1:
+        return [function(slice(0, rows))]
     edges = [rows * i // count for i in range(count + 1)]
     return list(ordered_map(function, itertools.starmap(slice, itertools.pairwise(edges)), count))
 

@@ -83,6 +83,7 @@ class Classes:
         self._join = Join("class", {"id": ids, "name": names}, option="match_classes", exact=exact)
         self._numbers = whole_numbers(ids.to_pylist())
         self._watched = self._numbers is not None and not (options.renumber or options.allow_unknown_classes)
+        self._tally_keys = np.array([f"{PREDICTED}{number}" for number in self._numbers or ()], object)
 
     def find_true(self, batch: Batch) -> Ints:
         return self._find(batch, Counter(), (), strict=True)
@@ -92,9 +93,9 @@ class Classes:
         options = self._options
         strict = self._declared and not options.allow_unknown_classes
         labels = self._find(batch, tally, names, strict=strict, chosen=options.match_classes, renumber=options.renumber)
-        if self._numbers is not None and self._watched and not names:
+        if self._watched and not names:
             present = np.flatnonzero(np.bincount(labels)[: len(self.ids)])
-            tally.update(f"{PREDICTED}{self._numbers[label]}" for label in present.tolist())
+            tally.update(self._tally_keys[present].tolist())
         return labels
 
     def _find(

@@ -112,7 +112,7 @@ class FaceReader:
 
     def _keys(self, labels: Batch) -> dict[str, pa.Array]:
         def identities(rows: slice) -> pa.Array:
-            part = labels.sliced(rows.start, rows.stop)
+            part = labels if rows == slice(0, len(labels)) else labels.sliced(rows.start, rows.stop)
             return self._placeholders.removed(columns.keys(part, "identity"), part)
 
         parts = in_stretches(identities, len(labels), self._options.thread_count)

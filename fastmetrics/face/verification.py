@@ -56,7 +56,7 @@ class _Scored(NamedTuple):
     batch: Batch
     scores: Floats  # NaN where there is none
     same: Bools | None  # if the batch has no labels, whether the identities are equal
-    readings: Counter[str]  # the tally of how its ids were read
+    readings: Counter[str] | None  # the tally of how its ids were read
 
 
 class _OneKind(NamedTuple):
@@ -78,7 +78,7 @@ class _Pairs:
 
     def copy(self) -> Self:
         books, scores = self.books.copy(), self.scores.copy()  # a book only grows, so copies share it
-        counts = self.kinds.copy(), self.failed.copy(), self.readings.copy()
+        counts = self.kinds.copy(), self.failed.copy(), self.readings
         return type(self)(scores, self.backlog.copy(), books, self.labels.copy(), *counts)
 
     def keep(self, batches: Iterable[Rows]) -> Self:
@@ -151,7 +151,8 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
 
         def checked() -> Iterator[Rows]:
             for batch, scores, same, tally in ordered_map(self._scored, stored, self.options.thread_count):
-                pairs.readings |= tally
+                if tally:
+                    pairs.readings = pairs.readings | tally  # a new one, since copies share it
                 if genuine is not None and "label" in batch:
                     self._refuse_other_kind(batch, genuine=genuine)
                 progress.advance(len(batch), batch.done)
@@ -168,9 +169,9 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
             )
 
     def _scored(self, batch: Batch) -> _Scored:
-        tally = Counter[str]()
         if not self._fixed:
-            return _Scored(batch, float_scores(batch, self.options.sign, self.options.missing), None, tally)
+            return _Scored(batch, float_scores(batch, self.options.sign, self.options.missing), None, None)
+        tally = Counter[str]()
         left, right = (self._index.find(batch, role, tally) for role in ("left", "right"))
         scores = np.empty(len(batch))
         order = grouped_order(max(left, right, key=lambda side: np.count_nonzero(np.bincount(side))))  # for the cache
@@ -191,7 +192,7 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
             genuine = np.zeros(0, bool)
             if len(batch):
                 found = read_labels(batch, "label")
-                if self._positive is None:
+                if self._positive is None and not columns.is_numeric(batch.columns["label"]):
                     names = found.keys.to_pylist()
                     found = found._replace(keys=text_array([LABEL_WORDS.get(name.lower(), name) for name in names]))
                 genuine = found.translate(positive_keys(batch, "label", found, self._positive, pairs.labels))

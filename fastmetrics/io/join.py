@@ -101,9 +101,9 @@ class Join:
             row = np.argmax(found.translate(places == _SEVERAL))
             key = found.keys[int(found.codes[row])].as_py()
             raise batch.error(role, row, f"{key!r} fits more than one {self._what}. Write its whole name, or its id.")
-        for objection, keys in self._objections(by_reading, places, trusted=bool(preferred)).items():
-            if keys.any():
-                tally[objection] = 1
+        if len(self._readings) > 1:
+            objections = self._objections(by_reading, places, trusted=bool(preferred))
+            tally.update([objection for objection, keys in objections.items() if keys.any()])
         if not self._exact and (places == ABSENT).any():
             for spellings in self._spellings:
                 spellings.refuse_misspelt(batch, role, found, places)

@@ -101,6 +101,7 @@ class SegmentEvaluator[OptionsT: SegmentOptions, SurveyT: Survey](MatchingEvalua
         self._items, self._is_object = 2 * len(self._videos) + 1, fixed["label"] >= 0
         known = pa.concat_arrays([fixed["videos"], fixed["excluded"]])
         self._video_join = Join("video", {"id": known, STEM: stems(known)}, exact=options.exact_names)
+        self._class_numbers = set(whole_numbers(fixed["classes"].to_pylist()) or ())
         self._class_join = Join("class", {"id": fixed["classes"]}, exact=options.exact_names)
         self._slices = {column: self._slices_by(column) for column in options.by}
 
@@ -143,7 +144,8 @@ class SegmentEvaluator[OptionsT: SegmentOptions, SurveyT: Survey](MatchingEvalua
         found, numbers = complete_categories(batch, "label"), self._fixed["about"]["numbers"]
         keys = text_array([numbers.get(key, key) for key in found.keys.to_pylist()]) if numbers else found.keys
         codes = self._class_join.find(batch, "label", found._replace(keys=keys), counts)
-        counts.update(PREDICTED + key for key in keys.to_pylist() if key.isdecimal())
+        if self._class_numbers:
+            counts.update(PREDICTED + key for key in keys.to_pylist() if key.isdecimal())
         return found.translate(np.where(codes == ABSENT, np.int32(len(self._classes)), codes))
 
     def _slices_by(self, column: str) -> tuple[pa.Array, Ints]:
@@ -157,9 +159,8 @@ class SegmentEvaluator[OptionsT: SegmentOptions, SurveyT: Survey](MatchingEvalua
         """The counts and notes that both tasks have. `predicted` flags the items with a prediction."""
         has_objects = np.bincount(self._fixed["item"][self._is_object], minlength=self._items) > 0
         self._video_join.check(seen)
-        true = set(whole_numbers(self._classes.keys.to_pylist()) or ())
-        if not self.options.exact_names and better_numbering(true, numbers := predicted_numbers(seen)):
-            raise InputError(shifted(true, numbers, "Renumber one side, or set `exact_names`."))
+        if not self.options.exact_names and better_numbering(self._class_numbers, numbers := predicted_numbers(seen)):
+            raise InputError(shifted(self._class_numbers, numbers, "Renumber one side, or set `exact_names`."))
         if seen["predictions"] == seen["unknown_video"] > 0:
             stranger = min(key for key in seen if key.startswith(_UNKNOWN)).removeprefix(_UNKNOWN)
             raise InputError(
