@@ -78,3 +78,20 @@ def test_only_the_workers_of_a_cluster_use_a_gpu(evaluate, monkeypatch, tmp_path
     with distributed.LocalCluster(**shape) as cluster, distributed.Client(cluster) as client:
         assert evaluate(*inputs, cluster=client, device="cuda").tables == evaluate(*inputs).tables
         assert list(client.run(has_checked_its_gpu).values()) == [True, True]
+
+
+@pytest.mark.parametrize("shape", [(1001,), (333, 7), (2, 900)])
+def test_a_large_array_goes_over_in_stages(shape, monkeypatch):
+    monkeypatch.setattr(memory, "_STAGE_BYTES", 1000)
+    values = np.random.default_rng(0).random(shape)
+    values.flags.writeable = False  # as Arrow's and a mapped file's are
+    np.testing.assert_array_equal(memory.uploaded(values).cpu(), values)
+
+
+@pytest.mark.parametrize(("free", "cached", "expected"), [(40, 0, True), (30, 0, False), (30, 10, True)])
+def test_a_quarter_of_the_memory_stays_free(free, cached, expected, monkeypatch):
+    monkeypatch.setattr(memory, "INTERPRETED", False)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (free, 100))
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda: 20 + cached)
+    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda: 20)
+    assert memory.has_room(10) == expected

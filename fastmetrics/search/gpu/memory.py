@@ -37,13 +37,13 @@ def uploaded(values: Array | Tensor) -> Tensor:
     """`values` on the GPU, contiguous. A host array is free to change as soon as this returns."""
     device = current_device()
     source = values if isinstance(values, torch.Tensor) else torch.from_dlpack(values)
-    if source.is_cuda or INTERPRETED or source.nbytes < _STAGE_BYTES // 8:
+    if is_resident(values) or source.is_cuda or source.nbytes < _STAGE_BYTES // 8:
         return source.to(device, copy=not is_resident(values)).contiguous()
     # The bus is several times faster from pinned memory, which PyTorch keeps for reuse.
     target = torch.empty(source.shape, dtype=source.dtype, device=device)
     step = max(len(source) * _STAGE_BYTES // source.nbytes, 1)
     for part, place in zip(source.split(step), target.split(step), strict=True):
-        stage = torch.empty(part.shape, dtype=part.dtype, pin_memory=True)
+        stage = torch.empty(part.shape, dtype=part.dtype, pin_memory=not INTERPRETED)
         place.copy_(stage.copy_(part), non_blocking=True)
     return target
 
