@@ -129,10 +129,9 @@ class VerificationEvaluator(Evaluator[VerificationOptions, _Pairs]):
         ids = {role: Column(getattr(options, role), required=False) for role in ("left", "right")}
         request, labelled = replace(request, columns=ids | dict(request.columns)), ready
         roles = ["left", "right", "fold", *slice_columns(options.by)]
-        for name, source in (("pairs", inputs[0]), ("impostors", options.impostors)):
-            for batch in (
-                () if source is None else pair_batches(source, request, name, positive_label(options.positive))
-            ):
+        sources = {"pairs": inputs[0]} | ({} if options.impostors is None else {"impostors": options.impostors})
+        for name, source in sources.items():
+            for batch in pair_batches(source, request, name, positive_label(options.positive)):
                 labelled |= "label" in batch
                 labels = [label_texts(batch)] if "label" in batch else []
                 yield name, [*labels, *(columns.keys(batch, role) for role in roles)]

@@ -42,3 +42,10 @@ def test_a_baseline_a_history_and_a_report(cli, tmp_path):
     assert "0.7500" in changes
     assert "auc[site=eu]" in changes
     assert pq.read_table(folder / "report/by_site.parquet")["auc"].to_pylist() == [1, 1]
+
+
+def test_a_baselines_evaluation_sets_are_still_recognised(cli, tmp_path):
+    folder = shutil.copytree(ONE / "evaluation_sets", tmp_path / "job")
+    stored = json.loads((folder / "baseline.json").read_text())["tasks"]
+    assert all(stored[name]["evaluation_set"] for name in TASKS)
+    cli("run", folder / "nightly.toml", "--no-plots")
