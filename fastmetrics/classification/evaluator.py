@@ -94,9 +94,8 @@ class ClassificationEvaluator(Evaluator[ClassificationOptions, _Running | Findin
         self._absorb(running, backlog.rest())
         names = {"class": reader.classes.keys} | {role: book.keys for role, book in reader.books.items()}
         totals = {view: Sums.add(parts) for view, parts in sums.items()}
-        return Findings(
-            reader.layout, reader.dropped, sorted(reader.binary_labels), reader.indicators, names, totals, scores
-        )
+        seen = reader.dropped, sorted(reader.binary_labels), reader.indicators
+        return Findings(reader.layout, *seen, names, totals, scores, reader.score_parts)
 
     def _report(self, parts: list[_Running | Findings]) -> Report:
         return Reporter(combine([self._findings(part) for part in parts], self.options), self.options).report()

@@ -31,10 +31,13 @@ class Findings(NamedTuple):
     names: dict[str, pa.Array]  # what the codes of "class", "group" and each view stand for
     sums: dict[str, Sums]  # by view
     scores: ScoreStore
+    score_parts: list[str]  # of the columns that a pattern took
 
     def records(self) -> Iterator[Record]:
         totals = {view: list(sums.totals) for view, sums in self.sums.items()}
-        about = {name: getattr(self, name) for name in ("layout", "dropped", "binary_labels", "indicators")}
+        about = {
+            name: getattr(self, name) for name in ("layout", "dropped", "binary_labels", "indicators", "score_parts")
+        }
         yield "about", about | {"names": list(self.names), "totals": totals}
         yield from self.names.items()
         for sums in self.sums.values():
@@ -53,7 +56,8 @@ class Findings(NamedTuple):
         scores = ScoreStore(options)
         scores.load(records)
         layout = about["layout"] and Layout(*about["layout"])
-        return cls(layout, about["dropped"], about["binary_labels"], about["indicators"], names, sums, scores)
+        seen = about["dropped"], about["binary_labels"], about["indicators"]
+        return cls(layout, *seen, names, sums, scores, about.get("score_parts", []))
 
 
 class Combined(NamedTuple):
@@ -90,6 +94,7 @@ def combine(shards: Sequence[Findings], options: ClassificationOptions) -> Combi
         _refuse_scores(sums[OVERALL].cells, names["class"])
         if layouts[0].kind != "binary" and not options.exact_names:
             _refuse_other_names(sums[OVERALL].cells, names["class"])
+    _check_score_columns(shards, sums[OVERALL].cells, options)
     totals = sums[OVERALL].totals
     if 0 < totals.get("logit_rows", [0])[0] < totals["rows"][0]:
         raise InputError(
@@ -144,6 +149,23 @@ def _refuse_scores(cells: Cells, classes: pa.Array) -> None:
         raise InputError(
             f"data: the predicted label {names[fractions.argmax()]!r} looks like a score. If the column holds scores, "
             "name it with the `score` option; if not, list the `classes`."
+        )
+
+
+def _check_score_columns(shards: Sequence[Findings], cells: Cells, options: ClassificationOptions) -> None:
+    """Column k of a vector is class k, which the names of a pattern's columns may contradict."""
+    orders = list({tuple(shard.score_parts): None for shard in shards if shard.score_parts})
+    if len(orders) > 1:
+        raise InputError(
+            f"The shards took their score columns in different orders: {listed(orders[0], 5)} and "
+            f"{listed(orders[1], 5)}. List them with commas in `score`, or name the `classes`."
+        )
+    from_one = bool(orders) and whole_numbers(orders[0]) == list(range(1, len(orders[0]) + 1))
+    is_single = shards[0].layout is not None and shards[0].layout.kind == "multi-class"
+    if from_one and is_single and options.classes is None and not (cells.truth == 0).any():
+        raise InputError(
+            "data: the score columns are numbered from 1 and no label is 0, so the first may be class 0 or class 1. "
+            "List the `classes` in the order of the columns."
         )
 
 

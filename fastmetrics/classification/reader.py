@@ -83,6 +83,7 @@ class RowReader:
         self.layout: Layout | None = None
         self.binary_labels: set[str] = set()
         self.dropped = 0
+        self.score_parts: list[str] = []  # of the columns that a pattern took
         self.logits = options.logits == "yes"  # one row that is no probability shows it for all
         self.classes = Codebook(text_array([canonical(str(name)) for name in options.classes or ()]))
         if len(self.classes) < len(options.classes or ()):
@@ -104,6 +105,7 @@ class RowReader:
             if not len(batch):
                 return None
         rows = {"score": checked_scores(batch, "score", vectors=True)} if output == "score" else {}
+        self.score_parts = batch.request.parts_of("score") or self.score_parts
         layout = self._settle(batch, rows.get("score"))
         if layout.kind == "multi-class" and layout.width and not self.logits and self._options.logits is None:
             self.logits = are_logits(rows["score"])

@@ -4,17 +4,20 @@ A gallery row's "vector" is then its score for every probe, higher being better 
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Array, Floats, Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Source
-from fastmetrics.face.faces import FaceBatch
+from fastmetrics.face.faces import FaceBatch, Faces
 from fastmetrics.face.fixed_side import FixedSide
 from fastmetrics.face.options import SearchOptions
 from fastmetrics.io import columns
+from fastmetrics.io.arrow import take
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.io.listing import require_one_order
@@ -28,7 +31,24 @@ _REQUEST = {
     "score": Column("score", vector=True, numeric=True),
     "probe": Column("probe", required=False),
     "gallery": Column("gallery", required=False),
+    "id": Column("id", required=False),
+    "identity": Column("identity", required=False),
 }
+
+
+class Matrix(NamedTuple):
+    scores: Array  # (probes, gallery rows)
+    keys: dict[str, pa.Array]  # the id and identity of each row's probe, where a table has them
+
+    def require_rows_of(self, probes: Faces) -> None:
+        """Rows meet probes by position, so what names them must agree."""
+        for role, keys in self.keys.items():
+            own = take(keys, np.where(probes.row < len(keys), probes.row, -1))
+            for i in pc.indices_nonzero(pc.not_equal(own, probes.keys[role]))[:1].to_pylist():
+                raise InputError(
+                    f"score_matrix, row {probes.row[i]}: its {role} is {own[i].as_py()!r}, but that probe's is "
+                    f"{probes.keys[role][i].as_py()!r}. Put both in one order."
+                )
 
 
 ONE_SHARD = (
@@ -140,24 +160,31 @@ def _names(keys: dict[str, pa.Array]) -> pa.Array:
 
 def open_scores(options: SearchOptions, probes: FixedSide) -> ScoreMatrix | ScoreList:
     stored = read_scores(options)
-    return ScoreList(stored, probes) if isinstance(stored, list) else ScoreMatrix(stored, probes)
+    if isinstance(stored, list):
+        return ScoreList(stored, probes)
+    stored.require_rows_of(probes.faces)
+    return ScoreMatrix(stored.scores, probes)
 
 
-def read_scores(options: SearchOptions) -> Array | list[Batch]:
+def read_scores(options: SearchOptions) -> Matrix | list[Batch]:
     """The matrix, or the batches of a list."""
     if (matrix := whole_array(options.score_matrix)) is not None:
-        return matrix
+        return Matrix(matrix, {})
     stored = list(batches(options.score_matrix, Request.of(_REQUEST, options, "score"), "score_matrix"))
     if not stored:
         raise InputError("score_matrix is empty. Check the input.")
     if all("probe" in batch and "gallery" in batch for batch in stored):
         return stored
     blocks = [columns.vectors(batch, "score") for batch in stored]
-    if len({block.shape[1] for block in blocks}) > 1 or (blocks[0].shape[1] == 1 and len(stored[0].columns) > 1):
+    if len({block.shape[1] for block in blocks}) > 1 or (
+        blocks[0].shape[1] == 1 and stored[0].columns.keys() & {"probe", "gallery"}
+    ):
         raise InputError(
             "score_matrix must be a matrix with equal rows, or a list with the columns probe, gallery and score."
         )
-    return np.concatenate(blocks)
+    roles = [role for role in ("id", "identity") if role in stored[0]]
+    keys = {role: pa.concat_arrays([columns.keys(batch, role) for batch in stored]) for role in roles}
+    return Matrix(np.concatenate(blocks), keys)
 
 
 def as_vectors(scores: Floats, corner: tuple[int, int], options: SearchOptions) -> tuple[Vectors, int]:

@@ -57,9 +57,10 @@ class RetrievalEvaluator(Evaluator[RetrievalOptions, _Searched]):
         self._reader = FaceReader(options, embeddings=bool(width), width=width, camera=options.column("camera", PROBES))
         self._ranker, self._matrix, self._matrix_in_use = MateRanker(self._gallery, options), None, False
         if options.score_matrix is not None:
-            matrix = ready_scores.read_scores(options)
-            if isinstance(matrix, list):
+            stored = ready_scores.read_scores(options)
+            if isinstance(stored, list):
                 raise OptionError("score_matrix: retrieval takes a matrix, not a list of scores.")
+            matrix, self._require_rows_of = stored.scores, stored.require_rows_of
             if matrix.ndim != 2 or matrix.shape[1] != len(self._gallery):
                 raise InputError(
                     f"score_matrix has shape {matrix.shape}, but the gallery has {len(self._gallery):,} rows."
@@ -95,6 +96,8 @@ class RetrievalEvaluator(Evaluator[RetrievalOptions, _Searched]):
                 source if isinstance(source, Input) else Input(source, "probes", PROBES), rows
             ):
                 self._ranker.check(batch)
+                if self._matrix is not None:
+                    self._require_rows_of(batch.faces)
                 rows += len(batch.usable)
                 yield from [batch.kept()] * bool(batch.usable.any())
                 progress.advance(len(batch.usable), batch.done)

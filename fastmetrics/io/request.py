@@ -69,6 +69,10 @@ class Request:
         """The columns in `present` that fill each role. Letter case, spaces, `_` and `-` are forgiven."""
         return dict(_found(tuple(self.columns.items()), tuple(present)))
 
+    def parts_of(self, role: str) -> list[str]:
+        """What stood for the `*` in each column that a pattern took, in their order."""
+        return self._orders.get(role, [])
+
     def lacking(self, found: Mapping[str, object]) -> list[str]:
         absent = [role for role, column in self.columns.items() if column.required and role not in found]
         return absent or ([] if any(role in found for role in self.one_of) else list(self.one_of[:1]))
@@ -104,7 +108,7 @@ class Request:
         """A pattern's columns, matched to earlier ones by what stands for the `*`."""
         column = self.columns[role]
         by_part = _by_part(names, column.name)
-        if len(by_part) < len(names) or all(part.isdecimal() for part in by_part):
+        if len(by_part) < len(names):
             return names
         if column.parts is None:
             return names if all(map(_number_in, names)) else [by_part[part] for part in sorted(by_part)]

@@ -194,3 +194,28 @@ def test_an_excluded_video_with_or_without_its_extension(name, excluded):
     truth = {"video": ["a", name], "label": ["x", "x"], "start": [0, 0], "end": [1, 1]}
     results = {"video": ["a"], "label": ["x"], "start": [0], "end": [1], "score": [1]}
     assert fm.evaluate_temporal(truth, results, exclude=excluded)["map"] == 1
+
+
+@pytest.mark.parametrize("evaluate", [fm.evaluate_identification, fm.evaluate_retrieval])
+def test_a_table_of_scores_in_another_order(evaluate):
+    inputs = {"identity": [1, 2]}, {"identity": [1, 2], "id": ["a", "b"]}
+    assert evaluate(*inputs, score_matrix={"id": ["a", "b"], "score": np.eye(2)})["rank@1"] == 1
+    with pytest.raises(fm.InputError, match="row 0: its id is 'b', but that probe's is 'a'"):
+        evaluate(*inputs, score_matrix={"id": ["b", "a"], "score": np.eye(2)[::-1]})
+
+
+def test_score_columns_that_are_numbered_from_one():
+    rows = {"label": [1, 2], "p_1": [0.8, 0.1], "p_2": [0.1, 0.8], "p_3": [0.1, 0.1]}
+    with pytest.raises(fm.InputError, match="class 0 or class 1"):
+        fm.evaluate_classification(rows, score="p_*")
+    assert fm.evaluate_classification(rows, score="p_*", classes=[1, 2, 3])["accuracy"] == 1
+    assert fm.evaluate_classification(rows | {"label": [0, 1]}, score="p_*")["accuracy"] == 1
+
+
+def test_shards_with_their_score_columns_in_two_orders():
+    rows = {"label": [0, 1], "p_cat": [0.9, 0.1], "p_dog": [0.1, 0.9]}
+    first, second = (
+        fm.ClassificationEvaluator(score="p_*").update(own) for own in (rows, dict(reversed(rows.items())))
+    )
+    with pytest.raises(fm.InputError, match="different orders"):
+        first.merge(fm.load_state(second.to_bytes())).compute()
