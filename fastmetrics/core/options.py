@@ -119,7 +119,7 @@ class Place(NamedTuple):
         if not (found := re.fullmatch(r"(-?\d+)(?:/(\d+))?", str(_plain(shard)).strip())):
             raise OptionError(f"shard: {shard!r} is not valid. Give a number, or a number and a total such as 3/8.")
         place = cls(int(found[1]), int(found[2]) if found[2] else None)
-        if place.total is not None and not (0 <= place.number <= place.total > 0):
+        if place.total is not None and (place.total == 0 or not 0 <= place.number <= place.total):
             raise OptionError(f"shard: {shard} is outside its total. Count from 0 or from 1.")
         return place
 
@@ -180,10 +180,14 @@ class Options:
 
     def _only_with(self, what: str, given: object, *names: str) -> None:
         """Unless `what` is `given`, the options `names` must have their defaults."""
-        for entry in () if given else declared(type(self)):
+        if given:
+            return
+        for entry in declared(type(self)):
+            if entry.name not in names:
+                continue
             value = getattr(self, entry.name)
             unset = value is entry.default or (entry.item is not Source and value == entry.default)
-            if entry.name in names and not unset:
+            if not unset:
                 raise OptionError(f"{entry.name}: it has no effect without {what}. Leave it out.")
 
     def _sort_distinct(self, name: str, most: float = math.inf) -> None:

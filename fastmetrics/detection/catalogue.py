@@ -177,4 +177,6 @@ def _translated(key: str, renumber: str | None, names: Sequence[str]) -> str:
     number = renumbered(int(key), renumber) if renumber else int(key)
     if number is None:
         return f"{key}, which {renumber} lacks"
-    return names[number] if 0 <= number < len(names) else str(number) if renumber else key
+    if 0 <= number < len(names):
+        return names[number]
+    return str(number) if renumber else key

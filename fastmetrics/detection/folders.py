@@ -56,12 +56,13 @@ def read_voc(files: Sequence[InputFile], encoding: str) -> Iterator[Section]:
                     raise InputError(f"{path} is not valid XML: {error}. Fix it, or set `encoding`.") from None
             if root.tag != "annotation":
                 raise InputError(f"{path} is not VOC XML: its root is {root.tag!r}, not 'annotation'.")
-            images.append([_stem(path), *_texts(root, "size/width", "size/height")])
+            image = _stem(path)
+            images.append([image, *_texts(root, "size/width", "size/height")])
             for number, found in enumerate(root.iterfind("object")):
                 if len(found.findall("bndbox")) > 1:
                     raise InputError(f"{path}, object {number}: it has several boxes. Give each its own <object>.")
                 corners = (f"bndbox/{corner}" for corner in ("xmin", "ymin", "xmax", "ymax"))
-                objects.append([_stem(path), *_texts(found, "name", "difficult", *corners)])
+                objects.append([image, *_texts(found, "name", "difficult", *corners)])
                 places.append(f"{path}, object {number}")
         yield "more images", _batch(images, ["image_id", "width", "height"], list(map(str, group)).__getitem__)
         if objects:
@@ -124,11 +125,12 @@ def read_text(
     for group in _groups(files):
         rows, places = [], []
         for path in group:
+            image = _stem(path)
             with reading(path):
                 for number, line in enumerate(read_lines(path, options.encoding), 1):
                     if words := line.split():
                         words = polygons.boxed(words, f"{path}, line {number}") if yolo and words[6:] else words
-                        rows.append([_stem(path), *_cells(words, side, path, number)])
+                        rows.append([image, *_cells(words, side, path, number)])
                         places.append((path, number))
         yield named_images(group)
         if rows:

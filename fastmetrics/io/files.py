@@ -88,13 +88,15 @@ class InputFile:
 
     def kind(self) -> Literal["file", "folder"] | None:
         if self.is_local:
-            return (
-                "folder" if os.path.isdir(self.location or ".") else "file" if os.path.lexists(self.location) else None
-            )
+            if os.path.isdir(self.location or "."):
+                return "folder"
+            return "file" if os.path.lexists(self.location) else None
         with reading(self):
             system, inner = self._in_store()
             about = system.get_file_info(inner)
-        return "file" if about.is_file else "folder" if about.type.name == "Directory" else None
+        if about.type.name == "Directory":
+            return "folder"
+        return "file" if about.is_file else None
 
     def children(self) -> list[tuple[str, bool]]:
         """The names in this folder, and whether each is a folder itself."""
@@ -165,6 +167,10 @@ def format_of(file: InputFile) -> str:
     """The extension in lower case, under any compression."""
     path = file.path
     return (path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
+
+
+def empty_file(path: InputFile) -> InputError:
+    return InputError(f"{path} is empty, as a failed job leaves a file. Write it again, or remove it.")
 
 
 @contextlib.contextmanager

@@ -77,6 +77,10 @@ class Request:
         absent = [role for role, column in self.columns.items() if column.required and role not in found]
         return absent or ([] if any(role in found for role in self.one_of) else list(self.one_of[:1]))
 
+    def given_headers(self) -> list[Sequence[str]]:
+        """The lists in the `columns` option that hold what this request needs."""
+        return [header for header in self.dialect.headers if not self.lacking(self.find(header))]
+
     def require(self, present: Sequence[str], origin: str) -> dict[str, list[str]]:
         """As `find`, but a required column must be there, and no choice may be ambiguous."""
         if (found := self._met.get(key := tuple(present))) is None:

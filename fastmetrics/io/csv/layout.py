@@ -74,7 +74,7 @@ def _from_header(lines: list[str], request: Request, path: InputFile) -> Layout 
 
 def _from_option(lines: list[str], request: Request, path: InputFile) -> Layout | None:
     """The layout that `columns` gives a file without a header: of several, the one that fits its lines."""
-    headers = [own for own in request.dialect.headers if not request.lacking(request.find(own))]
+    headers = request.given_headers()
     if not headers:
         return None
     skip, separator, first = head_of(path, request.dialect)

@@ -15,7 +15,7 @@ from fastmetrics.core.threads import one_ahead
 from fastmetrics.io.arrow import text_array, to_numpy
 from fastmetrics.io.batch import Piece, Pieces, Values, filtered, pick
 from fastmetrics.io.csv.layout import SEPARATORS, Layout, find_layout
-from fastmetrics.io.files import InputFile
+from fastmetrics.io.files import InputFile, empty_file
 from fastmetrics.io.request import Request
 from fastmetrics.io.text import MAX_LINE, read_lines
 from fastmetrics.io.words import read_words
@@ -27,7 +27,7 @@ def read_delimited(path: InputFile, request: Request) -> Pieces:
     """Only `numeric` columns become floats: inference would merge the ids 007 and 7, or the versions 1.1 and 1.10."""
     layout = find_layout(path, request)
     if layout is None:
-        raise InputError(f"{path} is empty, as a failed job leaves a file. Write it again, or remove it.")
+        raise empty_file(path)
     found = {role: list(map(str, places)) for role, places in layout.found.items()}
     if layout.by_words:
         for words in read_words(path, list(map(str, range(layout.width))), request.dialect):
