@@ -78,6 +78,8 @@ class DetectionOptions(Options):
         self._only_with("iou_type='segm'", self.iou_type == "segm", "segmentation")
         self._only_with("a VOC protocol", self.is_voc, "keep_difficult")
         self._only_with("ranges of area, which VOC lacks", not self.is_voc, "prediction_area")
+        if self.match_classes == "id":
+            self._only_with("class ids, which `names` turns into names", not self.names, "match_classes")
 
     @property
     def is_voc(self) -> bool:

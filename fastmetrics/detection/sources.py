@@ -1,6 +1,7 @@
 """Every form of truth and predictions, as sections."""
 
 import copy
+import heapq
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -44,29 +45,45 @@ def sections(source: Source, side: int, options: DetectionOptions) -> Iterator[S
             yield from _from_objects(source, name, side, request, options)
         return
     files = [path for path in files if path.path.name != "classes.txt"] or files  # labelImg leaves it among YOLO labels
+    yield from _from_files(files, name, side, request, options)
+
+
+def _from_files(
+    files: list[InputFile], name: str, side: int, request: Request, options: DetectionOptions
+) -> Iterator[Section]:
+    """In the files' order, which settles ties. All tables are one stream, so that their columns must agree."""
+    place_of = {str(path): place for place, path in enumerate(files)}
     tables: list[InputFile] = []
-    for kind, group in itertools.groupby(files, format_of):
+    others: list[Iterator[tuple[int, Section]]] = []
+    for _, group in itertools.groupby(files, format_of):
         paths = list(group)
-        if kind == ".json":
-            yield from itertools.chain.from_iterable(coco_json.read_coco(path, side, options) for path in paths)
-        elif kind == ".xml" and not side:
-            yield from folders.read_voc(paths, options.encoding)
-        elif kind in YAML and not side:
-            yield from itertools.chain.from_iterable(_from_data_yaml(path, options) for path in paths)
-        elif kind == ".txt" and side and folders.is_devkit_results(paths):
-            yield from folders.read_devkit_results(paths, options)
-        elif kind == ".txt" and not _is_named(request) and folders.is_per_image_text(paths, options.encoding):
-            yield from folders.read_text(paths, side, options)
-            yield from () if side else _images_without_labels(paths, options)
-        else:
+        if (own := _unless_tables(paths, side, request, options)) is None:
             tables += paths
-    if tables:
-        yield from (("annotations", batch) for batch in batches(tables, request, name))
+        else:
+            others.append(zip(itertools.repeat(place_of[str(paths[0])]), own))
+    table_batches = batches(tables, request, name) if tables else ()
+    from_tables = ((place_of[batch.origin], ("annotations", batch)) for batch in table_batches)
+    for _, section in heapq.merge(itertools.chain(*others), from_tables, key=lambda placed: placed[0]):
+        yield section
 
 
-def _is_named(request: Request) -> bool:
-    """Whether the `columns` option has a header for this input."""
-    return any(not request.lacking(request.find(header)) for header in request.dialect.headers)
+def _unless_tables(
+    paths: list[InputFile], side: int, request: Request, options: DetectionOptions
+) -> Iterator[Section] | None:
+    """The sections of files with one extension, if they are in one of detection's own formats."""
+    kind = format_of(paths[0])
+    if kind == ".json":
+        return itertools.chain.from_iterable(coco_json.read_coco(path, side, options) for path in paths)
+    if kind == ".xml" and not side:
+        return folders.read_voc(paths, options.encoding)
+    if kind in YAML and not side:
+        return itertools.chain.from_iterable(_from_data_yaml(path, options) for path in paths)
+    if kind == ".txt" and side and folders.is_devkit_results(paths):
+        return folders.read_devkit_results(paths, options)
+    if kind == ".txt" and not request.given_headers() and folders.is_per_image_text(paths, options.encoding):
+        unlabelled = () if side else _images_without_labels(paths, options)
+        return itertools.chain(folders.read_text(paths, side, options), unlabelled)
+    return None
 
 
 def _from_data_yaml(path: InputFile, options: DetectionOptions) -> Iterator[Section]:
@@ -105,8 +122,9 @@ def _from_objects(source: Any, name: str, side: int, request: Request, options: 
             yield from (("annotations", batch) for batch in batches((item for _, item in items), request, name))
             continue
         # A generator may refill one record, or the box in it.
-        kept = _snapshot if kind == "record" and not isinstance(source, list | tuple) else _same
-        while group := [kept(item) for _, item in itertools.islice(items, _ITEMS_PER_BATCH)]:
+        may_be_refilled = kind == "record" and not isinstance(source, list | tuple)
+        kept = (_snapshot(item) if may_be_refilled else item for _, item in items)
+        while group := list(itertools.islice(kept, _ITEMS_PER_BATCH)):
             if kind == "record":
                 yield "annotations", record_batch(group, coco_request(options, side), name, start)
             else:
@@ -116,10 +134,6 @@ def _from_objects(source: Any, name: str, side: int, request: Request, options: 
 
 def _snapshot(record: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value if type(value) in (int, float, str) else copy.deepcopy(value) for key, value in record.items()}
-
-
-def _same(item: Any) -> Any:
-    return item
 
 
 def _items(source: Any, request: Request) -> Iterator[tuple[str, Any]]:

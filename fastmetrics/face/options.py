@@ -91,6 +91,8 @@ class IdentificationOptions(SearchOptions):
             raise OptionError("protocol: MegaFace's is closed-set, and needs embeddings.")
         if self.by_wrong_scores and not all(self.far or [0]):
             raise OptionError("far_rule: insightface's needs `far`, each above 0. Its scripts use 0.01 and 0.1.")
+        if self.by_wrong_scores and self.by:
+            raise OptionError("far_rule: insightface's gives no figures for slices. Leave it out, or leave out `by`.")
 
     def refuse_idle(self) -> None:
         super().refuse_idle()

@@ -18,7 +18,7 @@ from fastmetrics.io import binary, columns, memory, text
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch, Piece, Pieces, Values, copy_arrays, length
 from fastmetrics.io.csv.reader import read_delimited
-from fastmetrics.io.files import InputFile, format_of, reading
+from fastmetrics.io.files import InputFile, empty_file, format_of, reading
 from fastmetrics.io.join import stems
 from fastmetrics.io.listing import files_of, require_one_order
 from fastmetrics.io.request import Column, Request
@@ -53,7 +53,7 @@ def _file_batches(files: list[InputFile], request: Request) -> Iterator[Batch]:
                 f"{path}: unknown format. Use one of {', '.join(READERS)}; in a folder, pick files with a glob."
             )
         if not path.size():
-            raise InputError(f"{path} is empty, as a failed job leaves a file. Write it again, or remove it.")
+            raise empty_file(path)
         for batch in _numbered(_read_file(path, request), request, str(path)):
             known = batch.done is not None or len(files) > 1
             yield dataclasses.replace(batch, done=(index + (batch.done or 0)) / len(files) if known else None)
@@ -173,11 +173,17 @@ def side_by_side(
 
 
 def _require_same_ids(first: Batch, second: Batch) -> None:
-    if _SHARED_ID in first and _SHARED_ID in second:
-        mine, theirs = (columns.keys(batch, _SHARED_ID) for batch in (first, second))
-        for row in pc.indices_nonzero(pc.not_equal(stems(mine), stems(theirs)))[:1].to_pylist():
-            problem = f"is {theirs[row].as_py()!r}, but that row of {first.origin} is {mine[row].as_py()!r}."
-            raise second.error(_SHARED_ID, row, f"{problem} Put both in one order, or join them into one table.")
+    if _SHARED_ID not in first or _SHARED_ID not in second:
+        return
+    mine, theirs = (columns.keys(batch, _SHARED_ID) for batch in (first, second))
+    if mine.equals(theirs):
+        return
+    # Folders and extensions may differ, unless the very same id stands in another row.
+    is_another_name = pc.not_equal(stems(mine), stems(theirs))
+    is_in_another_row = pc.and_(pc.not_equal(mine, theirs), pc.is_in(theirs, mine))
+    for row in pc.indices_nonzero(pc.or_(is_another_name, is_in_another_row))[:1].to_pylist():
+        problem = f"is {theirs[row].as_py()!r}, but that row of {first.origin} is {mine[row].as_py()!r}."
+        raise second.error(_SHARED_ID, row, f"{problem} Put both in one order, or join them into one table.")
 
 
 def whole_array(source: Source) -> Array | None:

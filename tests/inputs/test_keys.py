@@ -219,3 +219,11 @@ def test_shards_with_their_score_columns_in_two_orders():
     )
     with pytest.raises(fm.InputError, match="different orders"):
         first.merge(fm.load_state(second.to_bytes())).compute()
+
+
+def test_separate_labels_whose_ids_differ_only_in_their_folder():
+    scores = {"id": ["ann/0.jpg", "bob/0.jpg"], "score": [0.1, 0.9]}
+    with pytest.raises(fm.InputError, match="labels, row 0.*one order"):
+        fm.evaluate_classification(scores, labels={"id": ["bob/0.jpg", "ann/0.jpg"], "label": [1, 0]})
+    under_a_root = {"id": ["faces/ann/0.jpg", "faces/bob/0.jpg"], "label": [0, 1]}
+    assert fm.evaluate_classification(scores, labels=under_a_root)["auc"] == 1

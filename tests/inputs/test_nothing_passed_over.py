@@ -143,6 +143,7 @@ def test_long_integer_scores_beside_a_null(tmp_path):
         (fm.DetectionEvaluator, [[]], {"keep_difficult": True}),
         (fm.DetectionEvaluator, [[]], {"sigmas": [0.1]}),
         (fm.DetectionEvaluator, [[]], {"segmentation": "mask"}),
+        (fm.DetectionEvaluator, [[]], {"names": "names.txt", "match_classes": "id"}),
         (fm.VerificationEvaluator, [], {"templates": "templates.txt"}),
         (fm.VerificationEvaluator, [], {"unlabelled": -1}),
         (fm.evaluate_verification, [[0.1]], {"impostors": [0.2], "positive": "yes"}),
@@ -169,3 +170,16 @@ def test_labels_beside_impostors():
 
 def test_one_partition_of_folds(tmp_path):
     assert fm.evaluate_verification(write(tmp_path, {"fold=0/a.csv": "label,score\n0,0.1\n1,0.9\n"}))["auc"] == 1
+
+
+def test_insightfaces_rule_with_slices():
+    with pytest.raises(fm.OptionError, match="far_rule: .*slices"):
+        fm.IdentificationEvaluator(GALLERY, far=[0.1], far_rule="insightface", by="camera")
+
+
+def test_a_list_of_tables_and_json_keeps_its_order(tmp_path):
+    miss = "image_id,category_id,bbox0,bbox1,bbox2,bbox3,score\n1,1,50,0,10,10,0.9\n"
+    write(tmp_path, {"miss.csv": miss, "hit.json": [found(1, 0)]})
+    files = [tmp_path / "miss.csv", tmp_path / "hit.json"]
+    assert fm.evaluate_detection(coco(["a.jpg"]), files, box_format="xywh")["map"] == pytest.approx(0.5)
+    assert fm.evaluate_detection(coco(["a.jpg"]), files[::-1], box_format="xywh")["map"] == ONE
