@@ -16,6 +16,7 @@ from fastmetrics.classification.sums import Cells, by_class, one_vs_rest
 from fastmetrics.core.arrays import Array, Floats
 from fastmetrics.core.errors import OptionError
 from fastmetrics.core.options import Key
+from fastmetrics.core.rows import Rows
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import text_array
@@ -26,7 +27,7 @@ from fastmetrics.ranking.arrays import checked_chunks, each_batch, ranked, threa
 from fastmetrics.ranking.curve import Curve, Tracer
 from fastmetrics.ranking.groups import group_aucs
 from fastmetrics.ranking.labels import as_number, canonical, read_labels
-from fastmetrics.ranking.runs import Ranking, Rows, rank, stripes
+from fastmetrics.ranking.runs import Ranking, rank, stripes
 from fastmetrics.ranking.scores import checked_weights
 from fastmetrics.ranking.sweep import AREAS_ONLY, Sweep
 from fastmetrics.report.slices import SliceBook, unite

@@ -12,10 +12,10 @@ from fastmetrics.classification.sums import Sums, digest
 from fastmetrics.core.backlog import Backlog
 from fastmetrics.core.options import Source, takes
 from fastmetrics.core.progress import Progress
+from fastmetrics.core.rows import Rows, joined, size_of
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.evaluator import Evaluator, Facts
 from fastmetrics.io.state import Record
-from fastmetrics.ranking.runs import Rows, joined, size_of
 from fastmetrics.ranking.store import ScoreStore
 from fastmetrics.report.report import Report
 

@@ -12,6 +12,7 @@ from fastmetrics.core.arrays import Array, Bools
 from fastmetrics.core.backlog import shallow_copy
 from fastmetrics.core.errors import InputError, OptionError
 from fastmetrics.core.options import Source, per_options
+from fastmetrics.core.rows import Rows
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch
@@ -20,7 +21,6 @@ from fastmetrics.io.codebook import Codebook
 from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches, side_by_side
 from fastmetrics.ranking.labels import MISSING_LABELS, canonical, positive_keys, positive_label, read_labels
-from fastmetrics.ranking.runs import Rows
 from fastmetrics.ranking.scores import checked_scores, checked_weights
 from fastmetrics.report.slices import SliceBook, slice_columns
 

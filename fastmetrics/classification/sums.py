@@ -10,9 +10,9 @@ from fastmetrics.classification.logits import log_odds
 from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.classification.reader import Layout
 from fastmetrics.core.arrays import Array, Bools, Floats, Ints
+from fastmetrics.core.rows import Rows
 from fastmetrics.core.transpose import transposed
 from fastmetrics.ranking.order import distinct, stable_order
-from fastmetrics.ranking.runs import Rows
 from fastmetrics.ranking.store import Chunk
 
 NONE = -1  # with several labels per row, a miss is (class, NONE) and a false alarm (NONE, class)

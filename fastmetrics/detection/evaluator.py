@@ -10,6 +10,7 @@ import numpy as np
 from fastmetrics.core.arrays import Floats
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Source, takes
+from fastmetrics.core.rows import Rows
 from fastmetrics.detection.boxes import are_fractions
 from fastmetrics.detection.catalogue import Classes, Images
 from fastmetrics.detection.errors import ErrorAnalysis
@@ -29,7 +30,6 @@ from fastmetrics.io.batch import Batch
 from fastmetrics.matching.evaluator import MatchingEvaluator, scored
 from fastmetrics.matching.parts import Part
 from fastmetrics.matching.survey import Matches
-from fastmetrics.ranking.runs import Rows
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import unite
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from fastmetrics.core.arrays import Bools, Floats, Ints
 from fastmetrics.core.kernel import kernel
+from fastmetrics.core.rows import Rows
 from fastmetrics.detection.boxes import offer_boxes
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.matching.match_kernels import Candidates, Cells
 from fastmetrics.matching.rules import Objects
-from fastmetrics.ranking.runs import Rows
 
 
 class BoxGeometry:

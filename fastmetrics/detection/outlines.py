@@ -12,6 +12,7 @@ import numpy as np
 
 from fastmetrics.core.arrays import Bools, Floats, Ints
 from fastmetrics.core.kernel import kernel
+from fastmetrics.core.rows import Rows
 from fastmetrics.detection import keypoints, masks
 from fastmetrics.detection.errors import BACKGROUND
 from fastmetrics.detection.geometry import BoxGeometry
@@ -21,7 +22,6 @@ from fastmetrics.detection.protocols import rules_of
 from fastmetrics.io.batch import Batch
 from fastmetrics.matching.match import find_candidates, whole_items
 from fastmetrics.matching.match_kernels import Candidates, Cells, locate, offer
-from fastmetrics.ranking.runs import Rows
 
 
 class OutlineGeometry(BoxGeometry):

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from fastmetrics.core.arrays import Array, Bools, Floats, Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Source
+from fastmetrics.core.rows import Rows, joined
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.detection import keypoints, masks
 from fastmetrics.detection.boxes import are_fractions, converted, read_boxes
@@ -26,7 +27,6 @@ from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.io.sources import batches
 from fastmetrics.matching.attributes import attribute
 from fastmetrics.ranking.order import grouped_order
-from fastmetrics.ranking.runs import Rows, joined
 from fastmetrics.report.slices import natural_order
 
 

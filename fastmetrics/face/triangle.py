@@ -7,9 +7,10 @@ import numpy as np
 
 from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.progress import Progress
+from fastmetrics.core.rows import Rows, joined, size_of
 from fastmetrics.face.options import AllPairsOptions
 from fastmetrics.ranking.order import equal_pairs
-from fastmetrics.ranking.runs import Ranking, Rows, joined, size_of
+from fastmetrics.ranking.runs import Ranking
 from fastmetrics.ranking.store import Chunk, ScoreStore
 from fastmetrics.search.devices import MOST_PAIRS, Device, Scan, device_of
 from fastmetrics.search.exact import PANEL, Pairs, Vectors

@@ -14,6 +14,7 @@ from fastmetrics.core.backlog import Backlog
 from fastmetrics.core.errors import InputError, OptionError
 from fastmetrics.core.options import Source, per_options, takes
 from fastmetrics.core.progress import Progress
+from fastmetrics.core.rows import Rows, joined, size_of
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.evaluator import Evaluator, Facts
 from fastmetrics.face.face_files import pair_batches
@@ -42,7 +43,7 @@ from fastmetrics.ranking.labels import (
 )
 from fastmetrics.ranking.order import grouped_order
 from fastmetrics.ranking.points import count_above
-from fastmetrics.ranking.runs import Ranking, Rows, joined, size_of
+from fastmetrics.ranking.runs import Ranking
 from fastmetrics.ranking.scores import float_scores
 from fastmetrics.ranking.store import Chunk, ScoreStore, recoded
 from fastmetrics.report.report import Report

@@ -7,10 +7,10 @@ import numpy as np
 
 from fastmetrics.core.arrays import Ints
 from fastmetrics.core.backlog import shallow_copy
+from fastmetrics.core.rows import Rows
 from fastmetrics.io.spill import Sliceable, SpillArea, held
 from fastmetrics.io.state import Record
 from fastmetrics.ranking.order import grouped_order
-from fastmetrics.ranking.runs import Rows
 
 _SPILLED_ROWS = 1 << 20  # per run
 

@@ -16,6 +16,7 @@ from fastmetrics.core.arrays import Bools, Ints
 from fastmetrics.core.backlog import Backlog
 from fastmetrics.core.options import Options, Source
 from fastmetrics.core.progress import Progress
+from fastmetrics.core.rows import Rows, joined, size_of
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.evaluator import Evaluator
 from fastmetrics.io.batch import Batch
@@ -25,7 +26,6 @@ from fastmetrics.matching.buckets import Buckets, KeyedRun, key_ranges, key_size
 from fastmetrics.matching.parts import Collected, Part, Read, Remote, by_item, shares
 from fastmetrics.matching.survey import Survey
 from fastmetrics.ranking.order import distinct
-from fastmetrics.ranking.runs import Rows, joined, size_of
 from fastmetrics.ranking.scores import as_floats
 
 type _Prepared = tuple[range, Ints, Any]  # items, how many predictions each has, and the survey's findings

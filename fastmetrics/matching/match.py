@@ -8,12 +8,12 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from fastmetrics.core.arrays import Array, Bools, Ints
+from fastmetrics.core.rows import Rows
 from fastmetrics.matching import match_kernels as kernels
 from fastmetrics.matching.accumulate_kernels import LEVEL_SHIFT
 from fastmetrics.matching.match_kernels import Candidates, Cells
 from fastmetrics.matching.rules import Objects, Rules
 from fastmetrics.ranking.order import grouped_order, stable_order
-from fastmetrics.ranking.runs import Rows
 
 _MATCHERS: dict[str, Callable[..., None]] = {
     "best free": kernels.match_best_free,

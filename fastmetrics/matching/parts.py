@@ -9,8 +9,8 @@ import numpy as np
 from fastmetrics.cluster import Cluster, Future
 from fastmetrics.core.arrays import Array
 from fastmetrics.core.backlog import Backlog
+from fastmetrics.core.rows import Rows
 from fastmetrics.matching.buckets import Buckets, KeyedRun, read
-from fastmetrics.ranking.runs import Rows
 
 
 class Read(NamedTuple):

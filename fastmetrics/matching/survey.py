@@ -6,11 +6,11 @@ from typing import Any, Protocol
 
 from fastmetrics.core.arrays import Ints
 from fastmetrics.core.options import Options
+from fastmetrics.core.rows import Rows
 from fastmetrics.io.spill import SpillArea
 from fastmetrics.matching.accumulate import Accumulation
 from fastmetrics.matching.match import Geometry, match
 from fastmetrics.matching.rules import Objects, Rules
-from fastmetrics.ranking.runs import Rows
 
 
 class Survey(Protocol):

@@ -10,6 +10,7 @@ from fastmetrics.core.backlog import Backlog
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Source, per_options, takes
 from fastmetrics.core.progress import Progress
+from fastmetrics.core.rows import Rows, joined, size_of
 from fastmetrics.evaluator import Evaluator, Facts
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import make_table, take, text_array
@@ -21,7 +22,6 @@ from fastmetrics.io.state import Record
 from fastmetrics.quality.agreement import Agreement, measure
 from fastmetrics.quality.options import QualityOptions
 from fastmetrics.ranking.order import members
-from fastmetrics.ranking.runs import Rows, joined, size_of
 from fastmetrics.ranking.scores import as_floats
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import SliceBook, slice_columns, slice_table, unite

@@ -8,11 +8,12 @@ import numpy as np
 from fastmetrics.core.arrays import Bools
 from fastmetrics.core.machine import usable_cores
 from fastmetrics.core.options import Key
+from fastmetrics.core.rows import Rows
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.io import columns
 from fastmetrics.io.batch import Batch
 from fastmetrics.ranking.labels import positive_keys, positive_label, read_labels
-from fastmetrics.ranking.runs import Ranking, Rows, Stripe, rank, stripes
+from fastmetrics.ranking.runs import Ranking, Stripe, rank, stripes
 from fastmetrics.ranking.scores import checked_scores, checked_weights
 from fastmetrics.ranking.ties import collapse_ties
 from fastmetrics.report.slices import SliceBook

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmetrics.core.arrays import Array, Floats, Ints
+from fastmetrics.core.rows import Rows
 from fastmetrics.ranking.order import distinct
 from fastmetrics.ranking.places import places
-from fastmetrics.ranking.runs import Ranking, Rows, Stripe
+from fastmetrics.ranking.runs import Ranking, Stripe
 
 
 class Curve(NamedTuple):

@@ -6,8 +6,9 @@ import numpy as np
 
 from fastmetrics.core.arrays import Array, Bools, Floats, Ints
 from fastmetrics.core.kernel import kernel
+from fastmetrics.core.rows import Rows
 from fastmetrics.core.threads import run_all
-from fastmetrics.ranking.runs import Rows, Stripe
+from fastmetrics.ranking.runs import Stripe
 from fastmetrics.ranking.sweep import Sweep
 
 _PAIRS_PER_ROW = 256

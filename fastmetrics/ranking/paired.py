@@ -12,8 +12,9 @@ import numpy as np
 
 from fastmetrics.core.arrays import Floats
 from fastmetrics.core.options import Options
+from fastmetrics.core.rows import Rows
 from fastmetrics.ranking.places import places
-from fastmetrics.ranking.runs import Ranking, Rows, Run, stripes
+from fastmetrics.ranking.runs import Ranking, Run, stripes
 from fastmetrics.ranking.store import Chunk, ScoreStore
 
 

@@ -6,16 +6,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastmetrics.core.arrays import Array, Bools
+from fastmetrics.core.arrays import Bools
+from fastmetrics.core.rows import Rows
 from fastmetrics.core.threads import ordered_map, run_all
 from fastmetrics.io.spill import Sliceable, held
 from fastmetrics.ranking.order import sort_in_place, split, stable_order
 
-type Rows = dict[str, Array]
-"""A "score" column (float32, float64 or int64), and any payload such as "weight"."""
-
 type Run = Mapping[str, Sliceable]
-"""Rows by ascending score."""
+"""Rows by ascending "score" (float32, float64 or int64), with any payload such as "weight"."""
 
 STRIPE_ROWS = 1 << 20
 
@@ -41,15 +39,6 @@ class Stripe(NamedTuple):
 
     positives: Rows
     negatives: Rows
-
-
-def joined(parts: Sequence[Rows]) -> Rows:
-    """A copy of all `parts`, end to end."""
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-def size_of(rows: Rows) -> int:
-    return 1024 + sum(column.nbytes for column in rows.values())
 
 
 def rank(chunks: Sequence[tuple[Bools, Rows]], threads: int) -> Ranking:

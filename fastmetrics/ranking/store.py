@@ -6,10 +6,11 @@ from typing import NamedTuple, Self
 from fastmetrics.core.arrays import Array, Bools, Ints
 from fastmetrics.core.backlog import shallow_copy
 from fastmetrics.core.options import Options
+from fastmetrics.core.rows import Rows
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.io.spill import Sliceable, SpillArea
 from fastmetrics.io.state import Record
-from fastmetrics.ranking.runs import Ranking, Rows, Run, rank
+from fastmetrics.ranking.runs import Ranking, Run, rank
 
 type Translation = Ints | Callable[[Ints], Ints]
 

@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 
 from fastmetrics.core.arrays import Floats
+from fastmetrics.core.rows import Rows
 from fastmetrics.ranking import sweep_kernels as kernels
-from fastmetrics.ranking.runs import Rows, Stripe
+from fastmetrics.ranking.runs import Stripe
 from fastmetrics.ranking.sweep_kernels import Aims, Side, Tallies
 
 _NO_FLOATS, _NO_CODES = np.empty(0), np.empty(0, np.int32)

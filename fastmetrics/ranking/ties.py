@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmetrics.core.arrays import Array, Bools, Ints
 from fastmetrics.core.kernel import helper, kernel
-from fastmetrics.ranking.runs import Rows
+from fastmetrics.core.rows import Rows
 
 _SLOTS = 1 << 15
 

@@ -8,11 +8,11 @@ import numpy as np
 from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.kernel import kernel
 from fastmetrics.core.options import Source, takes
+from fastmetrics.core.rows import Rows
 from fastmetrics.io.arrow import make_table
 from fastmetrics.matching.match import best_first
 from fastmetrics.matching.parts import Part
 from fastmetrics.ranking.order import grouped_order, members
-from fastmetrics.ranking.runs import Rows
 from fastmetrics.report.report import Report, spell
 from fastmetrics.report.slices import ratio, slice_table
 from fastmetrics.temporal.detection import ACTIVITYNET

@@ -6,10 +6,10 @@ import numpy as np
 
 from fastmetrics.core.arrays import Bools, Floats, Ints
 from fastmetrics.core.kernel import helper, kernel
+from fastmetrics.core.rows import Rows
 from fastmetrics.io import columns
 from fastmetrics.io.batch import Batch
 from fastmetrics.matching.match_kernels import Candidates, Cells, offer
-from fastmetrics.ranking.runs import Rows
 
 
 def read_segments(batch: Batch, missing: str) -> tuple[Floats, Bools | None]:

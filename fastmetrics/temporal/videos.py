@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from fastmetrics.core.arrays import Bools, Ints
 from fastmetrics.core.errors import InputError, listed
 from fastmetrics.core.options import Source
+from fastmetrics.core.rows import Rows, joined
 from fastmetrics.evaluator import Facts
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import take, text_array
@@ -31,7 +32,6 @@ from fastmetrics.matching.attributes import attribute
 from fastmetrics.matching.evaluator import MatchingEvaluator, scored
 from fastmetrics.matching.survey import Survey
 from fastmetrics.ranking.order import grouped_order
-from fastmetrics.ranking.runs import Rows, joined
 from fastmetrics.report.slices import natural_order, unite
 from fastmetrics.temporal.options import SegmentOptions, TemporalOptions
 from fastmetrics.temporal.segments import read_segments
