@@ -1,20 +1,54 @@
-"""Machine operations that Numba does not offer, for use in kernels."""
+"""Machine operations that Numba does not offer, for use in kernels; and building blocks for writing more in LLVM IR."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 
 from fastmetrics.core.arrays import Array
 from fastmetrics.core.kernel import helper, intrinsic
 
 I8, I16, I32, I64, F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
+_ZERO_IS_DEFINED = ir.IntType(1)(0)  # LLVM's `is_zero_poison` flag, turned off
 
 
 def call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
-    signature = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+    """Emit a call to the LLVM intrinsic `name`, which returns the type `result`."""
+    function = builder.module.globals.get(name)
+    if function is None:
+        function = ir.Function(builder.module, ir.FunctionType(result, [arg.type for arg in args]), name)
+    return builder.call(function, args)
+
+
+def variable(builder: Any, initial: Any) -> Any:
+    """Emit a stack slot that holds `initial`. LLVM turns a slot into registers only if it is in the entry block."""
+    with builder.goto_entry_block():
+        slot = builder.alloca(initial.type)
+    builder.store(initial, slot)
+    return slot
+
+
+@contextlib.contextmanager
+def for_range(builder: Any, stop: Any, step: int = 1) -> Iterator[Any]:
+    """Emit `for index in range(0, stop, step)` around what the `with` block emits. Gives the 64-bit index."""
+    before = builder.block
+    test, body, after = (builder.append_basic_block(name) for name in ("for.test", "for.body", "for.after"))
+    builder.branch(test)
+
+    builder.position_at_end(test)
+    index = builder.phi(I64)
+    index.add_incoming(I64(0), before)
+    builder.cbranch(builder.icmp_signed("<", index, stop), body, after)
+
+    builder.position_at_end(body)
+    yield index
+    index.add_incoming(builder.add(index, I64(step), flags=["nsw"]), builder.block)  # nsw: it never overflows
+    builder.branch(test)
+
+    builder.position_at_end(after)
 
 
 @helper
@@ -28,7 +62,8 @@ def prefetch(_: Any, at: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         pointer = builder.inttoptr(args[0], I8.as_pointer())
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1))
+        for_reading, into_level_2, as_data = I32(0), I32(2), I32(1)
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, into_level_2, as_data)
 
     return types.void(types.int64), generate
 
@@ -49,9 +84,30 @@ def high_product(_: Any, a: Any, b: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         wide = ir.IntType(128)
-        return builder.trunc(builder.lshr(builder.mul(*(builder.zext(arg, wide) for arg in args)), wide(64)), I64)
+        product = builder.mul(builder.zext(args[0], wide), builder.zext(args[1], wide))
+        return builder.trunc(builder.lshr(product, wide(64)), I64)
 
     return types.uint64(types.uint64, types.uint64), generate
+
+
+@intrinsic
+def leading_zeros(_: Any, word: Any) -> Any:
+    """The zero bits above the highest set bit of a 64-bit word; 64 if none is set."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctlz(args[0], _ZERO_IS_DEFINED)
+
+    return types.uint64(types.uint64), generate
+
+
+@intrinsic
+def trailing_zeros(_: Any, word: Any) -> Any:
+    """The zero bits below the lowest set bit of a 64-bit word; 64 if none is set."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], _ZERO_IS_DEFINED)
+
+    return types.uint64(types.uint64), generate
 
 
 @intrinsic

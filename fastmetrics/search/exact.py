@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba import types
 
 from fastmetrics.core.arrays import Array, Floats, Ints
+from fastmetrics.core.intrinsics import for_range, trailing_zeros, variable
 from fastmetrics.core.kernel import helper, intrinsic, kernel
 from fastmetrics.core.tensors import is_tensor, on_host
 
@@ -59,7 +59,7 @@ def _lane_sum(_: Any, term: Any, left: Any, right: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         arrays = [context.make_array(signature.args[i])(context, builder, args[i]) for i in (1, 2)]
         width = arrays[0].nitems
-        total = cgutils.alloca_once_value(builder, wide(None))
+        total = variable(builder, wide(None))
 
         def add(pointers: list[Any]) -> None:
             kinds = [ir.VectorType(context.get_data_type(side.dtype), LANES) for side in (left, right)]
@@ -72,15 +72,17 @@ def _lane_sum(_: Any, term: Any, left: Any, right: Any) -> Any:
             builder.store(builder.fadd(builder.load(total), builder.fmul(a, b)), total)
 
         whole = builder.and_(width, i64(-LANES))
-        with cgutils.for_range_slice(builder, i64(0), whole, i64(LANES)) as (start, _):
+        with for_range(builder, whole, LANES) as start:
             add([builder.gep(array.data, [start]) for array in arrays])
         with builder.if_then(builder.icmp_signed("<", whole, width)):
             tails = []
             for array, side in zip(arrays, (left, right), strict=True):
                 item = context.get_data_type(side.dtype)
-                padded = cgutils.alloca_once_value(builder, ir.VectorType(item, LANES)(None))
-                tails.append(builder.bitcast(padded, item.as_pointer()))
-                cgutils.memcpy(builder, tails[-1], builder.gep(array.data, [whole]), builder.sub(width, whole))
+                padded = builder.bitcast(variable(builder, ir.VectorType(item, LANES)(None)), item.as_pointer())
+                rest = builder.gep(array.data, [whole])
+                with for_range(builder, builder.sub(width, whole)) as i:
+                    builder.store(builder.load(builder.gep(rest, [i])), builder.gep(padded, [i]))
+                tails.append(padded)
             add(tails)
 
         lanes = builder.load(total)

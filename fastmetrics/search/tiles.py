@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from llvmlite import binding, ir
-from numba.core import cgutils, types
+from numba import types
 
-from fastmetrics.core.intrinsics import F32, I8, I16, I32, I64, call_llvm
+from fastmetrics.core.intrinsics import F32, I8, I16, I32, I64, call_llvm, for_range, variable
 from fastmetrics.core.kernel import intrinsic
 
 
@@ -70,7 +70,9 @@ def screen_tile(_: Any, name: Any, operands: Any) -> Any:
     tile = TILES[name.literal_value]
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        steps, probe_codes, probe_terms, row_codes, row_terms, marks = cgutils.unpack_tuple(builder, args[1])
+        steps, probe_codes, probe_terms, row_codes, row_terms, marks = (
+            builder.extract_value(args[1], i) for i in range(6)
+        )
         words, floats = ir.VectorType(I32, tile.lanes), ir.VectorType(F32, tile.lanes)
 
         def load(kind: Any, address: Any, index: Any) -> Any:
@@ -89,10 +91,10 @@ def screen_tile(_: Any, name: Any, operands: Any) -> Any:
             return call_llvm(builder, f"llvm.fma.v{tile.lanes}f32", floats, a, b, total)
 
         unbias = row_vectors(words, row_codes, steps)
-        sums = [[cgutils.alloca_once_value(builder, start) for start in unbias] for _ in range(tile.probes)]
-        with cgutils.for_range(builder, steps) as loop:
-            rows = row_vectors(words, row_codes, loop.index)
-            first = builder.mul(loop.index, I64(tile.probes))
+        sums = [[variable(builder, start) for start in unbias] for _ in range(tile.probes)]
+        with for_range(builder, steps) as step:
+            rows = row_vectors(words, row_codes, step)
+            first = builder.mul(step, I64(tile.probes))
             for p, totals in enumerate(sums):
                 probe = splat(words, probe_codes, builder.add(first, I64(p)))
                 for total, row in zip(totals, rows, strict=True):
