@@ -3,30 +3,50 @@
 Numba's own `cache=True` is unsafe in three ways: it misses an edit to a callee in another file, two cold
 processes can swap the machine code of different signatures, and it raises where no folder is writable.
 So each signature gets a dispatcher of its own, cached under a name that digests all that it depends on.
+
+Private names of Numba and NumPy are imported only inside the function that needs them, and each such function
+says what is lost without them. It is never a result.
 """
 
 import contextlib
 import functools
 import hashlib
 import logging
+import os
 import sys
+import threading
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from types import FunctionType
 from typing import Any, cast
 
+import llvmlite.binding
 import numba
+import numba.extending
 import numpy as np
-from numba.core import event, types
-from numba.core.caching import FunctionCache
-from numba.core.codegen import get_host_cpu_features
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
-from numba.core.runtime import rtsys
+from numba import types
 
-# Kernels allocate nothing, so they go without reference counts, which cost an atomic operation per slice.
-_POLICY = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-_ARRAY = np.ndarray
+
+def _if_supported(**options: bool) -> dict[str, bool]:
+    """Those of Numba's undocumented `options` that it knows. Without them, kernels compile and run more slowly."""
+    try:
+        from numba.core.cpu import CPUTargetOptions
+    except ImportError:
+        return {}
+    return {name: value for name, value in options.items() if hasattr(CPUTargetOptions, name)}
+
+
+# Kernels allocate nothing, so they go without reference counts (`_nrt`), which cost an atomic operation per slice.
+_KERNEL_OPTIONS = {"nogil": True, "error_model": "numpy", **_if_supported(no_cfunc_wrapper=True, _nrt=False)}
+_HELPER_OPTIONS = {**_KERNEL_OPTIONS, **_if_supported(no_cpython_wrapper=True)}
+_ARRAY = np.ndarray  # saves a look-up for each argument of each call
+
+# A fork waits for this lock. A child forked in mid-compilation would inherit it, and Numba's own, held for good.
+_COMPILING = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_COMPILING.acquire, after_in_parent=_COMPILING.release, after_in_child=_COMPILING.release
+    )
 
 
 def kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
@@ -40,9 +60,12 @@ def kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def call(*args: Any) -> R:
         key = tuple(_kinds(args, []))
-        if (entry := compiled.get(key)) is None:
-            with global_compiler_lock:
-                entry = compiled[key] = compiled.get(key) or _compile(function, tuple(map(_numba_type, args)))
+        entry = compiled.get(key)
+        if entry is None:
+            with _COMPILING:
+                if key not in compiled:  # another thread may have been first
+                    compiled[key] = _entry_point(function, tuple(map(_numba_type, args)))
+            entry = compiled[key]
         return entry(*args)
 
     return cast(Callable[P, R], call)
@@ -50,18 +73,18 @@ def kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
 
 def helper[F: Callable[..., Any]](function: F) -> F:
     """A function that only kernels call. It is compiled into them."""
-    return cast(F, numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_POLICY))
+    return cast(F, numba.njit(function, forceinline=True, **_HELPER_OPTIONS))
 
 
 def shared_helper[F: Callable[..., Any]](function: F) -> F:
     """A helper that is too large to copy into each caller."""
-    return cast(F, numba.njit(function, no_cpython_wrapper=True, **_POLICY))
+    return cast(F, numba.njit(function, **_HELPER_OPTIONS))
 
 
 def reordering_helper[F: Callable[..., Any]](function: F) -> F:
     """A helper whose float sums may be reordered, for code with an error bound that allows for it."""
     flags = {"reassoc", "contract", "nsz"}
-    return cast(F, numba.njit(function, no_cpython_wrapper=True, fastmath=flags, **_POLICY))
+    return cast(F, numba.njit(function, fastmath=flags, **_HELPER_OPTIONS))
 
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
@@ -72,12 +95,29 @@ def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
 @functools.cache
 def cpu_features() -> frozenset[str]:
     """The instruction sets that kernels may use, by their LLVM names."""
-    features = numba.config.CPU_FEATURES
-    if features is None:
-        features = get_host_cpu_features()
-        # LLVM does not list Arm's dot product; NumPy asks the operating system.
-        features += ",+dotprod" * cast(Any, np)._core._multiarray_umath.__cpu_features__.get("ASIMDDP", False)
-    return frozenset(name[1:] for name in features.split(",") if name.startswith("+"))
+    chosen = numba.config.CPU_FEATURES  # such as "+avx2,-avx512f"
+    if chosen is not None:
+        return frozenset(name[1:] for name in chosen.split(",") if name.startswith("+"))
+    features = set[str]()
+    with contextlib.suppress(RuntimeError):  # LLVM cannot tell on every platform
+        features = {name for name, present in llvmlite.binding.get_host_cpu_features().items() if present}
+    if not numba.config.ENABLE_AVX:
+        features = {name for name in features if not name.startswith("avx")}
+    if _has_arm_dot_product():
+        features.add("dotprod")
+    return frozenset(features)
+
+
+def _has_arm_dot_product() -> bool:
+    """LLVM does not list this feature, but NumPy asks the operating system. Without it, Arm's search is slower.
+
+    NumPy's public lists name only the features that its own build has code for.
+    """
+    try:
+        from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
+    except ImportError:
+        return False
+    return bool(__cpu_features__.get("ASIMDDP"))
 
 
 def _kinds(args: tuple[Any, ...], kinds: list[object]) -> list[object]:
@@ -102,33 +142,49 @@ def _numba_type(value: Any) -> Any:
     return types.literal(value) if isinstance(value, str) else numba.typeof(value)
 
 
-def _compile(function: Any, signature: tuple[Any, ...]) -> Any:
-    """The machine code's entry point, from the disk cache where that works."""
-    context = (
+def _entry_point(function: Any, signature: tuple[Any, ...]) -> Any:
+    """The machine code for one signature, from the disk cache where that works."""
+    dependencies = (
         _source_digest(function.__module__.partition(".")[0]),
         sorted(cpu_features()),
         (numba.__version__, np.__version__, numba.config.CPU_NAME, numba.config.BOUNDSCHECK),
+        _HELPER_OPTIONS,
         repr(signature),
     )
-    twin = FunctionType(function.__code__, function.__globals__)
-    twin.__qualname__ = f"{function.__name__}_{hashlib.sha256(repr(context).encode()).hexdigest()[:24]}"
+    # Numba names a cache file after the function.
+    renamed = FunctionType(function.__code__, function.__globals__)
+    renamed.__qualname__ = f"{function.__name__}_{hashlib.sha256(repr(dependencies).encode()).hexdigest()[:24]}"
     with contextlib.suppress(Exception):
-        return _loaded(twin, signature)
-    with event.install_listener("numba:compile", _CompileNotice()):
-        # No folder may be writable, the disk full, or an entry damaged. A real fault recurs in the last line.
+        return _load_quickly(renamed, signature)
+    with _notice_of_compiling():
+        return _load_or_compile(renamed, signature)
+
+
+def _load_quickly(function: Any, signature: tuple[Any, ...]) -> Any:
+    """A cached entry point. Raises if there is none, or if Numba lacks one of these names.
+
+    A dispatcher loads the same code, but first imports all that Numba can compile, which doubles a small job.
+    """
+    from numba.core.caching import FunctionCache
+    from numba.core.compiler_lock import global_compiler_lock
+    from numba.core.registry import cpu_target
+    from numba.core.runtime import rtsys
+
+    with global_compiler_lock:  # the caller's other threads may be using Numba too
+        context = cpu_target.target_context
+        rtsys.initialize(context)
+        return FunctionCache(function)._load_overload(signature, context).entry_point
+
+
+def _load_or_compile(function: Any, signature: tuple[Any, ...]) -> Any:
+    # No folder may be writable, the disk full, or an entry damaged. A real fault recurs in the last line.
+    with contextlib.suppress(Exception):
+        dispatcher = numba.njit(function, cache=True, **_KERNEL_OPTIONS)
         with contextlib.suppress(Exception):
-            cached = numba.njit(twin, cache=True, **_POLICY)
-            with contextlib.suppress(Exception):
-                return cached.compile(signature)
-            cached.recompile()  # empties this signature's index
-            return cached.compile(signature)
-        return numba.njit(twin, **_POLICY).compile(signature)
-
-
-def _loaded(function: Any, signature: tuple[Any, ...]) -> Any:
-    """A cached entry point. A dispatcher would first import all that Numba can compile, which doubles a small job."""
-    rtsys.initialize(context := cpu_target.target_context)
-    return FunctionCache(function)._load_overload(signature, context).entry_point
+            return dispatcher.compile(signature)
+        dispatcher.recompile()  # empties this signature's index
+        return dispatcher.compile(signature)
+    return numba.njit(function, **_KERNEL_OPTIONS).compile(signature)
 
 
 @functools.cache
@@ -139,17 +195,25 @@ def _source_digest(package: str) -> str:
     return hashlib.sha256(b"".join(s for s in sources if b"core.kernel" in s or b"numba" in s)).hexdigest()
 
 
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """Explains the pause, once per process."""
+def _notice_of_compiling() -> contextlib.AbstractContextManager[Any]:
+    """While this is open, compiling explains its pause. Without Numba's events, it is silent."""
+    try:
+        from numba.core.event import Listener, install_listener
+    except ImportError:
+        return contextlib.nullcontext()
 
-    given = False
+    class Notice(Listener):  # type: ignore[misc]
+        def on_start(self, _: Any) -> None:
+            _explain_pause()
 
-    def on_start(self, _: Any) -> None:
-        if not _CompileNotice.given:
-            _CompileNotice.given = True
-            logging.getLogger("fastmetrics").warning(
-                "fastmetrics: compiling kernels for this CPU; later runs load them from the cache."
-            )
+        def on_end(self, _: Any) -> None:
+            pass
 
-    def on_end(self, _: Any) -> None:
-        pass
+    return cast(contextlib.AbstractContextManager[Any], install_listener("numba:compile", Notice()))
+
+
+@functools.cache  # once per process
+def _explain_pause() -> None:
+    logging.getLogger("fastmetrics").warning(
+        "fastmetrics: compiling kernels for this CPU; later runs load them from the cache."
+    )
