@@ -14,9 +14,13 @@ _CGROUP = Path("/sys/fs/cgroup")
 
 
 def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _cgroup_limit("cpu.max")
-    return min(cores, math.ceil(quota[0] / quota[1])) if quota else cores
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = cores or 1
+    cpu_limit = _cgroup_limit("cpu.max")
+    if not cpu_limit:
+        return cores
+    quota, period = cpu_limit
+    return min(cores, math.ceil(quota / period))
 
 
 @functools.cache
@@ -47,5 +51,7 @@ def parse_size(size: int | str) -> int:
     match = re.fullmatch(r"(\d+\.?\d*) *(?:([kmgt])(i?))?b?", str(size).strip().lower())
     if not match or not float(match[1]):
         raise OptionError(f"memory: {size!r} is not a size. Write it like '500MB' or '2GB'.")
-    base = 1024 if match[3] else 1000
-    return math.ceil(float(match[1]) * math.pow(base, " kmgt".index(match[2] or " ")))
+    amount, prefix, binary = match.groups()
+    base = 1024 if binary else 1000
+    power = "kmgt".index(prefix) + 1 if prefix else 0
+    return math.ceil(float(amount) * math.pow(base, power))

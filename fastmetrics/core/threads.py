@@ -23,22 +23,26 @@ def ordered_map[T, R](
 
     No pool starts before the first item that is not `light`.
     """
-    return map(function, items) if threads == 1 else _pooled(function, iter(items), threads, light)
+    if threads == 1:
+        return map(function, items)
+    return _pooled(function, iter(items), threads, light)
 
 
 def _pooled[T, R](
     function: Callable[[T], R], items: Iterator[T], threads: int, light: Callable[[T], bool] | None
 ) -> Iterator[R]:
-    while (head := list(itertools.islice(items, 1))) and light and light(head[0]):
+    head = list(itertools.islice(items, 1))
+    while head and light and light(head[0]):
         yield function(head[0])
+        head = list(itertools.islice(items, 1))
     head += itertools.islice(items, 1)
-    if len(head) < 2:
+    if len(head) < 2:  # one item is not worth a pool
         yield from map(function, head)
         return
     pool = ThreadPoolExecutor(threads, thread_name_prefix="fastmetrics")
     try:
         running: deque[Future[R]] = deque(pool.submit(function, item) for item in head)
-        head.clear()
+        head.clear()  # so that these items are freed once they are done
         for item in items:
             running.append(pool.submit(function, item))
             while running and (len(running) > 2 * threads or running[0].done()):
@@ -60,7 +64,8 @@ def in_stretches[R](function: Callable[[slice], R], rows: int, threads: int) -> 
     if count == 1:
         return [function(slice(0, rows))]
     edges = [rows * i // count for i in range(count + 1)]
-    return list(ordered_map(function, itertools.starmap(slice, itertools.pairwise(edges)), count))
+    stretches = [slice(start, stop) for start, stop in itertools.pairwise(edges)]
+    return list(ordered_map(function, stretches, count))
 
 
 def one_ahead[T, R](function: Callable[[T], R], items: Iterable[T]) -> Generator[R]:
@@ -98,7 +103,9 @@ class _SerialBlas:
         self.reset()
 
     def reset(self) -> None:
-        self._lock, self._users, self._hold = threading.Lock(), 0, contextlib.ExitStack()
+        self._lock = threading.Lock()
+        self._users = 0
+        self._hold = contextlib.ExitStack()  # closing it lifts the limit and ends the holding thread
 
     @functools.cached_property
     def _libraries(self) -> Any:
