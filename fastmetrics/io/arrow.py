@@ -19,7 +19,8 @@ def to_arrow(values: Array, valid: Bools | None = None) -> pa.Array:
 
 
 def text_from_bytes(offsets: Ints, data: Any, valid: Bools | None = None) -> pa.Array:
-    return pa.Array.from_buffers(TEXT, len(offsets) - 1, [_bitmap(valid), *map(pa.py_buffer, (offsets, data))])
+    buffers = [_bitmap(valid), pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(TEXT, len(offsets) - 1, buffers)
 
 
 def text_array(items: Sequence[str | None]) -> pa.Array:
@@ -36,11 +37,26 @@ def text_buffers(text: pa.Array) -> tuple[Ints, Array]:
     return np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset), np.frombuffer(data or b"", np.uint8)
 
 
+def text_bytes(text: pa.Array) -> Array:
+    """The bytes of a `TEXT` array's own items. Its buffer holds more if it is a slice."""
+    offsets, data = text_buffers(text)
+    return data[offsets[0] : offsets[-1]]
+
+
+def is_ascii(data: Array) -> bool:
+    return bool(data.max(initial=0) < 128)
+
+
 def to_numpy(array: pa.Array) -> Array:
     """The numbers or booleans of `array`. What stands at a null is arbitrary."""
     if pa.types.is_boolean(array.type):
         return _bits(array, 1)
-    kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
+    if pa.types.is_floating(array.type):
+        kind = "f"
+    elif pa.types.is_signed_integer(array.type):
+        kind = "i"
+    else:
+        kind = "u"
     size = array.type.byte_width
     if not len(array):
         return np.empty(0, f"{kind}{size}")

@@ -12,8 +12,10 @@ from fastmetrics.core.arrays import Array
 from fastmetrics.core.errors import InputError
 from fastmetrics.io.batch import Pieces
 from fastmetrics.io.files import InputFile
-from fastmetrics.io.memory import read_arrays, read_bare, read_batches, rows_per_batch
+from fastmetrics.io.memory import distinct_names, read_arrays, read_bare, read_batches, rows_per_batch
 from fastmetrics.io.request import Request
+
+_IPC_FILE_MAGIC = b"ARROW1"  # a stream has none
 
 
 def read_parquet(path: InputFile, request: Request) -> Pieces:
@@ -24,22 +26,19 @@ def read_parquet(path: InputFile, request: Request) -> Pieces:
         path.open() as opened,
         pq.ParquetFile(opened, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True) as file,
     ):
-        found = request.require(file.schema_arrow.names, str(path))
-        names = list(dict.fromkeys(name for names in found.values() for name in names))
+        names_by_role = request.require(file.schema_arrow.names, str(path))
+        names = distinct_names(names_by_role)
         rows = file.metadata.num_rows
         step = rows_per_batch(_decoded_size(file.metadata, set(names)), rows)
-        yield from read_batches(
-            file.iter_batches(
-                step, path.row_groups and list(path.row_groups), columns=names, use_threads=request.threads > 1
-            ),
-            found,
-            rows,
-        )
+        row_groups = None if path.row_groups is None else list(path.row_groups)
+        batches = file.iter_batches(step, row_groups, columns=names, use_threads=request.threads > 1)
+        yield from read_batches(batches, names_by_role, rows)
 
 
 def _decoded_size(metadata: Any, names: set[str]) -> int:
     """Roughly the bytes that columns take in memory, which encoding can make far more than on disk."""
     paths = [metadata.schema.column(i).path for i in range(metadata.num_columns)]
+    # The items of a list column have a path such as "embedding.list.element".
     leaves = [i for i, path in enumerate(paths) if path in names or path.rsplit(".", 2)[0] in names]
     chunks = (metadata.row_group(g).column(i) for g in range(metadata.num_row_groups) for i in leaves)
     return sum(max(chunk.total_uncompressed_size, 4 * chunk.num_values) for chunk in chunks)
@@ -47,12 +46,15 @@ def _decoded_size(metadata: Any, names: set[str]) -> int:
 
 def read_ipc(path: InputFile, request: Request) -> Pieces:
     with path.open() as file:
-        is_stream = file.read(6) != b"ARROW1"
+        is_stream = file.read(len(_IPC_FILE_MAGIC)) != _IPC_FILE_MAGIC
         file.seek(0)
-        reader = pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
-        batches = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
-        found = request.require(reader.schema.names, str(path))
-        yield from read_batches(map(_validated, batches), found, None)
+        if is_stream:
+            batches = reader = pa.ipc.open_stream(file)
+        else:
+            reader = pa.ipc.open_file(file)
+            batches = map(reader.get_batch, range(reader.num_record_batches))
+        names_by_role = request.require(reader.schema.names, str(path))
+        yield from read_batches(map(_validated, batches), names_by_role, None)
 
 
 def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -67,8 +69,10 @@ class StoredArray:
         version = np.lib.format.read_magic(file)
         header = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
         self.shape, self._by_column, self.dtype = header(file)
-        self.ndim, self.nbytes = len(self.shape), math.prod(self.shape) * self.dtype.itemsize
-        self._file, self._start = file, file.tell()
+        self.ndim = len(self.shape)
+        self.nbytes = math.prod(self.shape) * self.dtype.itemsize
+        self._file = file
+        self._start = file.tell()
         self._whole: Array | None = None
         if self.dtype.hasobject:
             raise InputError(
@@ -84,12 +88,13 @@ class StoredArray:
         return self.shape[0]
 
     def __getitem__(self, rows: slice) -> Array:
-        if self._by_column:
+        if self._by_column:  # a range of rows is then spread over the whole file
             if self._whole is None:
                 self._whole = self._read(0, self.shape[::-1]).T
             return self._whole[rows]
         start, stop, _ = rows.indices(len(self))
-        return self._read(start * (self.nbytes // max(len(self), 1)), (stop - start, *self.shape[1:]))
+        row_bytes = self.nbytes // max(len(self), 1)
+        return self._read(start * row_bytes, (stop - start, *self.shape[1:]))
 
     def _read(self, offset: int, shape: tuple[int, ...]) -> Array:
         size = math.prod(shape) * self.dtype.itemsize
@@ -115,5 +120,6 @@ def read_npz(path: InputFile, request: Request) -> Pieces:
         if len(members) == 1 and not request.find(list(members)):
             yield from read_bare(stored(*members), request, str(path))
         else:
-            found = request.require(list(members), str(path))
-            yield from read_arrays({n: stored(n) for names in found.values() for n in names}, found, str(path))
+            names_by_role = request.require(list(members), str(path))
+            arrays = {name: stored(name) for name in distinct_names(names_by_role)}
+            yield from read_arrays(arrays, names_by_role, str(path))

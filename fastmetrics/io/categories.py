@@ -12,6 +12,12 @@ from fastmetrics.io import columns
 from fastmetrics.io.arrow import TEXT, text_array, to_arrow, to_numpy, validity, without_views
 from fastmetrics.io.batch import Batch
 
+_MAX_EXACT_INTEGER = 2048  # up to here even float16 holds every integer
+_MIN_ROWS_FOR_RUNS = 4096
+_MIN_RUN_LENGTH = 8  # on average
+_RUN_SAMPLE = 256  # rows
+_MAX_RANGE_PER_ROW = 4  # for a table that has a place for every integer in the range
+
 
 class Categories(NamedTuple):
     codes: Ints  # an index into `keys` for each row; booleans where two keys are enough
@@ -30,6 +36,7 @@ class Categories(NamedTuple):
 
 
 def categories(batch: Batch, role: str) -> Categories:
+    """Takes the cheapest way that fits: Arrow's own codes, two values, runs, a table of integers, or hashing."""
     values = batch.columns[role]
     if not (isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biuf"):
         if isinstance(values, pa.DictionaryArray) and not values.null_count:
@@ -39,33 +46,48 @@ def categories(batch: Batch, role: str) -> Categories:
         if array.null_count or not (columns.is_numeric(array) or pa.types.is_boolean(array.type)):
             return _hashed(batch, role, array)
         values = to_numpy(array)
-    low, high = values.item(values.argmin()), values.item(values.argmax())
-    if low % 1 == 0 == high % 1 and low >= -2048 and high <= 2048:  # whole numbers in any type
+
+    low, high = values.item(values.argmin()), values.item(values.argmax())  # quicker than min and max on few rows
+    if low % 1 == 0 and high % 1 == 0 and low >= -_MAX_EXACT_INTEGER and high <= _MAX_EXACT_INTEGER:
         is_high = values == high
-        exact = values.dtype.kind != "f" and high - low == 1
         if low == high:
-            return Categories(~is_high, _few(low))
-        if exact or np.count_nonzero(is_high) + np.count_nonzero(values == low) == len(values):
-            return Categories(is_high, _few(low, high))
-    if values.dtype.kind in "iu" and len(values) > 4096 and 8 * np.count_nonzero(values[1:256] != values[:255]) < 256:
-        starts = np.append(0, np.flatnonzero(values[1:] != values[:-1]) + 1)  # rows come in runs, as of one image
-        if 8 * len(starts) < len(values):
+            return Categories(~is_high, _keys_of_integers(low))
+        nothing_fits_between = values.dtype.kind != "f" and high - low == 1
+        if nothing_fits_between or np.count_nonzero(is_high) + np.count_nonzero(values == low) == len(values):
+            return Categories(is_high, _keys_of_integers(low, high))
+
+    if values.dtype.kind in "iu":
+        starts = _starts_of_long_runs(values)
+        if starts is not None:
             runs = categories(batch.with_column(role, values[starts]), role)
             return Categories(np.repeat(runs.codes, np.diff(starts, append=len(values))), runs.keys)
-    if values.dtype.kind in "iu" and high - low < 4 * len(values) and high < 2**63:
-        codes, used = _dense(values, low, high + 1)
-        return Categories(codes, to_arrow(used).cast(TEXT))
+        if high - low < _MAX_RANGE_PER_ROW * len(values) and high < 2**63:
+            codes, used = _dense(values, low, high + 1)
+            return Categories(codes, to_arrow(used).cast(TEXT))
     return _hashed(batch, role, columns.as_arrow(batch, role, values))
 
 
-@functools.lru_cache(maxsize=64, typed=True)
-def _few(*values: float) -> pa.Array:
+def _starts_of_long_runs(values: Ints) -> Ints | None:
+    """Where each run of equal values starts, if rows come in long runs, as those of one image do."""
+    if len(values) <= _MIN_ROWS_FOR_RUNS:
+        return None
+    sample = values[:_RUN_SAMPLE]
+    if _MIN_RUN_LENGTH * np.count_nonzero(sample[1:] != sample[:-1]) >= _RUN_SAMPLE:
+        return None
+    starts = np.append(0, np.flatnonzero(values[1:] != values[:-1]) + 1)
+    return starts if _MIN_RUN_LENGTH * len(starts) < len(values) else None
+
+
+@functools.lru_cache(maxsize=64, typed=True)  # typed, since True equals 1
+def _keys_of_integers(*values: float) -> pa.Array:
     return text_array([str(value).lower() if isinstance(value, bool) else str(int(value)) for value in values])
 
 
 def _dense(values: Ints, start: int, stop: int) -> tuple[Ints, Ints]:
     """Codes for integers in a short range, and the integers that occur."""
-    places = values.astype(np.int64, copy=False) - start if start else values.astype(np.int64, copy=False)
+    places = values.astype(np.int64, copy=False)
+    if start:
+        places = places - start
     used = np.zeros(stop - start, bool)
     used[places] = True
     codes = places if used.all() else (np.cumsum(used) - 1).take(places)
@@ -87,15 +109,15 @@ def _keys(batch: Batch, role: str, distinct: pa.Array) -> pa.Array:
         raise
 
 
-def null_rows(found: Categories) -> Array:
-    return found.translate(~validity(found.keys))
+def null_rows(column: Categories) -> Array:
+    return column.translate(~validity(column.keys))
 
 
 def complete_categories(batch: Batch, role: str, fix: str = "Fill it in.") -> Categories:
     """As `categories`, for a column that must have no null."""
-    found = categories(batch, role)
-    if found.keys.null_count:
+    column = categories(batch, role)
+    if column.keys.null_count:
         words = batch.request.columns[role].nulls if batch.separator else ()
         also = f" In a text file so are {', '.join(words)}, unless `classes` lists them." if words else ""
-        raise batch.error(role, np.argmax(null_rows(found)), f"is missing, null or NaN.{also} {fix}")
-    return found
+        raise batch.error(role, np.argmax(null_rows(column)), f"is missing, null or NaN.{also} {fix}")
+    return column

@@ -15,12 +15,23 @@ from fastmetrics.core.options import key_text
 from fastmetrics.core.tensors import is_tensor
 from fastmetrics.core.transpose import transposed
 from fastmetrics.io import decimals
-from fastmetrics.io.arrow import TEXT, take, text_array, text_buffers, to_arrow, to_numpy, validity, without_views
+from fastmetrics.io.arrow import (
+    TEXT,
+    is_ascii,
+    take,
+    text_array,
+    text_bytes,
+    to_arrow,
+    to_numpy,
+    validity,
+    without_views,
+)
 from fastmetrics.io.batch import Batch, Values
 from fastmetrics.io.spans import text_of
 
 DROP_HINT = "Fix the row, or set missing='drop' to leave such rows out."
 _SAVED_FLOAT = r"^-?\d\.\d{18}e\+\d\d$"  # as numpy.savetxt writes even whole numbers
+_VECTOR_START = r"\s*(\[|[-+.\deE]+,?\s+[-+.\d])"  # a bracket, or a number, a space and another
 
 
 def keys(batch: Batch, role: str) -> pa.Array:
@@ -29,14 +40,7 @@ def keys(batch: Batch, role: str) -> pa.Array:
         return pa.nulls(len(batch), TEXT)
     array = as_arrow(batch, role, batch.columns[role])
     if pa.types.is_floating(array.type):
-        values = to_numpy(array).astype(np.float64)
-        valid = validity(array) & ~np.isnan(values)
-        whole = valid & (values == np.trunc(values)) & np.isfinite(values)
-        for row in np.flatnonzero(whole & (np.abs(values) >= 2.0 ** (np.finfo(to_numpy(array).dtype).nmant + 1))):
-            problem = f"{values[row]} is too large for a float to hold exactly. Store ids as integers or text."
-            raise batch.error(role, row, problem)
-        integers = to_arrow(np.where(whole, values, 0).astype(np.int64), whole).cast(TEXT)
-        return pc.coalesce(integers, to_arrow(to_numpy(array), valid & ~whole).cast(TEXT))
+        return _float_keys(batch, role, array)
     try:
         text = array.cast(TEXT)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
@@ -44,22 +48,40 @@ def keys(batch: Batch, role: str) -> pa.Array:
     if pa.types.is_timestamp(array.type) or pa.types.is_time(array.type):  # one moment is one key in any unit
         text = pc.replace_substring_regex(text, r"(\.\d*[1-9])0+(\D|$)|\.0+(\D|$)", r"\1\2\3")
         return pc.replace_substring_regex(text, " 00:00:00$", "")
-    if ((batch.separator and _is_text(array.type)) or pa.types.is_decimal(array.type)) and _any(
-        pc.match_substring_regex(text, r"[.,]0+$")
-    ):
-        text = pc.replace_substring_regex(text, r"^(-?\d+)(?:\.0+|,00?)$", r"\1")
-    if batch.separator and (nulls := batch.request.columns[role].nulls):
-        text = take(text, np.where(to_numpy(pc.is_in(text, text_array(nulls))), -1, np.arange(len(text))))
-    if batch.separator and _is_text(array.type) and _any(saved := pc.match_substring_regex(text, _SAVED_FLOAT)):
-        floats = pc.if_else(saved, text, pa.nulls(len(text), TEXT)).cast(pa.float64())
-        text = pc.coalesce(keys(batch.with_column(role, floats), role), text)
+    is_from_text_file = batch.separator and _is_text(array.type)
+    if (is_from_text_file or pa.types.is_decimal(array.type)) and _any_match(text, r"[.,]0+$"):
+        text = pc.replace_substring_regex(text, r"^(-?\d+)(?:\.0+|,00?)$", r"\1")  # 7.0 and 7,00, but not 7,000
+    if batch.separator and (null_words := batch.request.columns[role].nulls):
+        is_null_word = to_numpy(pc.is_in(text, text_array(null_words)))
+        text = take(text, np.where(is_null_word, -1, np.arange(len(text))))
+    if is_from_text_file:
+        is_saved_float = pc.match_substring_regex(text, _SAVED_FLOAT)
+        if is_saved_float.true_count:
+            floats = pc.if_else(is_saved_float, text, pa.nulls(len(text), TEXT)).cast(pa.float64())
+            text = pc.coalesce(_float_keys(batch, role, floats), text)
     return text if pa.types.is_integer(array.type) else _composed(text)
+
+
+def _float_keys(batch: Batch, role: str, array: pa.Array) -> pa.Array:
+    """Whole numbers are spelt as integers."""
+    stored = to_numpy(array)
+    values = stored.astype(np.float64)
+    valid = validity(array) & ~np.isnan(values)
+    whole = valid & (values == np.trunc(values)) & np.isfinite(values)
+    significant_bits = np.finfo(stored.dtype).nmant + 1
+    too_large = whole & (np.abs(values) >= 2.0**significant_bits)
+    if too_large.any():
+        row = int(too_large.argmax())
+        problem = f"{values[row]} is too large for a float to hold exactly. Store ids as integers or text."
+        raise batch.error(role, row, problem)
+    integers = to_arrow(np.where(whole, values, 0).astype(np.int64), whole).cast(TEXT)
+    fractions = to_arrow(stored, valid & ~whole).cast(TEXT)
+    return pc.coalesce(integers, fractions)
 
 
 def _composed(text: pa.Array) -> pa.Array:
     """One spelling (NFC) for accented letters, which macOS file names store as a letter and a mark."""
-    offsets, data = text_buffers(text)
-    return pc.utf8_normalize(text, "NFC") if data[offsets[0] : offsets[-1]].max(initial=0) > 127 else text
+    return text if is_ascii(text_bytes(text)) else pc.utf8_normalize(text, "NFC")
 
 
 def is_numeric(values: Values) -> bool:
@@ -76,7 +98,7 @@ def holds_integers(batch: Batch, role: str) -> bool:
         return values.dtype.kind in "iu"
     array = as_arrow(batch, role, values)
     if _is_text(array.type):
-        return not _any(pc.match_substring_regex(array, r"\d[.,eE]|[iI]nf"))
+        return not _any_match(array, r"\d[.,eE]|[iI]nf")
     return bool(pa.types.is_integer(array.type))
 
 
@@ -90,7 +112,7 @@ def numbers(batch: Batch, role: str) -> Array:
     values = batch.columns[role]
     if isinstance(values, list):
         raise batch.error(role, None, f"expected one number per row, found {len(values)} columns.")
-    values = _numbers(batch, role, values, lambda index: index)
+    values = _numbers(batch, role, values)
     if values.ndim != 1:
         raise batch.error(role, None, f"expected one number per row, found shape {values.shape}.")
     return values
@@ -102,7 +124,7 @@ def vectors(batch: Batch, role: str, width: int | None = None) -> Floats:
     if is_tensor(values):  # the request keeps it
         return values  # type: ignore[no-any-return]
     if isinstance(values, list):
-        matrix = np.stack([_numbers(batch, role, part, lambda index: index) for part in values])
+        matrix = np.stack([_numbers(batch, role, part) for part in values])
         matrix = transposed(matrix) if matrix.dtype in (np.float32, np.float64) else matrix.T
     elif isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         matrix = values[:, None] if values.ndim == 1 else values
@@ -115,9 +137,13 @@ def vectors(batch: Batch, role: str, width: int | None = None) -> Floats:
     if width and matrix.shape[1] != width:
         raise batch.error(role, 0, f"has {matrix.shape[1]} numbers, but needs {width}.")
     size = matrix.dtype.itemsize
-    return np.require(
-        matrix, f"f{min(size, 8)}" if matrix.dtype.kind == "f" else "f4" if size <= 2 else "f8", ["C", "A"]
-    )
+    if matrix.dtype.kind == "f":
+        dtype = f"f{min(size, 8)}"
+    elif size <= 2:  # float32 holds such integers exactly
+        dtype = "f4"
+    else:
+        dtype = "f8"
+    return np.require(matrix, dtype, ["C", "A"])
 
 
 def flags(batch: Batch, role: str) -> Bools:
@@ -126,8 +152,10 @@ def flags(batch: Batch, role: str) -> Bools:
         return np.zeros(len(batch), bool)
     array = as_arrow(batch, role, batch.columns[role])
     if _is_text(array.type):
-        array = pc.replace_substring_regex(pc.replace_substring_regex(array, "(?i)^true$", "1"), "(?i)^false$", "0")
-    return np.asarray(np.nan_to_num(numbers(batch.with_column(role, array), role)) != 0)
+        array = pc.replace_substring_regex(array, "(?i)^true$", "1")
+        array = pc.replace_substring_regex(array, "(?i)^false$", "0")
+    values = numbers(batch.with_column(role, array), role)
+    return np.asarray(np.nan_to_num(values) != 0)
 
 
 def is_vector(batch: Batch, role: str) -> bool:
@@ -139,7 +167,8 @@ def is_vector(batch: Batch, role: str) -> bool:
         return True
     array = as_arrow(batch, role, values)
     if _is_text(array.type) and array.null_count < len(array):
-        return bool(re.match(r"\s*(\[|[-+.\deE]+,?\s+[-+.\d])", array[int(validity(array).argmax())].as_py()))
+        first_cell = array[int(validity(array).argmax())].as_py()
+        return bool(re.match(_VECTOR_START, first_cell))
     return is_list(array.type)
 
 
@@ -183,7 +212,8 @@ def _from_objects(batch: Batch, role: str, values: Array) -> pa.Array:
         return text_array([None if item is None or item != item else key_text(item) for item in items])
 
 
-def _numbers(batch: Batch, role: str, values: Values, row_of: Callable[[int], Any]) -> Array:
+def _numbers(batch: Batch, role: str, values: Values, row_of: Callable[[int], Any] = lambda index: index) -> Array:
+    """`row_of` gives the batch's row for an index into `values`, for errors."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         flat = values[:, 0] if values.shape[1:] == (1,) else values
         usable = flat.dtype.isnative and flat.flags.c_contiguous and flat.flags.aligned
@@ -201,27 +231,42 @@ def _numbers(batch: Batch, role: str, values: Values, row_of: Callable[[int], An
 
 
 def _parse(batch: Batch, role: str, text: pa.Array, row_of: Callable[[int], Any]) -> pa.Array:
+    """Text as numbers. It is cleaned only if Arrow cannot read it as it is."""
     if (parsed := _floats(text)) is not None:
         _refuse_thousands(batch, role, text, row_of)
-        if (np.trunc(head := to_numpy(parsed)[:8]) == head)[
-            validity(parsed[:8])
-        ].all():  # integers stay so, as large ones would lose digits
+        if _starts_with_whole_numbers(parsed):  # integers stay so, as large ones would lose digits
             with contextlib.suppress(pa.ArrowInvalid):
                 return text.cast(pa.int64())
         return parsed
-    cleaned = pc.replace_substring_regex(pc.utf8_trim_whitespace(text), r"(?i)^(|na|#?n/a|null|none)$", "nan")
+    cleaned = pc.utf8_trim_whitespace(text)
+    cleaned = pc.replace_substring_regex(cleaned, r"(?i)^(|na|#?n/a|null|none)$", "nan")
     cleaned = pc.replace_substring(cleaned, "−", "-")
     _refuse_thousands(batch, role, cleaned, row_of)
     if batch.decimal != ".":
         cleaned = decimals.with_points(cleaned, role in batch.decimal_commas)
     if (parsed := _floats(cleaned)) is not None:
         return parsed
+    index = _first_non_number(cleaned)
+    problem = f"{shorten(text[index].as_py())} is not a number. Write it like 1234.5, without thousands separators."
+    raise batch.error(role, row_of(index), problem)
+
+
+def _starts_with_whole_numbers(floats: pa.Array) -> bool:
+    head = floats[:8]
+    values = to_numpy(head)[validity(head)]
+    return bool((np.trunc(values) == values).all())
+
+
+def _first_non_number(text: pa.Array) -> int:
+    """By bisection, since Arrow does not say where a cast fails."""
     low, high = 0, len(text)
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (low, middle) if _floats(cleaned[low:middle]) is None else (middle, high)
-    problem = f"{shorten(text[low].as_py())} is not a number. Write it like 1234.5, without thousands separators."
-    raise batch.error(role, row_of(low), problem)
+        if _floats(text[low:middle]) is None:
+            high = middle
+        else:
+            low = middle
+    return low
 
 
 def _refuse_thousands(batch: Batch, role: str, text: pa.Array, row_of: Callable[[int], Any]) -> None:
@@ -240,20 +285,26 @@ def _floats(text: pa.Array) -> pa.Array | None:
         return None
 
 
-def _lists(batch: Batch, role: str, array: pa.Array, wanted: int | None) -> Array:
+def _lists(batch: Batch, role: str, array: pa.Array, wanted_width: int | None) -> Array:
+    """A column of lists of one width as a matrix, with NaN for a null row."""
     if _is_text(array.type):  # such as "[0.1, 0.2]" or "0.1 0.2"
         bare = pc.utf8_trim(array, "[](){} \t\r\n")
         array = pc.split_pattern_regex(bare, r"\s*[,;]\s*|\s+")
     if not is_list(array.type):
-        column = _numbers(batch, role, array, lambda index: index)
+        column = _numbers(batch, role, array)
         return column[:, None] if array.null_count < len(array) else np.empty((len(array), 0))
-    valid: Bools = validity(array)
-    rows = np.flatnonzero(valid)
+    rows = np.flatnonzero(validity(array))
     widths = to_numpy(pc.list_value_length(array))[rows]
-    width = wanted or (int(widths[0]) if len(rows) else 0)
-    for row in np.flatnonzero(widths != width)[:1]:
-        other = f"needs {width}" if wanted else f"row {batch.start + rows[0]} has {width}. Widths must be equal"
-        raise batch.error(role, rows[row], f"has {widths[row]} numbers, but {other}.")
+    first_width = int(widths[0]) if len(rows) else 0
+    width = wanted_width or first_width
+    differs = widths != width
+    if differs.any():
+        index = int(differs.argmax())
+        if wanted_width:
+            expected = f"needs {width}"
+        else:
+            expected = f"row {batch.start + rows[0]} has {width}. Widths must be equal"
+        raise batch.error(role, rows[index], f"has {widths[index]} numbers, but {expected}.")
     dense = _numbers(batch, role, array.flatten(), lambda index: rows[index // width]).reshape(len(rows), width)
     if len(rows) == len(array):
         return dense
@@ -266,5 +317,5 @@ def _is_text(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
-def _any(flags: pa.Array) -> bool:
-    return bool(flags.true_count)
+def _any_match(text: pa.Array, pattern: str) -> bool:
+    return bool(pc.match_substring_regex(text, pattern).true_count)

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_GROUPED = r"^[+-]?[1-9]\d{0,2}([.,]\d{3})+([.,]\d+)?$"
+_GROUPED = r"^[+-]?[1-9]\d{0,2}([.,]\d{3})+([.,]\d+)?$"  # such as 3.724 or 1,003,724.5
+# A mark cannot be for thousands after nothing, 0 or four digits; nor before other than three digits, or an exponent.
 _DECIMAL = {
     mark: rf"^[+-]?((0?|\d{{4,}})[{mark}]\d+|\d+[{mark}](\d{{1,2}}|\d{{4,}}|\d+[eE][+-]?\d+))$" for mark in ",."
 }
@@ -23,18 +24,21 @@ def has_decimal_commas(cells: Sequence[str], separator: str, named: str | None =
 
 def with_points(text: pa.Array, decimal_commas: bool) -> pa.Array:
     """Decimal commas as points. A column's own numbers outweigh `decimal_commas`, which holds for its file."""
-    if pc.match_substring(text, ".").true_count or not (decimal_commas or _shows(text, ",")):
+    if pc.match_substring(text, ".").true_count:
         return text
-    return pc.replace_substring(text, ",", ".")
+    if decimal_commas or _proves_decimal(text, ","):
+        return pc.replace_substring(text, ",", ".")
+    return text
 
 
 def first_doubtful_point(text: pa.Array) -> int | None:
     """In a file with decimal commas, the first number whose point may mark thousands."""
-    if not (points := pc.match_substring(text, ".")).true_count or _shows(text, "."):
+    points = pc.match_substring(text, ".")
+    if not points.true_count or _proves_decimal(text, "."):
         return None
     doubtful = pc.indices_nonzero(pc.and_(points, pc.match_substring_regex(text, _GROUPED)))
     return int(doubtful[0].as_py()) if len(doubtful) else None
 
 
-def _shows(text: pa.Array, mark: str) -> bool:
+def _proves_decimal(text: pa.Array, mark: str) -> bool:
     return bool(pc.match_substring_regex(text, _DECIMAL[mark]).true_count)

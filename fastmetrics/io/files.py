@@ -47,10 +47,12 @@ class InputFile:
         return cls(location)
 
     def __str__(self) -> str:
-        shown = self.location if self.is_local else re.sub(r"//[^/]*@", "//", self._uri.root) + self._uri.path
-        return shown + (
-            f" (from row group {self.row_groups.start})" if self.row_groups and self.row_groups.start else ""
-        )
+        shown = self.location
+        if not self.is_local:  # without a user, password or settings
+            shown = re.sub(r"//[^/]*@", "//", self._uri.root) + self._uri.path
+        if self.row_groups and self.row_groups.start:
+            shown += f" (from row group {self.row_groups.start})"
+        return shown
 
     @property
     def is_local(self) -> bool:
@@ -58,9 +60,9 @@ class InputFile:
 
     @property
     def _uri(self) -> _Uri:
-        found = _URI.fullmatch(self.location)
-        assert found
-        return _Uri(found["root"], unquote(found["path"]), found["query"] or "")
+        parts = _URI.fullmatch(self.location)
+        assert parts
+        return _Uri(parts["root"], unquote(parts["path"]), parts["query"] or "")
 
     @property
     def inner_path(self) -> str:
@@ -79,7 +81,9 @@ class InputFile:
         return InputFile(inner_path if self.is_local else self._uri.root + quote(inner_path) + self._uri.query)
 
     def child(self, name: str) -> "InputFile":
-        return self._at(os.path.join(self.location, name) if self.is_local else f"{self.inner_path.rstrip('/')}/{name}")
+        if self.is_local:
+            return self._at(os.path.join(self.location, name))
+        return self._at(f"{self.inner_path.rstrip('/')}/{name}")
 
     def split_at(self, index: int) -> tuple["InputFile", tuple[str, ...]]:
         """The last folder that ends before `index` in the path, and the parts after it."""
@@ -93,10 +97,10 @@ class InputFile:
             return "file" if os.path.lexists(self.location) else None
         with reading(self):
             system, inner = self._in_store()
-            about = system.get_file_info(inner)
-        if about.type.name == "Directory":
+            info = system.get_file_info(inner)
+        if info.type.name == "Directory":
             return "folder"
-        return "file" if about.is_file else None
+        return "file" if info.is_file else None
 
     def children(self) -> list[tuple[str, bool]]:
         """The names in this folder, and whether each is a folder itself."""
@@ -106,7 +110,7 @@ class InputFile:
         from pyarrow.fs import FileSelector
 
         system, inner = self._in_store()
-        return [(about.base_name, not about.is_file) for about in system.get_file_info(FileSelector(inner))]
+        return [(info.base_name, not info.is_file) for info in system.get_file_info(FileSelector(inner))]
 
     def _in_store(self) -> tuple[Any, str]:
         """pyarrow's file system, and the path within it."""
@@ -132,9 +136,11 @@ class InputFile:
 
     def _current_stamp(self) -> tuple[int, int | None]:
         if self.is_local:
-            return (about := os.stat(self.location)).st_size, about.st_mtime_ns
+            stat = os.stat(self.location)
+            return stat.st_size, stat.st_mtime_ns
         system, inner = self._in_store()
-        return (listed := system.get_file_info(inner)).size, listed.mtime_ns
+        info = system.get_file_info(inner)
+        return info.size, info.mtime_ns
 
     def open(self) -> Any:
         """The bytes as they are stored, for random access."""
@@ -166,7 +172,9 @@ def _connected(root: str) -> Any:
 def format_of(file: InputFile) -> str:
     """The extension in lower case, under any compression."""
     path = file.path
-    return (path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
+    if path.suffix.lower() in _COMPRESSED:
+        path = path.with_suffix("")
+    return path.suffix.lower()
 
 
 def empty_file(path: InputFile) -> InputError:

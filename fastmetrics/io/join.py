@@ -19,48 +19,28 @@ from fastmetrics.core.kernel import kernel
 from fastmetrics.io.arrow import take, text_buffers, to_numpy, validity
 from fastmetrics.io.batch import Batch, Values
 from fastmetrics.io.categories import Categories
-from fastmetrics.io.codebook import ABSENT, Codebook
+from fastmetrics.io.codebook import ABSENT, Index
 from fastmetrics.io.spans import text_at
 from fastmetrics.io.spelling import Spellings
 
 STEM = "stem"  # under this reading a key may also keep the extension of its file
 _MEDIA = r"(?i)\.(jpe?g|png|bmp|tiff?|webp|gif|p[gp]m|dcm|mp4|avi|mkv|mov|webm|mpe?g|wav|flac|m4a|mp3)$"
 _SEVERAL = -2  # in place of a place: the key fits more than one thing
-_SLASHES, _DOT = tuple(b"/\\"), ord(".")
-
-
-class _Lookup:
-    """Finds the place of each key among `known`."""
-
-    def __init__(self, known: pa.Array, *, forgives_extension: bool) -> None:
-        self._book, self._forgives_extension = Codebook(), forgives_extension
-        codes = self._book.add(known)
-        self._places = np.full(len(self._book) + 1, ABSENT, np.int32)
-        self._places[codes] = np.arange(len(known))
-        self._places[np.flatnonzero(np.bincount(codes[codes != ABSENT]) > 1)] = _SEVERAL
-        self._places[ABSENT] = ABSENT
-
-    def find_as_is(self, keys: pa.Array) -> Ints:
-        return self._places[self._book.find(keys)]
-
-    def find(self, keys: pa.Array) -> Ints:
-        places = self.find_as_is(keys)
-        if self._forgives_extension and len(rest := np.flatnonzero(places == ABSENT)):
-            places[rest] = self.find_as_is(without_extension(take(keys, rest)))
-        return places
+_SLASHES = tuple(b"/\\")
+_DOT, _NINE = b".9"
 
 
 class _SmallIntegers:
     """Finds integer ids in a table, without spelling them out."""
 
-    _MOST = 1 << 22
+    _LIMIT = 1 << 22  # ids under this have at most seven digits
 
     def __init__(self, ids: pa.Array) -> None:
-        plain = to_numpy(pc.match_substring_regex(ids, r"^(0|[1-9]\d{0,6})$")).all()
-        numbers = to_numpy(ids.cast(pa.int64())) if plain else np.empty(0, int)
-        small = np.flatnonzero(numbers < self._MOST)
-        self._table = np.zeros(numbers[small].max(initial=0) + 1, np.int32)  # one past each place
-        self._table[numbers[small]] = small + 1
+        are_integers = to_numpy(pc.match_substring_regex(ids, r"^(0|[1-9]\d{0,6})$")).all()
+        numbers = to_numpy(ids.cast(pa.int64())) if are_integers else np.empty(0, int)
+        places = np.flatnonzero(numbers < self._LIMIT)
+        self._table = np.zeros(numbers[places].max(initial=0) + 1, np.int32)  # each id's place plus 1; 0 for no id
+        self._table[numbers[places]] = places + 1
 
     def find(self, values: Values) -> Ints | None:
         """None unless all are there."""
@@ -70,7 +50,8 @@ class _SmallIntegers:
             return None
         if values[values.argmin()] < 0 or values[values.argmax()] >= len(self._table):
             return None
-        return places - np.int32(1) if (places := self._table.take(values)).all() else None
+        entries = self._table.take(values)
+        return entries - np.int32(1) if entries.all() else None
 
 
 class Join:
@@ -79,39 +60,57 @@ class Join:
 
         `option` chooses a reading. With `exact`, a key may differ from a known one in spelling alone.
         """
-        self._what, self._readings, self._option, self._exact = what, readings, option, exact
-        self._lookups: dict[str, _Lookup] = {}
+        self._what = what
+        self._readings = readings
+        self._option = option
+        self._exact = exact
+        self._indexes: dict[str, Index] = {}
         self._raised_by_ids: dict[tuple[str, ...], dict[str, Bools | None]] = {}
 
-    def _lookup(self, reading: str) -> _Lookup:
-        if reading not in self._lookups:
-            self._lookups[reading] = _Lookup(self._readings[reading], forgives_extension=reading == STEM)
-        return self._lookups[reading]
+    def _index(self, reading: str) -> Index:
+        if reading not in self._indexes:
+            self._indexes[reading] = Index(self._readings[reading], if_repeated=_SEVERAL)
+        return self._indexes[reading]
+
+    def _places_under(self, reading: str, keys: pa.Array) -> Ints:
+        index = self._index(reading)
+        places = index.find(keys)
+        if reading == STEM:
+            unknown = np.flatnonzero(places == ABSENT)
+            if len(unknown):
+                places[unknown] = index.find(without_extension(take(keys, unknown)))
+        return places
 
     def find(
-        self, batch: Batch, role: str, found: Categories, tally: Counter[str], preferred: Sequence[str] = ()
+        self, batch: Batch, role: str, column: Categories, tally: Counter[str], preferred: Sequence[str] = ()
     ) -> Ints:
         """The place of each of the batch's distinct keys, or ABSENT.
 
         Where the format or an option tells the reading, `preferred` lists those to try, and the first that fits wins.
         """
-        by_reading = {reading: self._lookup(reading).find(found.keys) for reading in preferred or self._readings}
-        places = functools.reduce(lambda first, later: np.where(first == ABSENT, later, first), by_reading.values())
-        if (places == _SEVERAL).any():
-            row = np.argmax(found.translate(places == _SEVERAL))
-            key = found.keys[int(found.codes[row])].as_py()
+        by_reading = {reading: self._places_under(reading, column.keys) for reading in preferred or self._readings}
+        places, *fallbacks = by_reading.values()
+        for fallback in fallbacks:
+            places = np.where(places == ABSENT, fallback, places)
+        is_ambiguous = places == _SEVERAL
+        if is_ambiguous.any():
+            row = np.argmax(column.translate(is_ambiguous))
+            key = column.keys[int(column.codes[row])].as_py()
             raise batch.error(role, row, f"{key!r} fits more than one {self._what}. Write its whole name, or its id.")
         if len(self._readings) > 1:
             objections = self._objections(by_reading, places, trusted=bool(preferred))
             tally.update([objection for objection, keys in objections.items() if keys.any()])
         if not self._exact and (places == ABSENT).any():
             for spellings in self._spellings:
-                spellings.refuse_misspelt(batch, role, found, places)
+                spellings.refuse_misspelt(batch, role, column, places)
         return places
 
     def find_numbers(self, values: Values, tally: Counter[str], preferred: Sequence[str] = ()) -> Ints | None:
         """A quick `find` for each row, if the column holds integers that are all ids."""
-        if (preferred and preferred[0] != "id") or (places := self._numbers.find(values)) is None:
+        if preferred and preferred[0] != "id":
+            return None
+        places = self._numbers.find(values)
+        if places is None:
             return None
         for objection, things in self._objections_to_ids(tuple(preferred)).items():
             if things is None or things.take(places).any():
@@ -136,10 +135,12 @@ class Join:
         """The keys that a reading misses though another fits them, and those that it takes for something else."""
         objections = {}
         for reading in self._readings:
-            own = by_reading.get(reading, np.full_like(places, ABSENT))
-            differs = (own >= 0) & (own != places)
-            misses = (own < 0) & (places >= 0)
-            objections[self._objection("misses", reading)] = misses | differs if trusted else misses
+            read_as = by_reading.get(reading, np.full_like(places, ABSENT))
+            differs = (read_as >= 0) & (read_as != places)
+            misses = (read_as < 0) & (places >= 0)
+            if trusted:  # `places` is then right, so a reading that differs is no rival but a misfit
+                misses |= differs
+            objections[self._objection("misses", reading)] = misses
             objections[self._objection("differs", reading)] = differs
         return objections
 
@@ -147,7 +148,7 @@ class Join:
         """For each objection that an id can raise, the things whose ids do. None stands for all."""
         if preferred not in self._raised_by_ids:
             ids = self._readings["id"]
-            by_reading = {reading: self._lookup(reading).find_as_is(ids) for reading in preferred or self._readings}
+            by_reading = {reading: self._index(reading).find(ids) for reading in preferred or self._readings}
             objections = self._objections(by_reading, by_reading["id"], trusted=bool(preferred))
             raised = {name: None if things.all() else things for name, things in objections.items() if things.any()}
             self._raised_by_ids[preferred] = raised
@@ -177,13 +178,16 @@ def stems(paths: pa.Array) -> pa.Array:
 
 @kernel
 def _narrow_to_stems(data: Array, starts: Ints, stops: Ints) -> None:
+    """Narrow each span of `data` from a path to its stem, reading from the right."""
     for i in range(len(starts)):
-        end, has_letter = stops[i], False
-        for at in range(end - 1, starts[i] - 1, -1):
+        in_last_part = True  # only the last dot can start an extension
+        has_letter = False
+        for at in range(stops[i] - 1, starts[i] - 1, -1):
             if data[at] in _SLASHES:
                 starts[i] = at + 1
                 break
-            if data[at] == _DOT and end == stops[i] and has_letter:
-                stops[i] = at
-            end = -1 if data[at] == _DOT else end  # only the last dot can start an extension
-            has_letter |= data[at] > ord("9")
+            if data[at] == _DOT:
+                if in_last_part and has_letter:
+                    stops[i] = at
+                in_last_part = False
+            has_letter |= data[at] > _NINE

@@ -28,7 +28,7 @@ def files_of(source: Source) -> list[InputFile] | None:
     if type(source) is dict:
         return None
     patterns = source if isinstance(source, list | tuple) else [source]
-    if not patterns or not all(is_path(own) or isinstance(own, InputFile) for own in patterns):
+    if not patterns or not all(is_path(pattern) or isinstance(pattern, InputFile) for pattern in patterns):
         return None
     files = [file for pattern in patterns for file in expand(pattern)]
     seen = set()
@@ -46,16 +46,17 @@ def expand(pattern: str | os.PathLike[str] | InputFile) -> list[InputFile]:
         return [pattern]
     given = InputFile.named(pattern)
     if kind := given.kind():
-        found = _in_folder(given) if kind == "folder" else [given]
+        files = _in_folder(given) if kind == "folder" else [given]
         problem = "is an empty folder"
     elif wildcard := _WILDCARD.search(given.inner_path):
-        found = list(_matching(*given.split_at(wildcard.start())))
+        files = list(_matching(*given.split_at(wildcard.start())))
         problem = "matches no file"
     else:
-        found, problem = [], "does not exist"
-    if not found:
+        files = []
+        problem = "does not exist"
+    if not files:
         raise InputError(f"{given} {problem}. Check the path.")
-    return sorted(set(found), key=lambda file: file.path.parts)
+    return sorted(set(files), key=lambda file: file.path.parts)
 
 
 def _entries(folder: InputFile) -> list[_Entry]:
@@ -78,37 +79,50 @@ def _matching(folder: InputFile, parts: Sequence[str]) -> Iterator[InputFile]:
         yield from _in_folder(folder)
         return
     part, rest = parts[0], parts[1:]
-    if rest and (not _WILDCARD.search(part) or ("[" in part and folder.child(part).kind())):  # a folder called run[1]
+    if rest and _is_literal(folder, part):
         yield from _matching(folder.child(part), rest)
         return
     if part == "**":
         yield from _matching(folder, rest)
-        rest = parts if rest else ()
+        rest = parts if rest else ()  # each subfolder meets the `**` again
     for entry in _entries(folder):
         hidden = entry.name.startswith(".") and not part.startswith(".")
         if hidden or entry.name == _UNFINISHED or not fnmatch.fnmatchcase(entry.name, part):
             continue
         if entry.is_folder:
             yield from _matching(entry.file, rest)
-        elif not rest and not (entry.name.startswith("_") and not format_of(entry.file)):
-            yield entry.file
+        elif not rest:
+            is_marker = entry.name.startswith("_") and not format_of(entry.file)  # such as _SUCCESS
+            if not is_marker:
+                yield entry.file
+
+
+def _is_literal(folder: InputFile, part: str) -> bool:
+    """Whether a part of a glob is a plain name. run[1] is one if `folder` has an entry called so."""
+    if not _WILDCARD.search(part):
+        return True
+    return "[" in part and folder.child(part).kind() is not None
 
 
 def _in_folder(folder: InputFile) -> list[InputFile]:
     """Every file in depth, but for hidden ones and what writers leave beside their data, such as _SUCCESS."""
-    plain, marked = list[InputFile](), list[InputFile]()
+    files: list[InputFile] = []
+    passed_over: list[InputFile] = []
     for file, relative in _walk(folder, PurePath()):
-        folders_plain = not any(part.startswith("_") for part in relative.parent.parts)
-        name_plain = not relative.name.startswith("_") or format_of(file) in _LABEL_FORMATS
-        (plain if folders_plain and name_plain else marked).append(file)
-    formats = {format_of(file) for file in plain}
-    for file in marked:
-        if format_of(file) and (format_of(file) in formats or not plain):
+        in_marked_folder = any(part.startswith("_") for part in relative.parent.parts)
+        has_marked_name = relative.name.startswith("_") and format_of(file) not in _LABEL_FORMATS
+        if in_marked_folder or has_marked_name:
+            passed_over.append(file)
+        else:
+            files.append(file)
+    formats = {format_of(file) for file in files}
+    for file in passed_over:
+        if format_of(file) and (format_of(file) in formats or not files):
             raise InputError(
                 f"{file} looks like data, but Spark and Arrow pass over names that start with _. "
                 "Rename it, move it away, or pick the files with a glob."
             )
-    return plain
+    return files
 
 
 def _walk(folder: InputFile, relative: PurePath) -> Iterator[tuple[InputFile, PurePath]]:
@@ -128,11 +142,12 @@ def require_one_order(*sources: Source) -> None:
     """
     orders = {}
     for source in sources:
-        for pattern in source if isinstance(source, list | tuple) and files_of(source) else [source]:
+        patterns = source if isinstance(source, list | tuple) and files_of(source) else [source]
+        for pattern in patterns:
             files = expand(pattern) if is_path(pattern) else []
-            by_number = sorted(range(len(files)), key=lambda i: _numbers_as_numbers(files[i].inner_path))
+            by_number = sorted(range(len(files)), key=lambda i: _natural_sort_key(files[i].inner_path))
             orders[tuple(by_number)] = files
-    if len(orders) == 1 < len(sources):
+    if len(sources) > 1 and len(orders) == 1:
         return
     for order, files in orders.items():
         for place, index in enumerate(order):
@@ -143,7 +158,8 @@ def require_one_order(*sources: Source) -> None:
                 )
 
 
-def _numbers_as_numbers(path: str) -> list[list[str | int]]:
+def _natural_sort_key(path: str) -> list[list[str | int]]:
+    """Each part of `path` as text and numbers in turn."""
     return [
         [int(piece) if i % 2 else piece for i, piece in enumerate(re.split(r"([0-9]+)", part))]
         for part in PurePath(path).parts

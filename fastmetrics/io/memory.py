@@ -2,12 +2,13 @@
 
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from fastmetrics.core.arrays import Array
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.tensors import is_tensor, on_host
 from fastmetrics.io.batch import BATCH_BYTES, Batch, Piece, Pieces, Values, length, pick, sliced
@@ -15,6 +16,7 @@ from fastmetrics.io.request import Column, Request
 from fastmetrics.io.small_batches import joined_record_batches
 
 _TENSOR_FLOATS = {f"torch.{name}" for name in ("bfloat16", "float16", "float32", "float64")}
+_ROWS_FOR_ONE_BATCH = 4096  # so few are not worth measuring
 
 
 def as_values(column: Any) -> Values:
@@ -38,15 +40,25 @@ def as_values(column: Any) -> Values:
         return chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
     if not isinstance(column, list | tuple):
         return np.asarray(column)
-    if not (column and isinstance(column[0], str)):
-        try:
-            array = np.asarray(column)
-            numeric = array.dtype.kind in "biu" or (array.dtype.kind == "f" and not _has_huge_integers(column, array))
-            if numeric and not (array.ndim > 2 and isinstance(column[0], list)):  # polygons may happen to be alike
-                return array
-        except ValueError:  # rows of different widths, to be named later
-            pass
-    return np.fromiter(column, object, len(column))
+    numbers = _as_numbers(column)
+    return np.fromiter(column, object, len(column)) if numbers is None else numbers
+
+
+def _as_numbers(items: Sequence[Any]) -> Array | None:
+    """A list as an array of numbers, if it is one and nothing is lost."""
+    if items and isinstance(items[0], str):
+        return None
+    try:
+        array = np.asarray(items)
+    except ValueError:  # rows of different widths, to be named later
+        return None
+    if array.dtype.kind not in "biuf":
+        return None
+    if array.dtype.kind == "f" and _has_huge_integers(items, array):
+        return None
+    if array.ndim > 2 and isinstance(items[0], list):  # polygons may happen to be alike
+        return None
+    return array
 
 
 def as_column(given: Any, column: Column | None) -> Values:
@@ -55,17 +67,33 @@ def as_column(given: Any, column: Column | None) -> Values:
     return given.detach() if is_matrix and column and column.keeps_tensors else as_values(given)
 
 
-def _has_huge_integers(column: Any, array: Any) -> bool:
-    return array.ndim == 1 and any(isinstance(column[i], int) for i in np.flatnonzero(np.abs(array) >= 2**53))
+def _has_huge_integers(items: Any, floats: Array) -> bool:
+    """Whether turning `items` into `floats` may have rounded an integer."""
+    return floats.ndim == 1 and any(isinstance(items[i], int) for i in np.flatnonzero(np.abs(floats) >= 2**53))
+
+
+def distinct_names(names_by_role: Mapping[str, list[str]]) -> list[str]:
+    """The columns to read. One may fill several roles."""
+    return list(dict.fromkeys(name for names in names_by_role.values() for name in names))
+
+
+def columns_of_records(
+    records: Sequence[Mapping[str, Any]], names_by_role: Mapping[str, list[str]]
+) -> dict[str, Values]:
+    """Columns by role. A key that a record lacks is null there."""
+    by_name = {name: as_values([record.get(name) for record in records]) for name in distinct_names(names_by_role)}
+    return pick(names_by_role, by_name)
 
 
 def read_mapping(table: Mapping[Any, Any], request: Request, origin: str) -> Pieces:
-    by_name = {str(name): name for name in table}
-    found = request.require(list(by_name), origin)
+    key_of_name = {str(key): key for key in table}
+    names_by_role = request.require(list(key_of_name), origin)
     arrays = {
-        name: as_column(table[by_name[name]], request.columns[role]) for role, names in found.items() for name in names
+        name: as_column(table[key_of_name[name]], request.columns[role])
+        for role, names in names_by_role.items()
+        for name in names
     }
-    return read_arrays(arrays, found, origin)
+    return read_arrays(arrays, names_by_role, origin)
 
 
 def read_bare(values: Values, request: Request, origin: str) -> Pieces:
@@ -79,10 +107,10 @@ def read_bare(values: Values, request: Request, origin: str) -> Pieces:
     return read_arrays({"array": values}, {request.bare: ["array"]}, origin)
 
 
-def read_arrays(arrays: Mapping[str, Values], found: Mapping[str, list[str]], origin: str) -> Pieces:
+def read_arrays(arrays: Mapping[str, Values], names_by_role: Mapping[str, list[str]], origin: str) -> Pieces:
     _common_length(arrays, origin)
     host_bytes = sum(array.nbytes for array in arrays.values() if not getattr(array, "is_cuda", False))
-    return _split(pick(found, arrays), host_bytes)
+    return _split(pick(names_by_role, arrays), host_bytes)
 
 
 def _common_length(arrays: Mapping[str, Values], origin: str) -> int:
@@ -97,18 +125,19 @@ def _common_length(arrays: Mapping[str, Values], origin: str) -> int:
     return next(iter(lengths.values()))
 
 
-def read_batches(batches: Iterable[pa.RecordBatch], found: Mapping[str, list[str]], rows: int | None) -> Pieces:
+def read_batches(batches: Iterable[pa.RecordBatch], names_by_role: Mapping[str, list[str]], rows: int | None) -> Pieces:
     """Record batches, of `rows` rows in all if that is known."""
     seen = 0
-    for batch in joined_record_batches(batches, list({name: None for names in found.values() for name in names})):
-        for piece in _split(pick(found, batch), batch.nbytes):
+    for batch in joined_record_batches(batches, distinct_names(names_by_role)):
+        for piece in _split(pick(names_by_role, batch), batch.nbytes):
             seen += length(next(iter(piece.columns.values())))
             yield Piece(piece.columns, seen / rows if rows else None)
 
 
 def read_stream(table: Any, request: Request, origin: str) -> Pieces:
     if hasattr(table, "iloc"):  # pandas: leave unwanted columns unconverted, and let a named index count
-        table = table.reset_index() if set(table.index.names) - {None, *table.columns} else table
+        if set(table.index.names) - {None, *table.columns}:
+            table = table.reset_index()
         request.require([str(name) for name in table.columns], origin)
         return read_mapping({name: table[name] for name in table.columns}, request, origin)
     reader = pa.RecordBatchReader.from_stream(table)
@@ -127,14 +156,16 @@ def whole_batch(**given: Any) -> Batch:
 def array_batches(stretch: int = 1, **given: Any) -> list[Batch]:
     """The same, in batches for the pool."""
     whole = whole_batch(**given)
-    arrays, rows = whole.columns, len(whole)
-    if rows <= 4096:
+    rows = len(whole)
+    if rows <= _ROWS_FOR_ONE_BATCH:
         return [whole]
-    step = min(rows_per_batch(sum(array.nbytes for array in arrays.values()), rows), max(rows // 8, 1 << 18)) * stretch
-    parts = (
-        (start, {role: array[start : start + step] for role, array in arrays.items()}) for start in range(0, rows, step)
-    )
-    return [plain_batch(part, start) for start, part in parts]
+    size = sum(array.nbytes for array in whole.columns.values())
+    step_for_pool = max(rows // 8, 1 << 18)  # eight batches, unless they would be too small to pay
+    step = min(rows_per_batch(size, rows), step_for_pool) * stretch
+    return [
+        plain_batch({role: array[start : start + step] for role, array in whole.columns.items()}, start)
+        for start in range(0, rows, step)
+    ]
 
 
 def plain_batch(arrays: dict[str, Values], start: int = 0) -> Batch:
@@ -149,9 +180,8 @@ def record_batch(records: Any, request: Request, origin: str, start: int = 0) ->
     """A list of dicts, as one batch. A key that a record lacks is null there."""
     if not isinstance(records, list | tuple) or not all(isinstance(record, dict) for record in records):
         raise InputError(f"{origin} must be a list of objects.")
-    found = request.require(sorted(map(str, set().union(*records))), origin)
-    cells = {name: as_values([record.get(name) for record in records]) for names in found.values() for name in names}
-    return Batch(pick(found, cells), request, origin, start, place="record {}".format)
+    names_by_role = request.require(sorted(map(str, set().union(*records))), origin)
+    return Batch(columns_of_records(records, names_by_role), request, origin, start, place="record {}".format)
 
 
 @functools.cache

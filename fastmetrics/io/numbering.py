@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence, Set
 from fastmetrics.core.errors import listed
 
 _COCO_91 = [number for number in range(1, 91) if number not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
-_TABLES = {"coco80to91": dict(enumerate(_COCO_91)), "coco91to80": {own: i for i, own in enumerate(_COCO_91)}}
+_TABLES = {"coco80to91": dict(enumerate(_COCO_91)), "coco91to80": {number: i for i, number in enumerate(_COCO_91)}}
 _SHIFTS = {"none": 0, "minus1": -1, "plus1": 1}
 PREDICTED = "predicted class "  # starts a tally's key for each class that occurs
 
@@ -19,20 +19,25 @@ def predicted_numbers(tally: Mapping[str, int]) -> set[int]:
 
 
 def better_numbering(true: Set[int], predicted: Set[int], *, only_within: bool = False) -> str | None:
-    """A renumbering under which the predicted classes cover more of the true ones, if some are strangers now.
+    """A renumbering under which the predicted classes cover more of the true ones, if some are not true ones now.
 
-    With `only_within`, it must also leave no stranger.
+    With `only_within`, it must also turn them all into true ones.
     """
     if predicted <= true or len(true) < 2:
         return None
-    changed = {how: {renumbered(number, how) for number in predicted} for how in ("minus1", "plus1", *_TABLES)}
-    changed = {
-        how: own
-        for how, own in changed.items()
-        if None not in own and ((own <= true and len(own) > 1) or not only_within)
-    }
-    best = max(changed, key=lambda how: len(changed[how] & true), default=None)
-    return best if best and len(changed[best] & true) > len(predicted & true) else None
+    best = None
+    most_covered = len(predicted & true)
+    for how in ("minus1", "plus1", *_TABLES):
+        numbers = {renumbered(number, how) for number in predicted}
+        if None in numbers:
+            continue
+        if only_within and not (numbers <= true and len(numbers) > 1):
+            continue
+        covered = len(numbers & true)
+        if covered > most_covered:
+            best = how
+            most_covered = covered
+    return best
 
 
 def whole_numbers(names: Sequence[str | None]) -> list[int] | None:

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -55,30 +55,40 @@ def _file_batches(files: list[InputFile], request: Request) -> Iterator[Batch]:
         if not path.size():
             raise empty_file(path)
         for batch in _numbered(_read_file(path, request), request, str(path)):
-            known = batch.done is not None or len(files) > 1
-            yield dataclasses.replace(batch, done=(index + (batch.done or 0)) / len(files) if known else None)
+            done = None
+            if batch.done is not None or len(files) > 1:
+                done = (index + (batch.done or 0)) / len(files)
+            yield dataclasses.replace(batch, done=done)
 
 
-def agreeing(found: Iterable[Batch], request: Request) -> Iterator[Batch]:
+class _Part(NamedTuple):
+    """A file or a batch of an input."""
+
+    name: str
+    optional_roles: set[str]  # those that it has
+
+
+def agreeing(input_batches: Iterable[Batch], request: Request) -> Iterator[Batch]:
     """The batches of one input, whose files must all have the same optional columns."""
-    optional, first = request.optional, None
-    for origin, own in itertools.groupby(found, lambda batch: batch.origin):
+    first = None
+    for origin, file_batches in itertools.groupby(input_batches, lambda batch: batch.origin):
         roles = set[str]()
-        for batch in own:
-            roles |= optional & batch.columns.keys()
+        for batch in file_batches:
+            roles |= request.optional & batch.columns.keys()
             yield batch
-        first = first or (origin, roles)
-        _require_same(request, first, (origin, roles))
+        if first is None:
+            first = _Part(origin, roles)
+        elif roles != first.optional_roles:
+            raise _unlike_parts(request, first, _Part(origin, roles))
 
 
-def _require_same(request: Request, *parts: tuple[str, set[str]]) -> None:
-    """Each of two parts of an input is given by its name and its optional columns."""
-    for role in sorted(parts[0][1] ^ parts[1][1]):
-        has, lacks = parts if role in parts[0][1] else parts[::-1]
-        raise InputError(
-            f"{has[0]} has the column {request.columns[role].name!r}, but {lacks[0]} does not. "
-            "It bears on the result, so give it to all or to none."
-        )
+def _unlike_parts(request: Request, first: _Part, later: _Part) -> InputError:
+    role = min(first.optional_roles ^ later.optional_roles)
+    has, lacks = (first, later) if role in first.optional_roles else (later, first)
+    return InputError(
+        f"{has.name} has the column {request.columns[role].name!r}, but {lacks.name} does not. "
+        "It bears on the result, so give it to all or to none."
+    )
 
 
 def _read_file(path: InputFile, request: Request) -> Pieces:
@@ -114,8 +124,8 @@ def _read_object(source: Any, request: Request, name: str) -> Pieces:
     elif isinstance(source, np.ndarray) and source.dtype.names:
         yield from memory.read_mapping({field: source[field] for field in source.dtype.names}, request, name)
     elif hasattr(source, "collect_schema") and not hasattr(source, "height"):  # a lazy frame of polars
-        found = request.require(source.collect_schema().names(), name)
-        yield from memory.read_stream(source.select({*itertools.chain(*found.values())}).collect(), request, name)
+        wanted = memory.distinct_names(request.require(source.collect_schema().names(), name))
+        yield from memory.read_stream(source.select(wanted).collect(), request, name)
     elif _is_bare(source):
         yield from memory.read_bare(memory.as_column(source, request.columns.get(request.bare or "")), request, name)
     elif hasattr(source, "__arrow_c_stream__"):
@@ -125,8 +135,10 @@ def _read_object(source: Any, request: Request, name: str) -> Pieces:
         for item in joined_items(source, request):
             for piece in _read_object(item, request, name):
                 roles = request.optional & piece.columns.keys()
-                first = first or (f"{name}: its first batch", roles)
-                _require_same(request, first, (f"a later batch of {name}", roles))
+                if first is None:
+                    first = _Part(f"{name}: its first batch", roles)
+                elif roles != first.optional_roles:
+                    raise _unlike_parts(request, first, _Part(f"a later batch of {name}", roles))
                 # A generator may refill its arrays while threads still read the last batch.
                 yield Piece(piece.columns if isinstance(source, list | tuple) else copy_arrays(piece.columns))
     else:
@@ -153,36 +165,40 @@ def side_by_side(
     """Batches of equal length from two sources whose rows correspond. If both have ids, those must too."""
     require_one_order(*sources)
     ids = {_SHARED_ID: Column(id_name, required=False)} if id_name else {}
-    with_ids = [dataclasses.replace(own, columns={**own.columns, **ids}) for own in requests]
-    left, right = map(batches, sources, with_ids, names)
-    a, b, rows = next(left, None), next(right, None), 0
-    while a is not None and b is not None:
-        count = min(len(a), len(b))
-        pair = a.sliced(0, count), b.sliced(0, count)
+    with_ids = [dataclasses.replace(request, columns={**request.columns, **ids}) for request in requests]
+    left_batches, right_batches = map(batches, sources, with_ids, names)
+    left, right = next(left_batches, None), next(right_batches, None)
+    rows = 0
+    while left is not None and right is not None:
+        count = min(len(left), len(right))
+        pair = left.sliced(0, count), right.sliced(0, count)
         _require_same_ids(*pair)
         for batch, request in zip(pair, requests, strict=True):
             batch.columns.pop(_SHARED_ID, None)
             batch.request = request
         yield pair
         rows += count
-        a = a.sliced(count, len(a)) if count < len(a) else next(left, None)
-        b = b.sliced(count, len(b)) if count < len(b) else next(right, None)
-    if a is not None or b is not None:
-        totals = [rows + len(first or ()) + sum(map(len, rest)) for first, rest in ((a, left), (b, right))]
-        raise InputError(f"{names[0]} has {totals[0]:,} rows, but {names[1]} has {totals[1]:,}. They must be equal.")
+        left = left.sliced(count, len(left)) if count < len(left) else next(left_batches, None)
+        right = right.sliced(count, len(right)) if count < len(right) else next(right_batches, None)
+    if left is not None or right is not None:
+        left_rows = rows + len(left or ()) + sum(map(len, left_batches))
+        right_rows = rows + len(right or ()) + sum(map(len, right_batches))
+        raise InputError(f"{names[0]} has {left_rows:,} rows, but {names[1]} has {right_rows:,}. They must be equal.")
 
 
 def _require_same_ids(first: Batch, second: Batch) -> None:
     if _SHARED_ID not in first or _SHARED_ID not in second:
         return
-    mine, theirs = (columns.keys(batch, _SHARED_ID) for batch in (first, second))
-    if mine.equals(theirs):
+    first_ids, second_ids = columns.keys(first, _SHARED_ID), columns.keys(second, _SHARED_ID)
+    if first_ids.equals(second_ids):
         return
     # Folders and extensions may differ, unless the very same id stands in another row.
-    is_another_name = pc.not_equal(stems(mine), stems(theirs))
-    is_in_another_row = pc.and_(pc.not_equal(mine, theirs), pc.is_in(theirs, mine))
-    for row in pc.indices_nonzero(pc.or_(is_another_name, is_in_another_row))[:1].to_pylist():
-        problem = f"is {theirs[row].as_py()!r}, but that row of {first.origin} is {mine[row].as_py()!r}."
+    is_another_name = pc.not_equal(stems(first_ids), stems(second_ids))
+    is_in_another_row = pc.and_(pc.not_equal(first_ids, second_ids), pc.is_in(second_ids, first_ids))
+    mismatches = pc.indices_nonzero(pc.or_(is_another_name, is_in_another_row))
+    if len(mismatches):
+        row = mismatches[0].as_py()
+        problem = f"is {second_ids[row].as_py()!r}, but that row of {first.origin} is {first_ids[row].as_py()!r}."
         raise second.error(_SHARED_ID, row, f"{problem} Put both in one order, or join them into one table.")
 
 

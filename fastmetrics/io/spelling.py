@@ -8,17 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Bools, Ints
-from fastmetrics.io.arrow import text_buffers
+from fastmetrics.io.arrow import is_ascii, text_bytes
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.categories import Categories
 from fastmetrics.io.codebook import ABSENT, Index
 
 
 def in_any_case(names: pa.Array) -> pa.Array:
-    offsets, data = text_buffers(names)
-    if data[offsets[0] : offsets[-1]].max(initial=0) < 128:
+    if is_ascii(text_bytes(names)):
         return pc.ascii_rtrim(pc.ascii_trim_whitespace(pc.ascii_lower(names)), ".")
-    return pc.utf8_rtrim(pc.utf8_trim_whitespace(pc.utf8_lower(pc.utf8_normalize(names, "NFKC"))), ".")
+    lowered = pc.utf8_lower(pc.utf8_normalize(names, "NFKC"))
+    return pc.utf8_rtrim(pc.utf8_trim_whitespace(lowered), ".")
 
 
 def _unpadded(names: pa.Array) -> pa.Array:
@@ -37,7 +37,9 @@ def misspelt(name: str, other: str, what: str) -> str:
 class Spellings:
     def __init__(self, known: pa.Array, what: str, *, loosely: Callable[[pa.Array], pa.Array] = _unpadded) -> None:
         """`loosely` gives the names that count as one the same spelling."""
-        self._known, self._what, self._loosely = known, what, loosely
+        self._known = known
+        self._what = what
+        self._loosely = loosely
 
     @functools.cached_property
     def _loose(self) -> Index:
@@ -47,25 +49,32 @@ class Spellings:
         """The first of the `unknown` names that looks like a known one, and what to say of it."""
         if not unknown.any() or self._known.null_count == len(self._known):
             return None
-        like = self._loose.find(self._loosely(names))
-        for i in np.flatnonzero(unknown & (like != ABSENT))[:1].tolist():
-            if names[i] != (other := self._known[int(like[i])]):
-                return i, misspelt(names[i].as_py(), other.as_py(), self._what)
-        return None
+        look_alikes = self._loose.find(self._loosely(names))
+        is_suspect = unknown & (look_alikes != ABSENT)
+        if not is_suspect.any():
+            return None
+        index = int(is_suspect.argmax())
+        name, known = names[index], self._known[int(look_alikes[index])]
+        if name == known:
+            return None
+        return index, misspelt(name.as_py(), known.as_py(), self._what)
 
-    def refuse_misspelt(self, batch: Batch, role: str, found: Categories, places: Ints) -> None:
-        """`places` says where each of `found`'s keys is known. One that is not may not look like a known one."""
-        if first := self.first_misspelt(found.keys, places == ABSENT):
-            raise batch.error(role, found.first_row(first[0]), first[1])
+    def refuse_misspelt(self, batch: Batch, role: str, column: Categories, places: Ints) -> None:
+        """`places` says where each of `column`'s keys is known. One that is not may not look like a known one."""
+        if first := self.first_misspelt(column.keys, places == ABSENT):
+            code, problem = first
+            raise batch.error(role, column.first_row(code), problem)
 
 
 def first_look_alikes(names: pa.Array) -> tuple[str, str] | None:
     """Two of the distinct `names` that differ only in spelling."""
     loose = in_any_case(names)
-    first = Index(loose).find(loose)
-    for i in np.flatnonzero((first != ABSENT) & (first != np.arange(len(names))))[:1]:
-        return names[int(first[i])].as_py(), names[int(i)].as_py()
-    return None
+    first_places = Index(loose).find(loose)
+    is_repeat = (first_places != ABSENT) & (first_places != np.arange(len(names)))
+    if not is_repeat.any():
+        return None
+    index = int(is_repeat.argmax())
+    return names[int(first_places[index])].as_py(), names[index].as_py()
 
 
 def look_alike_notes(names: pa.Array, what: str = "classes") -> list[str]:

@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from fastmetrics.core.errors import InputError
-from fastmetrics.io.batch import BATCH_BYTES, Piece, Pieces, pick
+from fastmetrics.io.batch import BATCH_BYTES, Piece, Pieces
 from fastmetrics.io.files import InputFile
-from fastmetrics.io.memory import as_values
+from fastmetrics.io.memory import columns_of_records
 from fastmetrics.io.request import Request
 
 HEADER_LINES = 100  # how far down the header may be
@@ -33,17 +33,17 @@ def read_lines(path: InputFile, encoding: str) -> Iterator[str]:
 
 def read_json_lines(path: InputFile, request: Request) -> Pieces:
     """One object per line. A key that a record lacks is null there."""
-    found: dict[str, list[str]] = {}
+    names_by_role: dict[str, list[str]] = {}
     for records in _json_records(path, request.dialect.encoding):
-        present = dict.fromkeys(itertools.chain(*found.values(), *records))
-        found = request.require(list(present), str(path))
-        cells = {name: as_values([row.get(name) for row in records]) for names in found.values() for name in names}
-        yield Piece(pick(found, cells))
+        present = dict.fromkeys(itertools.chain(*names_by_role.values(), *records))  # a column once met stays
+        names_by_role = request.require(list(present), str(path))
+        yield Piece(columns_of_records(records, names_by_role))
 
 
 def _json_records(path: InputFile, encoding: str) -> Iterator[list[dict[str, Any]]]:
     decoder = msgspec.json.Decoder(dict[str, Any])
-    records, size = [], 0
+    records = []
+    size = 0
     for number, line in enumerate(read_lines(path, encoding), 1):
         if line.strip():
             try:
@@ -55,6 +55,7 @@ def _json_records(path: InputFile, encoding: str) -> Iterator[list[dict[str, Any
             size += len(line)
         if size > BATCH_BYTES:
             yield records
-            records, size = [], 0
+            records = []
+            size = 0
     if records:
         yield records

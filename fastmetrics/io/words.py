@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.core.errors import InputError, shorten
@@ -18,9 +19,8 @@ from fastmetrics.io.request import Column, Request
 from fastmetrics.io.text import HEADER_LINES, MAX_LINE, is_number, read_lines
 
 _NOT_WORDS = {".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc", ".npy", ".npz", ".json", ".jsonl", ".ndjson"}
-
-
 _MARGIN = " \t,;|"  # what a line may end in, or hold alone and still be empty
+_PADDING = ' \t"'  # around a word
 
 
 class Head(NamedTuple):
@@ -44,58 +44,66 @@ def numbered_words(path: InputFile, dialect: Dialect) -> list[tuple[int, list[st
 
 def read_words(path: InputFile, roles: Sequence[str], dialect: Dialect) -> Iterator[Batch]:
     """A word for each role on every line, but for empty ones and comments after #."""
-    from pyarrow import csv
-
-    request, start, (skip, separator, first) = (
-        Request({role: Column(role) for role in roles}),
-        0,
-        head_of(path, dialect),
-    )
+    skip, separator, first = head_of(path, dialect)
     if not first:
         return
-    commas = frozenset(roles if has_decimal_commas(list(itertools.chain(*first)), separator, dialect.decimal) else ())
-    options = csv.ReadOptions(
-        use_threads=False, block_size=MAX_LINE, skip_rows=skip, column_names=["line"], encoding=dialect.encoding
-    )
-    whole_lines = csv.ParseOptions(delimiter="\x1f", quote_char=False)
+    request = Request({role: Column(role) for role in roles})
+    decimal_commas = has_decimal_commas(list(itertools.chain(*first)), separator, dialect.decimal)
+    comma_roles = frozenset(roles if decimal_commas else ())
+    start = 0
     with reading(path):
-        for batch in csv.open_csv(
-            path.stream(), options, whole_lines, csv.ConvertOptions(column_types={"line": "string"})
-        ):
-            lines = pc.ascii_rtrim(pc.ascii_ltrim_whitespace(batch[0]), _MARGIN)
-            lines = lines.filter(pc.invert(pc.or_(pc.starts_with(lines, "#"), pc.match_like(lines, ""))))
-            words = pc.ascii_split_whitespace(lines) if separator == " " else pc.split_pattern(lines, separator)
-            for row in np.flatnonzero(to_numpy(pc.list_value_length(words)) != len(roles))[:1]:
-                found = shorten(lines[row].as_py())
+        for block in _blocks_of_lines(path, skip, dialect.encoding):
+            lines = pc.ascii_rtrim(pc.ascii_ltrim_whitespace(block), _MARGIN)
+            is_comment_or_empty = pc.or_(pc.starts_with(lines, "#"), pc.match_like(lines, ""))
+            lines = lines.filter(pc.invert(is_comment_or_empty))
+            if not len(lines):
+                continue
+            rows = pc.ascii_split_whitespace(lines) if separator == " " else pc.split_pattern(lines, separator)
+            is_ragged = to_numpy(pc.list_value_length(rows)) != len(roles)
+            if is_ragged.any():
+                row = int(is_ragged.argmax())
+                line = shorten(lines[row].as_py())
                 expected = f"{len(roles)} fields" if roles[0].isdecimal() else " ".join(roles)
-                raise InputError(f"{path}, row {start + row}: expected {expected}, found {found}. Fix the line.")
-            flat = words.flatten()
-            flat = (
-                pc.ascii_trim(flat, ' \t"') if separator != " " or b'"' in batch[0].buffers()[2].to_pybytes() else flat
+                raise InputError(f"{path}, row {start + row}: expected {expected}, found {line}. Fix the line.")
+            words = rows.flatten()
+            if separator != " " or b'"' in block.buffers()[2].to_pybytes():  # else there is nothing to trim
+                words = pc.ascii_trim(words, _PADDING)
+            cells = {role: words.take(to_arrow(np.arange(i, len(words), len(roles)))) for i, role in enumerate(roles)}
+            yield Batch(
+                cells,
+                request,
+                str(path),
+                start,
+                separator=separator,
+                decimal_commas=comma_roles,
+                decimal=dialect.decimal,
             )
-            cells = {role: flat.take(to_arrow(np.arange(i, len(flat), len(roles)))) for i, role in enumerate(roles)}
-            if len(lines):
-                yield Batch(
-                    cells,
-                    request,
-                    str(path),
-                    start,
-                    separator=separator,
-                    decimal_commas=commas,
-                    decimal=dialect.decimal,
-                )
             start += len(lines)
+
+
+def _blocks_of_lines(path: InputFile, skip: int, encoding: str) -> Iterator[pa.Array]:
+    """Arrow's CSV reader gives whole lines if its delimiter is a control character that no text holds."""
+    from pyarrow import csv
+
+    read_options = csv.ReadOptions(
+        use_threads=False, block_size=MAX_LINE, skip_rows=skip, column_names=["line"], encoding=encoding
+    )
+    parse_options = csv.ParseOptions(delimiter="\x1f", quote_char=False)
+    convert_options = csv.ConvertOptions(column_types={"line": "string"})
+    for batch in csv.open_csv(path.stream(), read_options, parse_options, convert_options):
+        yield batch[0]
 
 
 def head_of(path: InputFile, dialect: Dialect) -> Head:
     with reading(path):
         head = list(itertools.islice(read_lines(path, dialect.encoding), HEADER_LINES))
-    if not (lines := list(filter(_has_words, head))):
+    lines = list(filter(_has_words, head))
+    if not lines:
         return Head(0, " ", [])
     separator = dialect.separator or _separator(lines[len(lines) // 2].strip(_MARGIN))
     first = [_split(line, separator) for line in lines]
     below = head.index(lines[0]) + 1
-    if len(lines) > 2 and not head[below].strip(_MARGIN) and _is_title(lines[0], first):
+    if len(lines) > 2 and not head[below].strip(_MARGIN) and _is_title(lines[0], first):  # a gap follows a title
         return Head(below, separator, first[1:])
     return Head(0, separator, first)
 
@@ -107,18 +115,22 @@ def _separator(line: str) -> str:
 
 
 def _has_words(line: str) -> bool:
-    return line.strip(_MARGIN)[:1] not in "#"
+    content = line.strip(_MARGIN)
+    return bool(content) and not content.startswith("#")
 
 
 def _split(line: str, separator: str) -> list[str]:
-    return [word.strip(' \t"') for word in line.lstrip().rstrip(_MARGIN).split(None if separator == " " else separator)]
+    words = line.lstrip().rstrip(_MARGIN).split(None if separator == " " else separator)
+    return [word.strip(_PADDING) for word in words]
 
 
-def _is_title(line: str, lines: list[list[str]]) -> bool:
-    """Whether the first of `lines` is prose, unlike all the others. A row that has lost a word is not."""
+def _is_title(line: str, rows: list[list[str]]) -> bool:
+    """Whether `line`, the first of `rows`, is prose, unlike all the others. A row that has lost a word is not."""
 
-    def looks(words: list[str]) -> list[bool]:
-        return [word.isalpha() for word in words]
+    def alphabetic_count(words: list[str]) -> int:
+        return sum(word.isalpha() for word in words)
 
-    most = max(sum(looks(words)) for words in lines[1:])
-    return sum(looks(line.split())) > most and not any(map(is_number, lines[0][:-1])) and len(line.split()) > 1
+    words = line.split()
+    if len(words) < 2 or any(map(is_number, rows[0][:-1])):
+        return False
+    return alphabetic_count(words) > max(map(alphabetic_count, rows[1:]))

@@ -3,7 +3,7 @@
 import csv
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, NoReturn
 
 from fastmetrics.core.errors import InputError, listed, shorten
@@ -19,8 +19,8 @@ SEPARATORS = ",;\t| "
 class Layout(NamedTuple):
     skip: int  # lines above the data
     separator: str
-    width: int
-    found: dict[str, list[int]]
+    width: int  # cells in a row
+    places: dict[str, list[int]]  # of each role's cells in a row
     header: Sequence[str] = ()
     decimal_commas: bool = False
     by_words: bool = False  # it has no header, and is read as a list of words
@@ -34,42 +34,67 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def find_layout(path: InputFile, request: Request) -> Layout | None:
+    """None for an empty file."""
     lines = list(itertools.islice(read_lines(path, request.dialect.encoding), HEADER_LINES))
-    layout = _from_header(lines, request, path)
-    if layout is None:
+    if not any(line.strip() for line in lines):
         return None
-    numeric = [i for role, places in layout.found.items() if request.columns[role].numeric for i in places]
+    layout = _layout(lines, request, path)
+    numeric = [i for role, places in layout.places.items() if request.columns[role].numeric for i in places]
     rows = (_cells(line, layout.separator) for line in lines[layout.skip :])
     numbers = [row[i] for row in rows if len(row) == layout.width for i in numeric]
     return layout._replace(decimal_commas=has_decimal_commas(numbers, layout.separator, request.dialect.decimal))
 
 
-def _from_header(lines: list[str], request: Request, path: InputFile) -> Layout | None:
+class _Candidate(NamedTuple):
+    """A line, split by one separator, that may be the header."""
+
+    skip: int
+    separator: str
+    cells: list[str]
+    names_by_role: dict[str, list[str]]
+    fits: bool  # it is as wide as the line under it
+
+    def likeness(self) -> tuple[int, bool]:
+        return len(self.names_by_role), self.fits and len(self.cells) > 1
+
+
+def _layout(lines: list[str], request: Request, path: InputFile) -> Layout:
     """The header is the first line that holds the wanted columns; it also gives the separator."""
-    nearest: tuple[tuple[int, bool], list[str]] | None = None
+    nearest = None
+    for candidate in _candidates(lines, request):
+        skip, separator, cells, names_by_role, fits = candidate
+        # A title can hold the wanted words too, with spaces between them.
+        if names_by_role and not request.lacking(names_by_role) and (fits or separator != " "):
+            return Layout(skip, separator, len(cells), _places(cells, request, str(path)), cells)
+        if nearest is None or candidate.likeness() > nearest.likeness():
+            nearest = candidate
+    assert nearest is not None  # some line is not empty
+    layout = _from_option(lines, request, path)
+    if layout is None and request.bare and not request.lacking({request.bare: None}):
+        layout = _headerless(lines, request, path)
+    if layout is None:
+        _refuse(lines, nearest.cells, request, path)
+    return layout
+
+
+def _candidates(lines: list[str], request: Request) -> Iterator[_Candidate]:
+    """Each line with each separator: its most frequent first, but the space last."""
     separators = request.dialect.separator or SEPARATORS
-    for number, line in enumerate(lines):
-        for separator in sorted(separators, key=lambda s: (s == " ", -line.count(s))) if line.strip() else ():
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        below = [later for later in lines[number:] if later.strip()]
+        for separator in sorted(separators, key=lambda mark: (mark == " ", -line.count(mark))):
             cells = _cells(line, separator)
-            found = request.find(cells)
-            below = next((_cells(later, separator) for later in lines[number + 1 :] if later.strip()), cells)
-            if found and _named_rows(
-                [_cells(later, separator) for later in lines[number + 1 :] if later.strip()], len(cells)
-            ):
+            names_by_role = request.find(cells)
+            if names_by_role and _are_numbered([_cells(later, separator) for later in below], len(cells)):
                 cells = ["", *cells]
-            fits = len(below) == len(cells)  # a title can hold the wanted words too
-            if found and not request.lacking(found) and (fits or separator != " "):
-                places = request.require(cells, str(path)).items()
-                return Layout(number + 1, separator, len(cells), {r: [*map(cells.index, n)] for r, n in places}, cells)
-            if nearest is None or (len(found), fits and len(cells) > 1) > nearest[0]:
-                nearest = (len(found), fits and len(cells) > 1), cells
-    if nearest is None:
-        return None
-    if named := _from_option(lines, request, path):
-        return named
-    if not request.bare or request.lacking({request.bare: None}):
-        _refuse(lines, nearest[1], request, path)
-    return _headerless(lines, request, path) or _refuse(lines, nearest[1], request, path)
+            fits = not below or len(_cells(below[0], separator)) == len(cells)
+            yield _Candidate(number, separator, cells, names_by_role, fits)
+
+
+def _places(header: Sequence[str], request: Request, origin: str) -> dict[str, list[int]]:
+    return {role: [header.index(name) for name in names] for role, names in request.require(header, origin).items()}
 
 
 def _from_option(lines: list[str], request: Request, path: InputFile) -> Layout | None:
@@ -78,26 +103,29 @@ def _from_option(lines: list[str], request: Request, path: InputFile) -> Layout 
     if not headers:
         return None
     skip, separator, first = head_of(path, request.dialect)
-    fitting = {own for own in headers if len(own) == len(first[0])} if len(headers) > 1 else set(headers)
+    fitting = set(headers)
+    if len(headers) > 1:
+        fitting = {header for header in headers if len(header) == len(first[0])}
     if len(fitting) != 1:
         raise InputError(f"{path}: {len(fitting)} lists of `columns` fit its {len(first[0])} fields. Add a header.")
     [header] = fitting
-    found = {role: [*map(header.index, names)] for role, names in request.require(header, "`columns`").items()}
+    places = _places(header, request, "`columns`")
     # Arrow's reader knows neither comments nor a separator that only ends a line.
     filled = [line for line in lines[skip:] if line.strip()]
     is_loose = separator == " " or filled[0].startswith("#") or all(line.endswith(separator) for line in filled)
-    return Layout(skip, separator, len(header), found, by_words=is_loose)
+    return Layout(skip, separator, len(header), places, by_words=is_loose)
 
 
-def _named_rows(rows: list[list[str]], width: int) -> bool:
+def _are_numbered(rows: list[list[str]], header_width: int) -> bool:
     """Whether each row starts with its number, for which R writes no header."""
-    return len(rows) > 1 and [(row[0], len(row)) for row in rows] == [(str(i + 1), width + 1) for i in range(len(rows))]
+    return len(rows) > 1 and all(row[0] == str(i) and len(row) == header_width + 1 for i, row in enumerate(rows, 1))
 
 
 def _headerless(lines: list[str], request: Request, path: InputFile) -> Layout | None:
     """A file that holds the request's main column alone: one value, or one vector, per line."""
-    role, lines = str(request.bare), [line for line in lines if line.strip()]
-    separator = request.dialect.separator or next((s for s in "\t;|, " if s in lines[0].strip()), "\t")
+    role = str(request.bare)
+    lines = [line for line in lines if line.strip()]
+    separator = request.dialect.separator or next((mark for mark in "\t;|, " if mark in lines[0].strip()), "\t")
     rows = [_cells(line, separator) for line in lines]
     if request.columns[role].numeric:
         refuse_numbering(rows, path)
@@ -113,11 +141,13 @@ def refuse_numbering(rows: list[list[str]], path: InputFile) -> None:
     """pandas numbers the columns and rows that have no names. Beside decimals, such counting is hardly data."""
     if len(rows) < 3 or not all("." in row[-1] for row in rows[1:3]):
         return
-    first, starts = [cell for cell in rows[0] if cell], [row[0] for row in rows]
-    for found, what in ((first, "line"), (starts, "column")):
-        if found == list(map(str, range(len(found)))):
+    first_line = [cell for cell in rows[0] if cell]
+    first_column = [row[0] for row in rows]
+    for cells, what in ((first_line, "line"), (first_column, "column")):
+        if cells == list(map(str, range(len(cells)))):
+            more = " …" if len(cells) > 3 else ""
             raise InputError(
-                f"{path}: its first {what} is {', '.join(found[:3])}{' …' * (len(found) > 3)}, as pandas numbers "
+                f"{path}: its first {what} is {', '.join(cells[:3])}{more}, as pandas numbers "
                 "what has no name. Save it with header=False and index=False; if that is data, write 0.0."
             )
 

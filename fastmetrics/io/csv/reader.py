@@ -10,12 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastmetrics.core.arrays import Floats
 from fastmetrics.core.errors import InputError, shorten
 from fastmetrics.core.threads import one_ahead
 from fastmetrics.io.arrow import text_array, to_numpy
 from fastmetrics.io.batch import Piece, Pieces, Values, filtered, pick
 from fastmetrics.io.csv.layout import SEPARATORS, Layout, find_layout
 from fastmetrics.io.files import InputFile, empty_file
+from fastmetrics.io.memory import distinct_names
 from fastmetrics.io.request import Request
 from fastmetrics.io.text import MAX_LINE, read_lines
 from fastmetrics.io.words import read_words
@@ -28,41 +30,45 @@ def read_delimited(path: InputFile, request: Request) -> Pieces:
     layout = find_layout(path, request)
     if layout is None:
         raise empty_file(path)
-    found = {role: list(map(str, places)) for role, places in layout.found.items()}
+    names_by_role = {role: list(map(str, places)) for role, places in layout.places.items()}  # named by place
     if layout.by_words:
         for words in read_words(path, list(map(str, range(layout.width))), request.dialect):
-            commas = frozenset(found if words.decimal_commas else ())
-            yield Piece(pick(found, words.columns), None, words.separator, commas, request.dialect.decimal)
+            comma_roles = frozenset(names_by_role if words.decimal_commas else ())
+            yield Piece(pick(names_by_role, words.columns), None, words.separator, comma_roles, request.dialect.decimal)
         return
     lines = itertools.islice(read_lines(path, request.dialect.encoding), layout.skip, None)
     if not any(line.strip() for line in lines):
         return
 
-    commas = frozenset(found if layout.decimal_commas else ())
+    comma_roles = frozenset(names_by_role if layout.decimal_commas else ())
+    reads_first_column = any(0 in places for places in layout.places.values())
     filled = (batch for batch in map(_without_empty_rows, _batches(path, layout, request)) if len(batch))
     for batch, following in itertools.pairwise(itertools.chain(filled, [None])):
         assert batch is not None
         _refuse_open_quote(batch, layout, path)
-        if following is None and not any(0 in places for places in layout.found.values()):
+        if following is None and not reads_first_column:
             _refuse_summary(batch[0][-1], _batches(path, layout, request), path)
-        cells = {name: _tidied(batch[name]) for names in found.values() for name in names}
-        columns = _without_headers(pick(found, cells), layout)
-        yield Piece(columns, None, layout.separator, commas, request.dialect.decimal)
+        cells = {name: _tidied(batch[name]) for name in distinct_names(names_by_role)}
+        columns = _without_headers(pick(names_by_role, cells), layout)
+        yield Piece(columns, None, layout.separator, comma_roles, request.dialect.decimal)
 
 
 def _batches(path: InputFile, layout: Layout, request: Request) -> Iterator[pa.RecordBatch]:
     """Every row. Numbers come as floats for as long as Arrow reads them so, and after that as text."""
     numeric, keys = set[int](), set[int]()
-    for role, places in layout.found.items():
-        (numeric if request.columns[role].numeric else keys).update(places)
+    for role, places in layout.places.items():
+        if request.columns[role].numeric:
+            numeric.update(places)
+        else:
+            keys.update(places)
     numeric -= keys
-    done = 0
+    rows_to_skip = 0  # those already given, if the file must be read again as text
     if numeric and not layout.decimal_commas:
         try:
             for batch in _parsed(path, layout, request, numeric):
                 if any(_may_have_lost_digits(batch[place]) for place in numeric):
                     break
-                done += len(batch)
+                rows_to_skip += len(batch)
                 yield batch
             else:
                 return
@@ -70,8 +76,9 @@ def _batches(path: InputFile, layout: Layout, request: Request) -> Iterator[pa.R
             pass  # a number that needs cleaning, or an error that the text will explain
     try:
         for batch in _parsed(path, layout, request, set()):
-            yield batch[min(done, len(batch)) :]
-            done = max(done - len(batch), 0)
+            skipped = min(rows_to_skip, len(batch))
+            yield batch[skipped:]
+            rows_to_skip -= skipped
     except pa.ArrowInvalid:
         for _ in read_lines(path, request.dialect.encoding):  # names a wrong encoding or an overlong line
             pass
@@ -79,9 +86,11 @@ def _batches(path: InputFile, layout: Layout, request: Request) -> Iterator[pa.R
 
 
 def _parsed(path: InputFile, layout: Layout, request: Request, floats: set[int]) -> Iterator[pa.RecordBatch]:
+    """Every cell as text, but for the places in `floats`."""
     from pyarrow import csv
 
-    ragged, skipped = list[Any](), 0
+    ragged = list[Any]()
+    skipped = 0
 
     def on_ragged(row: Any) -> str:
         nonlocal skipped
@@ -92,23 +101,24 @@ def _parsed(path: InputFile, layout: Layout, request: Request, floats: set[int])
         return "error"
 
     types = {str(place): pa.float64() if place in floats else pa.string() for place in range(layout.width)}
-    reading = csv.ReadOptions(
+    read_options = csv.ReadOptions(
         use_threads=False,
         block_size=MAX_LINE,
         skip_rows=layout.skip,
         column_names=list(types),
         encoding=request.dialect.encoding,
     )
-    parsing = csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_ragged)
-    converting = csv.ConvertOptions(
+    parse_options = csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_ragged)
+    convert_options = csv.ConvertOptions(
         column_types=types, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False
     )
     try:
         with path.stream() as file:
-            reader = csv.open_csv(file, reading, parsing, converting)
+            reader = csv.open_csv(file, read_options, parse_options, convert_options)
             yield from _read_ahead(reader) if request.threads > 1 and path.size() > MAX_LINE else reader
     except pa.ArrowInvalid:
-        for row in ragged:
+        if ragged:
+            row = ragged[0]
             raise InputError(
                 f"{path}: the line {shorten(row.text)} (row {row.number - skipped - layout.skip - 1}) has "
                 f"{row.actual_columns} cells, not {row.expected_columns}. The file is cut short, or a cell that holds "
@@ -145,8 +155,13 @@ def _tidied(cells: pa.Array) -> pa.Array:
     if _is_text(cells):
         return _trimmed(cells)
     values = to_numpy(cells)
-    is_whole = not cells.null_count and all((np.trunc(part) == part).all() for part in (values[:8], values))
-    return cells.cast(pa.int64()) if is_whole else cells
+    if not cells.null_count and _are_whole(values[:8]) and _are_whole(values):  # the first few mostly settle it
+        return cells.cast(pa.int64())
+    return cells
+
+
+def _are_whole(values: Floats) -> bool:
+    return bool((np.trunc(values) == values).all())
 
 
 def _refuse_open_quote(batch: pa.RecordBatch, layout: Layout, path: InputFile) -> None:
@@ -178,8 +193,9 @@ def _without_headers(columns: dict[str, Values], layout: Layout) -> dict[str, Va
     if not layout.header or not all(map(_is_text, firsts.values())):
         return columns
     repeats = np.ones(1, bool)
-    for role, places in layout.found.items():
-        repeats = repeats & to_numpy(pc.is_in(firsts[role], text_array([layout.header[places[0]].strip()])))
+    for role, places in layout.places.items():
+        title = layout.header[places[0]].strip()
+        repeats = repeats & to_numpy(pc.is_in(firsts[role], text_array([title])))
         if not repeats.any():
             return columns
     return {role: filtered(values, ~repeats) for role, values in columns.items()}
@@ -187,10 +203,11 @@ def _without_headers(columns: dict[str, Values], layout: Layout) -> dict[str, Va
 
 def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     empty = None
-    for cells in sorted(batch.columns, key=_is_text):
+    for cells in sorted(batch.columns, key=_is_text):  # numbers first, as they are quicker to test
         blank = cells.is_null()
         if _is_text(cells):
-            blank = pc.or_kleene(blank, pc.invert(pc.binary_length(_trimmed(cells)).cast(pa.bool_())))
+            has_text = pc.binary_length(_trimmed(cells)).cast(pa.bool_())
+            blank = pc.or_kleene(blank, pc.invert(has_text))
         empty = blank if empty is None else pc.and_(empty, blank)
         if not empty.true_count:
             return batch
