@@ -16,6 +16,7 @@ import pyarrow as pa
 from fastmetrics.core.arrays import Array
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.threads import ordered_map
+from fastmetrics.io.arrow import is_ascii
 from fastmetrics.io.files import InputFile, reading
 from fastmetrics.io.json import kernels
 from fastmetrics.io.json.columns import Field, Scanned, new_stack, scan
@@ -31,8 +32,9 @@ _TOKEN = re.compile(rb"[^ \t\r\n]")
 def open_json(path: InputFile, encoding: str, threads: int) -> Iterator["JsonStream"]:
     """A stream at the start of the file's one value. Nothing may follow that value."""
     with reading(path), path.stream() as file:
-        plain = codecs.lookup(encoding).name == "utf-8"
-        stream = JsonStream(file if plain else pa.transcoding_input_stream(file, encoding, "utf-8"), str(path), threads)
+        is_utf8 = codecs.lookup(encoding).name == "utf-8"
+        utf8_file = file if is_utf8 else pa.transcoding_input_stream(file, encoding, "utf-8")
+        stream = JsonStream(utf8_file, str(path), threads)
         yield stream
         if stream.peek():
             raise stream.malformed(0, "the end of the file")
@@ -40,7 +42,9 @@ def open_json(path: InputFile, encoding: str, threads: int) -> Iterator["JsonStr
 
 class JsonStream:
     def __init__(self, file: Any, origin: str, threads: int) -> None:
-        self._file, self._origin, self._threads = file, origin, threads
+        self._file = file
+        self._origin = origin
+        self._threads = threads
         self._unread: bytes = file.read(3)
         self.offset = 0  # of `_unread` in the file
         if self._unread == codecs.BOM_UTF8:
@@ -57,33 +61,39 @@ class JsonStream:
 
     def abandon(self) -> None:
         """Leave the rest unread, for a reader that has what it came for."""
-        self._file, self._unread = pa.BufferReader(b""), b""
+        self._file = pa.BufferReader(b"")
+        self._unread = b""
 
     def members(self) -> Iterator[str]:
         """The keys of an object. The caller must read each one's value."""
         self._expect("{")
-        more = self.peek() != "}" or not self._expect("}")
-        while more:
+        if self.peek() == "}":
+            self._advance(1)
+            return
+        while True:
             if self.peek() != '"':
                 raise self.malformed(0, "a key in quotes")
             key = json.loads(self.value())
             self._expect(":")
             yield key
-            more = self._expect(",}") == ","
+            if self._expect(",}") == "}":
+                return
 
     def value(self) -> bytes:
         """The text of the next value, checked."""
         self.peek()
         while True:
-            data, stack = np.frombuffer(self._unread + b"\0", np.uint8), new_stack()
+            data = np.frombuffer(self._unread + b"\0", np.uint8)
+            stack = new_stack()
             end = kernels.skip_value(data, stack)
-            open_ended = max(end, -1 - end) == len(self._unread)
+            stopped_at = end if end >= 0 else -1 - end
+            open_ended = stopped_at == len(self._unread)  # more of the file may continue the value
             if open_ended and len(self._unread) > MAX_VALUE:
                 raise self._refusal(0, f"a value is longer than the limit of {MAX_VALUE:,} bytes")
             if not open_ended or not self._fill(len(self._unread)):
                 break
         if end < 0:
-            raise self._failure(-1 - end, bool(stack[-1]))
+            raise self._failure(stopped_at, too_deep=bool(stack[-1]))
         text = self._unread[:end]
         self._check_text(data[:end])
         self._advance(end)
@@ -100,29 +110,31 @@ class JsonStream:
             self._advance(1)
             return
         ahead: deque[Array] = deque()
-        left = b""
-        blocks, read = self._blocks(ahead), functools.partial(scan, wanted=wanted)
-        first = map(read, itertools.islice(blocks, 1))  # a short array ends in it, and reading ahead would be a waste
-        for scanned in itertools.chain(first, ordered_map(read, blocks, self._threads)):
+        leftover = b""
+        blocks = self._blocks(ahead)
+        scan_block = functools.partial(scan, wanted=wanted)
+        # A short array ends in the first block, and reading ahead would be a waste.
+        first = map(scan_block, itertools.islice(blocks, 1))
+        for scanned in itertools.chain(first, ordered_map(scan_block, blocks, self._threads)):
             block = ahead.popleft()
-            if left:
-                block = np.concatenate([np.frombuffer(left, np.uint8), block])
-                scanned = scan(block, wanted)
+            if leftover:
+                block = np.concatenate([np.frombuffer(leftover, np.uint8), block])
+                scanned = scan_block(block)
             closed = scanned.status == kernels.CLOSED
-            if not closed and scanned.failed_at < len(block) - 1:
+            if not closed and scanned.failed_at < len(block) - 1:  # to fail at the final zero is only to run out
                 self._unread = block[:-1].tobytes()
                 raise self._failure(scanned.failed_at, scanned.too_deep)
             self._check_text(block[: scanned.used])
-            left = block[scanned.used : -1].tobytes()
+            leftover = block[scanned.used : -1].tobytes()
             self.offset += scanned.used
             if scanned.rows:
                 yield scanned
             if closed:
-                self._unread = b"".join([left, *(later[:-1].data for later in ahead), self._unread])
+                self._unread = b"".join([leftover, *(later[:-1].data for later in ahead), self._unread])
                 return
-            if len(left) > MAX_RECORD:
+            if len(leftover) > MAX_RECORD:
                 raise self._refusal(0, f"a record is longer than the limit of {MAX_RECORD:,} bytes")
-        raise self.malformed(len(left), "more")
+        raise self.malformed(len(leftover), "more")
 
     def _blocks(self, ahead: deque[Array]) -> Iterator[Array]:
         """The rest of the file in blocks that end in a zero byte. Each is also put in `ahead`."""
@@ -134,7 +146,8 @@ class JsonStream:
             if not size:
                 return
             tail = block[max(size - (1 << 16), 0) : size].tobytes()
-            boundary = _LAST_BOUNDARY.match(tail) if size == len(block) - 1 else None
+            is_full = size == len(block) - 1  # if not, the file ends here
+            boundary = _LAST_BOUNDARY.match(tail) if is_full else None
             self._unread = tail[boundary.end(1) :] if boundary else b""
             size -= len(self._unread)
             block[size] = 0
@@ -144,36 +157,39 @@ class JsonStream:
     def malformed(self, at: int, expected: str = "") -> InputError:
         if at >= len(self._unread):
             return self._refusal(at, "the JSON is cut short. Write or copy the file again")
-        found = self._unread[at : at + 20].decode(errors="replace")
-        hint = "; if the file is UTF-16, set `encoding`" * ("\0" in found)
-        return self._refusal(at, f"malformed JSON at {found!r}{expected and f', in place of {expected}'}{hint}")
+        excerpt = self._unread[at : at + 20].decode(errors="replace")
+        problem = f"malformed JSON at {excerpt!r}"
+        if expected:
+            problem += f", in place of {expected}"
+        if "\0" in excerpt:
+            problem += "; if the file is UTF-16, set `encoding`"
+        return self._refusal(at, problem)
 
     def _failure(self, at: int, too_deep: bool) -> InputError:
-        return (
-            self._refusal(at, f"nesting is deeper than the limit of {kernels.MAX_DEPTH}")
-            if too_deep
-            else self.malformed(at)
-        )
+        if too_deep:
+            return self._refusal(at, f"nesting is deeper than the limit of {kernels.MAX_DEPTH}")
+        return self.malformed(at)
 
     def _refusal(self, at: int, problem: str) -> InputError:
         return InputError(f"{self._origin}, byte {self.offset + at}: {problem}.")
 
     def _check_text(self, data: Array) -> None:
         try:
-            if data.max(initial=0) > 127:
+            if not is_ascii(data):
                 data.tobytes().decode()
         except UnicodeDecodeError as error:
             raise self._refusal(error.start, "this is not UTF-8. Save it so, or set `encoding`") from None
 
     def _expect(self, characters: str) -> str:
-        found = self.peek()
-        if not found or found not in characters:
+        character = self.peek()
+        if not character or character not in characters:
             raise self.malformed(0, " or ".join(map(repr, characters)))
         self._advance(1)
-        return found
+        return character
 
     def _advance(self, size: int) -> None:
-        self._unread, self.offset = self._unread[size:], self.offset + size
+        self._unread = self._unread[size:]
+        self.offset += size
 
     def _fill(self, size: int) -> bool:
         more = self._file.read(max(size, 1))
