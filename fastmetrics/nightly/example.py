@@ -1,12 +1,12 @@
 """A working job with every kind of task, and generated data for it."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fastmetrics.core.arrays import Array
 from fastmetrics.io.files import writing
 
 JOB = """\
@@ -77,27 +77,30 @@ def write_data(folder: Path, noise: float = 1.0) -> None:
     """The truth is always the same. More `noise` makes a worse model."""
     random = np.random.default_rng(0)
 
-    def errors(*shape: int) -> Any:
+    def errors(*shape: int) -> Array:
         return noise * random.normal(size=shape)
 
-    people, sought, enrolled = (
-        random.normal(size=(6000, 32)),
-        np.arange(800) // 2 * 15,
-        np.append(np.arange(3000), np.arange(3000)),
-    )
-    clicked, quality = random.random(20_000) < 0.3, random.uniform(-3, 3, 800)
-    names = np.array(["bicycle", "bird", "car", "cat", "dog", "person"])
-    kind, corner, size = (
-        random.integers(6, size=600),
-        random.uniform(0, 400, (600, 2)),
-        np.exp(random.uniform(2.5, 5, (600, 2))),
-    )
-    near = np.arange(2400) // 4
-    slip = errors(2400, 2) * (0.1 + 0.03 * kind[near, None])
-    score, moved = (
-        np.exp(-3 * np.abs(slip).sum(axis=1)) * random.uniform(0.4, 1, 2400),
-        corner[near] + slip * size[near],
-    )
+    # Faces: 3,000 of 6,000 people are enrolled, and 400 are sought, each with two images.
+    people = random.normal(size=(6000, 32))
+    enrolled = np.tile(np.arange(3000), 2)
+    sought = np.repeat(np.arange(0, 6000, 15), 2)
+
+    clicked = random.random(20_000) < 0.3
+    quality = random.uniform(-3, 3, 800)
+
+    # 600 objects, three to an image. Their extents along x serve as actions, three to a video.
+    class_names = np.array(["bicycle", "bird", "car", "cat", "dog", "person"])
+    image = np.arange(600) // 3
+    label = random.integers(6, size=600)
+    corner = random.uniform(0, 400, (600, 2))
+    size = np.exp(random.uniform(2.5, 5, (600, 2)))
+
+    # Four predictions aim at each object. Later classes slip further, and a larger slip scores lower.
+    target = np.arange(2400) // 4
+    slip = errors(2400, 2) * (0.1 + 0.03 * label[target, None])
+    score = np.exp(-3 * np.abs(slip).sum(axis=1)) * random.uniform(0.4, 1, 2400)
+    predicted_corner = corner[target] + slip * size[target]
+
     tables = {
         "gallery": {"identity": enrolled, "embedding": people[enrolled] + 0.6 * errors(6000, 32)},
         "probes": {"identity": sought, "embedding": people[sought] + errors(800, 32)},
@@ -106,21 +109,18 @@ def write_data(folder: Path, noise: float = 1.0) -> None:
             "score": 1 / (1 + np.exp(1.6 - 2.4 * clicked + errors(20_000))),
             "site": random.choice(["eu", "us"], 20_000),
         },
-        "objects": {"image_id": np.arange(600) // 3, "category_id": names[kind]}
-        | dict(zip("xywh", np.hstack([corner, size]).T, strict=True)),
-        "boxes": {"image_id": near // 3, "category_id": names[kind[near]], "score": score}
-        | dict(zip("xywh", np.hstack([moved, size[near]]).T, strict=True)),
-        "actions": {
-            "video": np.arange(600) // 3,
-            "label": names[kind],
-            "start": corner[:, 0],
-            "end": corner[:, 0] + size[:, 0],
+        "objects": {"image_id": image, "category_id": class_names[label], **_boxes(corner, size)},
+        "boxes": {
+            "image_id": image[target],
+            "category_id": class_names[label[target]],
+            "score": score,
+            **_boxes(predicted_corner, size[target]),
         },
+        "actions": {"video": image, "label": class_names[label], **_segments(corner, size)},
         "segments": {
-            "video": near // 3,
-            "label": names[kind[near]],
-            "start": moved[:, 0],
-            "end": moved[:, 0] + size[near, 0],
+            "video": image[target],
+            "label": class_names[label[target]],
+            **_segments(predicted_corner, size[target]),
             "score": score,
         },
         "opinions": {
@@ -129,5 +129,14 @@ def write_data(folder: Path, noise: float = 1.0) -> None:
         },
     }
     for name, columns in tables.items():
+        table = pa.table({key: list(values) if values.ndim > 1 else values for key, values in columns.items()})
         with writing(folder / f"{name}.parquet") as file:
-            pq.write_table(pa.table({key: list(own) if own.ndim > 1 else own for key, own in columns.items()}), file)
+            pq.write_table(table, file)
+
+
+def _boxes(corner: Array, size: Array) -> dict[str, Array]:
+    return {"x": corner[:, 0], "y": corner[:, 1], "w": size[:, 0], "h": size[:, 1]}
+
+
+def _segments(corner: Array, size: Array) -> dict[str, Array]:
+    return {"start": corner[:, 0], "end": corner[:, 0] + size[:, 0]}

@@ -9,56 +9,59 @@ from xml.etree import ElementTree
 
 from fastmetrics.core.errors import printable
 from fastmetrics.nightly.changes import Change, change_grid, trends
-from fastmetrics.nightly.records import Run
+from fastmetrics.nightly.records import Check, Run
 from fastmetrics.report import page, plots
 from fastmetrics.report.display import Grid, cell, html_table, tags
 from fastmetrics.report.report import Report
 
 _MOST_GATES = 200
+_MOST_CHANGES = 20
+_MOST_REMARKS = 50
+_MOST_TRENDS = 24
+_BARS = "▁▂▃▄▅▆▇█"
 
 
 def headline(run: Run) -> str:
-    checks = [check for task in run.tasks.values() for check in task.checks]
-    failed, broken = sum(bool(check.failure) for check in checks), sum(bool(task.error) for task in run.tasks.values())
+    checks = [check for _, check in _checks(run)]
     if run.verdict == "pass":
         return f"Passed: all {len(checks)} gates hold" if checks else "Passed: every task ran, and there are no gates"
-    return "Failed: " + ", and ".join(
-        [f"{broken} of {len(run.tasks)} tasks broke"] * bool(broken)
-        + [f"{failed} of {len(checks)} gates"] * bool(failed)
-    )
+    broken = sum(bool(task.error) for task in run.tasks.values())
+    failed = sum(bool(check.failure) for check in checks)
+    reasons = []
+    if broken:
+        reasons.append(f"{broken} of {len(run.tasks)} tasks broke")
+    if failed:
+        reasons.append(f"{failed} of {len(checks)} gates")
+    return "Failed: " + ", and ".join(reasons)
+
+
+def _checks(run: Run) -> list[tuple[str, Check]]:
+    """Every check, with its task's name."""
+    return [(name, check) for name, task in run.tasks.items() for check in task.checks]
 
 
 def gate_grid(run: Run) -> Grid:
     """Broken tasks, then failed gates, then the rest."""
-    rows = [["ERROR", name, "", "", "", (task.error or "")[:1000]] for name, task in run.tasks.items() if task.error]
-    checks = sorted(
-        ((name, check) for name, task in run.tasks.items() for check in task.checks), key=lambda own: not own[1].failure
-    )
-    rows += [
-        [
-            "FAIL" if c.failure else "pass",
-            f"{name} {c.selector}",
-            f"{c.rule} {c.limit:g}",
-            cell(c.value),
-            cell(c.baseline),
-            c.failure or "",
-        ]
-        for name, c in checks
-    ]
+    broken = [["ERROR", name, "", "", "", task.error[:1000]] for name, task in run.tasks.items() if task.error]
+    failed, passed = [], []
+    for name, check in _checks(run):
+        cells = [f"{name} {check.selector}", f"{check.rule} {check.limit:g}", cell(check.value), cell(check.baseline)]
+        if check.failure:
+            failed.append(["FAIL", *cells, check.failure])
+        else:
+            passed.append(["pass", *cells, ""])
+    rows = broken + failed + passed
     caption = f"The first {_MOST_GATES} of {len(rows):,}" if len(rows) > _MOST_GATES else ""
-    return Grid(
-        ["", "figure", "gate", "value", "baseline", "why"],
-        [list(map(printable, row)) for row in rows[:_MOST_GATES]],
-        caption,
-    )
+    shown = [list(map(printable, row)) for row in rows[:_MOST_GATES]]
+    return Grid(["", "figure", "gate", "value", "baseline", "why"], shown, caption)
 
 
 def flat_json(run: Run) -> bytes:
     """Numbers by names that DVC and MLflow accept, such as "boxes.map_at_0.5". Undefined figures are left out."""
     figures = {
         f"{name}.{key}": value
-        for name, own in run.reports().items()
-        for key, value in (own.metrics | own.counts).items()
+        for name, report in run.reports().items()
+        for key, value in (report.metrics | report.counts).items()
     }
     flat = {
         re.sub(r"[^\w.-]", "_", key.replace("@", "_at_")): value for key, value in figures.items() if value is not None
@@ -69,18 +72,17 @@ def flat_json(run: Run) -> bytes:
 def junit(run: Run) -> bytes:
     root = ElementTree.Element("testsuites")
     for name, task in run.tasks.items():
-        totals = {
-            "tests": len(task.checks) + 1,
-            "failures": sum(bool(c.failure) for c in task.checks),
-            "errors": int(bool(task.error)),
-        }
         suite = ElementTree.SubElement(
-            root, "testsuite", {key: str(n) for key, n in totals.items()}, name=name, time=f"{task.seconds:.3f}"
+            root,
+            "testsuite",
+            tests=str(len(task.checks) + 1),  # that the task runs is a test too
+            failures=str(sum(bool(check.failure) for check in task.checks)),
+            errors="1" if task.error else "0",
+            name=name,
+            time=f"{task.seconds:.3f}",
         )
-        cases = [
-            ("runs", "error", task.error),
-            *((f"{c.selector} {c.rule} {c.limit:g}", "failure", c.failure) for c in task.checks),
-        ]
+        cases = [("runs", "error", task.error)]
+        cases += [(f"{check.selector} {check.rule} {check.limit:g}", "failure", check.failure) for check in task.checks]
         for title, kind, problem in cases:
             case = ElementTree.SubElement(suite, "testcase", classname=name, name=printable(title))
             if problem:
@@ -88,38 +90,53 @@ def junit(run: Run) -> bytes:
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
 
 
-def markdown(run: Run, found: list[Change], remarks: list[str]) -> bytes:
+def markdown(run: Run, changes: list[Change], remarks: list[str]) -> bytes:
     """Far under the 1 MiB that a GitHub step summary may take."""
 
     def text(words: str) -> str:
         return re.sub(r"[\\`*_{}\[\]<>|~$&!#]", lambda mark: f"&#{ord(mark[0])};", words[:500])
 
     def table(grid: Grid) -> list[str]:
-        rows = [list(map(text, grid.header)), ["---"] * len(grid.header), *(list(map(text, row)) for row in grid.rows)]
-        return [text(grid.caption), "", *(f"| {' | '.join(row)} |" for row in rows), ""] if grid.rows else []
+        if not grid.rows:
+            return []
+        header = list(map(text, grid.header))
+        rule = ["---"] * len(header)
+        body = [list(map(text, row)) for row in grid.rows]
+        return [text(grid.caption), "", *(f"| {' | '.join(row)} |" for row in [header, rule, *body]), ""]
 
-    lines = [f"## {'✅' if run.verdict == 'pass' else '❌'} {headline(run)}", *table(gate_grid(run))]
-    lines += ["### Changes from the baseline", *table(change_grid(found, 20))] * bool(found)
-    return "\n".join([*lines, *(f"- {text(printable(remark))}" for remark in remarks[:50]), ""]).encode()
+    sign = "✅" if run.verdict == "pass" else "❌"
+    lines = [f"## {sign} {headline(run)}", *table(gate_grid(run))]
+    if changes:
+        lines += ["### Changes from the baseline", *table(change_grid(changes, _MOST_CHANGES))]
+    lines += [f"- {text(printable(remark))}" for remark in remarks[:_MOST_REMARKS]]
+    return ("\n".join(lines) + "\n").encode()
 
 
 def html(
-    run: Run, found: list[Change], remarks: list[str], past: list[Run], reports: Mapping[str, Report], with_plots: bool
+    run: Run,
+    changes: list[Change],
+    remarks: list[str],
+    past: list[Run],
+    reports: Mapping[str, Report],
+    with_plots: bool,
 ) -> bytes:
     def body() -> Iterator[str]:
         yield f'<h1 class="{"pass" if run.verdict == "pass" else "fail"}">{headline(run)}</h1>'
         yield tags("p", [f"{run.time} · fastmetrics {run.version} · baseline {run.baseline or 'none'}"])
-        yield f'<div class="words">{html_table(gate_grid(run))}</div>' * bool(gate_grid(run).rows)
+        gates = gate_grid(run)
+        if gates.rows:
+            yield f'<div class="words">{html_table(gates)}</div>'
         yield "<h2>Changes from the baseline</h2>"
-        yield (
-            html_table(change_grid(found, 20))
-            if found
-            else f"<p>{'Nothing moved' if run.baseline else 'There is no baseline yet'}.</p>"
-        )
+        if changes:
+            yield html_table(change_grid(changes, _MOST_CHANGES))
+        elif run.baseline:
+            yield "<p>Nothing moved.</p>"
+        else:
+            yield "<p>There is no baseline yet.</p>"
         yield f"<ul>{tags('li', remarks)}</ul><h2>Trends</h2>"
-        series = list(trends(past).items())[:24]
         if with_plots:
-            images = "".join(page.image(_trend(past, *own), own[0]) for own in series)
+            series = list(trends(past).items())[:_MOST_TRENDS]
+            images = "".join(page.image(_trend(past, name, values), name) for name, values in series)
             yield f'<div class="row plots trends">{images}</div>'
         else:
             yield html_table(trend_grid(past))
@@ -134,11 +151,17 @@ def trend_grid(runs: list[Run]) -> Grid:
     for name, values in trends(runs).items():
         known = [value for value in values if value is not None]
         low, high = min(known, default=0), max(known, default=0)
-        bars = "".join(
-            " " if v is None else "▁▂▃▄▅▆▇█"[round(7 * (v - low) / (high - low)) if high > low else 3] for v in values
-        )
+        bars = "".join(_bar(value, low, high) for value in values)
         rows.append([printable(name), bars, *(cell(value) for value in (low, high, values[-1]))])
     return Grid(["figure", "trend", "lowest", "highest", "latest"], rows)
+
+
+def _bar(value: float | None, low: float, high: float) -> str:
+    if value is None:
+        return " "
+    top = len(_BARS) - 1
+    level = round(top * (value - low) / (high - low)) if high > low else top // 2
+    return _BARS[level]
 
 
 def _trend(runs: list[Run], name: str, values: list[float | None]) -> Any:
@@ -154,9 +177,4 @@ def _trend(runs: list[Run], name: str, values: list[float | None]) -> Any:
 
 
 def _failures(run: Run) -> set[str]:
-    return {
-        f"{name} {c.selector}"
-        for name, task in run.tasks.items()
-        for c in task.checks
-        if c.failure and c.value is not None
-    }
+    return {f"{name} {check.selector}" for name, check in _checks(run) if check.failure and check.value is not None}

@@ -35,7 +35,8 @@ class StoredReport(msgspec.Struct):
 
     def differences(self, other: "StoredReport") -> list[str]:
         """The options that keep two reports from being comparable. One that a release lacks cannot differ."""
-        mine, theirs = ({"task": own.task} | own.options for own in (self, other))
+        mine = {"task": self.task} | self.options
+        theirs = {"task": other.task} | other.options
         return [name for name in mine if name in theirs and mine[name] != theirs[name]]
 
 
@@ -89,7 +90,8 @@ def store(run: Run, path: Path) -> None:
 def load(path: Path) -> Run | StoredReport:
     """A run, a baseline or a report; or the one in a folder."""
     if path.is_dir():
-        path = next((own for name in ("run.json", "report.json") if (own := path / name).exists()), path / "run.json")
+        run_file, report_file = path / "run.json", path / "report.json"
+        path = report_file if not run_file.exists() and report_file.exists() else run_file
     try:
         stored = msgspec.json.decode(path.read_text("utf-8-sig"), type=dict[str, Any])
         if stored.get("format") != FORMAT:
@@ -102,7 +104,8 @@ def load(path: Path) -> Run | StoredReport:
 
 
 def load_run(path: Path) -> Run:
-    if not isinstance(run := load(path), Run):
+    run = load(path)
+    if not isinstance(run, Run):
         raise InputError(f"{path} is one report, not a run. Make a baseline with `fastmetrics promote`.")
     return run
 
