@@ -11,31 +11,41 @@ from fastmetrics.core.threads import run_all
 from fastmetrics.ranking.runs import Stripe
 from fastmetrics.ranking.sweep import Sweep
 
-_PAIRS_PER_ROW = 256
+_PAIRS_PER_ROW = 256  # the most that a small group has
 _GROUPS_PER_JOB = 4096
 
 
 def group_aucs(chunks: Sequence[tuple[Bools, Rows]], groups: int, threads: int) -> tuple[Floats, Ints]:
     """Each group's AUC and number of rows, from rows with a "group" code and no weight."""
-    sizes = np.zeros((groups, 2), np.int64)
-    for flags, rows in chunks:
-        _count(flags, rows["group"], sizes)
-    edges = np.append(0, np.cumsum(sizes))  # of each group's negatives, then its positives
-    scores, cursors = np.empty(edges[-1], np.result_type(*(rows["score"] for _, rows in chunks))), edges[:-1].copy()
-    for flags, rows in chunks:
-        _scatter(flags, rows["group"], rows["score"], cursors, scores)
-    aucs, small = np.empty(groups), sizes.prod(axis=1) <= _PAIRS_PER_ROW * sizes.sum(axis=1)
+    scores, edges = _by_group_and_side(chunks, groups)
+    negatives, positives = np.diff(edges).reshape(groups, 2).T
+    sizes = negatives + positives
+    is_small = negatives * positives <= _PAIRS_PER_ROW * sizes
+    aucs = np.empty(groups)
 
     def measure(first: int) -> None:
         part = slice(first, first + _GROUPS_PER_JOB)
-        _compare_pairs(scores, edges[2 * first :], small[part], aucs[part])
-        for group in first + np.flatnonzero(~small[part]):
+        _compare_pairs(scores, edges[2 * first :], is_small[part], aucs[part])
+        for group in first + np.flatnonzero(~is_small[part]):
             start, middle, stop = edges[2 * group : 2 * group + 3]
             stripe = Stripe({"score": np.sort(scores[middle:stop])}, {"score": np.sort(scores[start:middle])})
             aucs[group] = Sweep().finish([stripe]).auc[0]
 
     run_all(measure, range(0, groups, _GROUPS_PER_JOB), threads)
-    return aucs, sizes.sum(axis=1)
+    return aucs, sizes
+
+
+def _by_group_and_side(chunks: Sequence[tuple[Bools, Rows]], groups: int) -> tuple[Array, Ints]:
+    """A counting sort of the scores. Group g's negatives start at `edges[2g]`, and its positives at `edges[2g + 1]`."""
+    sizes = np.zeros((groups, 2), np.int64)
+    for flags, rows in chunks:
+        _count(flags, rows["group"], sizes)
+    edges = np.append(0, np.cumsum(sizes))
+    scores = np.empty(edges[-1], np.result_type(*(rows["score"] for _, rows in chunks)))
+    cursors = edges[:-1].copy()
+    for flags, rows in chunks:
+        _scatter(flags, rows["group"], rows["score"], cursors, scores)
+    return scores, edges
 
 
 @kernel
@@ -54,10 +64,15 @@ def _scatter(flags: Bools, groups: Ints, scores: Array, cursors: Ints, out: Arra
 
 @kernel
 def _compare_pairs(scores: Array, edges: Ints, chosen: Bools, aucs: Floats) -> None:
+    """The AUC of each chosen group by its definition; NaN if it has one class."""
     for group in range(len(chosen)):
+        if not chosen[group]:
+            continue
         start, middle, stop = edges[2 * group], edges[2 * group + 1], edges[2 * group + 2]
-        negatives, ordered = scores[start:middle], 0
-        for positive in scores[middle : stop if chosen[group] else middle]:
+        negatives = scores[start:middle]
+        twice_ordered = 0
+        for positive in scores[middle:stop]:
             for j in range(len(negatives)):
-                ordered += (positive > negatives[j]) + (positive >= negatives[j])
-        aucs[group] = ordered / (2.0 * (stop - middle) * (middle - start))
+                # 2 for a win and 1 for a tie, without a branch, so that the loop runs in vector registers.
+                twice_ordered += (positive > negatives[j]) + (positive >= negatives[j])
+        aucs[group] = twice_ordered / (2.0 * (stop - middle) * (middle - start))

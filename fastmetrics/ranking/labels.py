@@ -7,11 +7,14 @@ import pyarrow as pa
 
 from fastmetrics.core.arrays import Bools
 from fastmetrics.core.errors import listed
-from fastmetrics.core.options import Key, key_text
+from fastmetrics.core.options import key_text
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import take, text_array
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.categories import Categories, categories, complete_categories
+
+type Label = str | int | float | np.generic
+"""A class, as a caller may name it."""
 
 MISSING_LABELS = "NA", "N/A", "#N/A", "<NA>", "nan", "NaN", "NULL"  # as R, Excel, pandas and databases write them
 _AS_NUMBER = {"true": "1", "false": "0"}
@@ -31,7 +34,7 @@ def is_fraction(label: str) -> bool:
     return bool(re.fullmatch(r"-?\d+(\.\d+(e-\d+)?|e-\d+)", label))
 
 
-def positive_label(positive: Key | None) -> str | None:
+def positive_label(positive: Label | None) -> str | None:
     """The `positive` option as labels are compared with it."""
     return None if positive is None else as_number(key_text(positive))
 
@@ -42,9 +45,9 @@ def read_labels(batch: Batch, role: str) -> Categories:
 
 def label_texts(batch: Batch) -> pa.Array:
     """Each row's label, with true as 1 and false as 0."""
-    found = categories(batch, "label")
-    names = text_array([name and as_number(name) for name in found.keys.to_pylist()])
-    return take(names, found.codes.astype(np.int64))
+    labels = categories(batch, "label")
+    names = text_array([name and as_number(name) for name in labels.keys.to_pylist()])
+    return take(names, labels.codes.astype(np.int64))
 
 
 def is_binary(labels: set[str], positive: str | None) -> bool:
@@ -53,13 +56,15 @@ def is_binary(labels: set[str], positive: str | None) -> bool:
     return len(others) < 2 and (positive is not None or others <= {"0", "-1"})
 
 
-def positive_keys(batch: Batch, role: str, found: Categories, positive: str | None, seen: set[str]) -> Bools:
-    """Which of the keys in `found` are the `positive` class. The labels met are added to `seen`."""
-    names = [as_number(name) for name in found.keys.to_pylist()]
+def positive_keys(batch: Batch, role: str, labels: Categories, positive: str | None, seen: set[str]) -> Bools:
+    """Which of the keys of `labels` are the `positive` class. The labels met are added to `seen`."""
+    names = [as_number(name) for name in labels.keys.to_pylist()]
     if not is_binary(seen.union(names), positive):
+        # Meet the labels in the order of their rows, so as to name the first that does not fit.
         met = sorted(seen)
-        for row, name in sorted((found.first_row(code), name) for code, name in enumerate(names)):
-            met += [name] * (name not in met)
+        for row, name in sorted((labels.first_row(code), name) for code, name in enumerate(names)):
+            if name not in met:
+                met.append(name)
             if not is_binary(set(met), positive):
                 raise batch.error(role, row, not_binary(met, names, positive))
     seen.update(names)

@@ -13,45 +13,51 @@ from fastmetrics.core.intrinsics import I32, I64, call_llvm
 from fastmetrics.core.kernel import helper, intrinsic, kernel
 from fastmetrics.core.threads import ordered_map
 
-_WINDOW = 32
+_WINDOW = 32  # items that one vector comparison covers; their flags fill an int32
+_GROUP_SPAN = 12  # items that a group of values should span, so that one window nearly always holds it
+_LARGEST_GROUP = 16
 _ROWS_PER_JOB = 1 << 17
 
 
 def places(ordered: Array, values: Array, side: Literal["left", "right"] = "left") -> Ints:
-    """`ordered.searchsorted(values, side)` for ascending `values`, several times faster where they are many."""
+    """`ordered.searchsorted(values, side)` for ascending `values`, several times faster where they are many.
+
+    It walks through both arrays once, as a merge does, where NumPy bisects for each value.
+    """
     if len(values) < 256 or values.dtype != ordered.dtype:
         return ordered.searchsorted(values, side)
     first, last = ordered.searchsorted(values[[0, -1]], side).tolist()
-    if last - first > 256 * len(values):
+    if last - first > 256 * len(values):  # so far apart that bisecting is quicker than walking
         return ordered.searchsorted(values, side)
-    group = min(max(12 * len(values) // (last - first + 1), 1), 16)
-    _locate(
-        side == "right",
-        np.ascontiguousarray(ordered),
-        np.ascontiguousarray(values),
-        first,
-        group,
-        out := np.empty(len(values), int),
-    )
+    group = min(max(_GROUP_SPAN * len(values) // (last - first + 1), 1), _LARGEST_GROUP)
+    out = np.empty(len(values), int)
+    _locate(side == "right", np.ascontiguousarray(ordered), np.ascontiguousarray(values), first, group, out)
     return out
 
 
 def auc(positives: Array, negatives: Array, threads: int) -> float:
-    """Each side ascends, and has no weights."""
+    """The share of pairs with the positive on top, ties counting half. Each side ascends, and has no weights."""
 
-    def twice_ordered(own: Array) -> int:
-        return int(places(negatives, own).sum() + places(negatives, own, "right").sum())
+    def twice_ordered(scores: Array) -> int:
+        below = places(negatives, scores).sum()
+        below_or_tied = places(negatives, scores, "right").sum()
+        return int(below + below_or_tied)
 
     pairs = len(positives) * len(negatives)
     return sum(_in_parts(twice_ordered, positives, threads)) / (2 * pairs) if pairs else math.nan
 
 
 def average_precision(positives: Array, negatives: Array, threads: int) -> float:
-    def precisions(own: Array) -> float:
-        hits = len(positives) - places(positives, own)
-        return float((hits / (hits + len(negatives) - places(negatives, own))).sum())
+    """The mean precision at the positives' scores. Each side ascends, and has no weights."""
 
-    return math.fsum(_in_parts(precisions, positives, threads)) / len(positives) if len(positives) else math.nan
+    def summed_precision(scores: Array) -> float:
+        tp = len(positives) - places(positives, scores)
+        fp = len(negatives) - places(negatives, scores)
+        return float((tp / (tp + fp)).sum())
+
+    if not len(positives):
+        return math.nan
+    return math.fsum(_in_parts(summed_precision, positives, threads)) / len(positives)
 
 
 def _in_parts[T](function: Callable[[Array], T], values: Array, threads: int) -> Iterator[T]:
@@ -60,16 +66,19 @@ def _in_parts[T](function: Callable[[Array], T], values: Array, threads: int) ->
 
 @intrinsic
 def _count_before(_: Any, side: Any, ordered: Any, at: Any, value: Any) -> Any:
-    """How many of the `_WINDOW` items from `at` go before `value`."""
+    """How many of the `_WINDOW` items from `at` go before `value`: one vector comparison, and a count of its bits."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.VectorType(args[3].type, _WINDOW)
-        start = builder.gep(context.make_array(ordered)(context, builder, args[1]).data, [args[2]])
-        items = builder.load(builder.bitcast(start, kind.as_pointer()), align=1)
-        one = builder.insert_element(kind(ir.Undefined), args[3], I32(0))
+        _, array, offset, scalar = args
+        vector = ir.VectorType(scalar.type, _WINDOW)
+        start = builder.gep(context.make_array(ordered)(context, builder, array).data, [offset])
+        window = builder.load(builder.bitcast(start, vector.as_pointer()), align=1)
+        first_lane = builder.insert_element(vector(ir.Undefined), scalar, I32(0))
+        every_lane = builder.shuffle_vector(first_lane, first_lane, ir.VectorType(I32, _WINDOW)(None))
+        # "Unordered" puts a NaN value after everything, as NumPy does.
         compare = builder.fcmp_unordered if isinstance(value, types.Float) else builder.icmp_signed
-        spread = builder.shuffle_vector(one, one, ir.VectorType(I32, _WINDOW)(None))
-        flags = builder.bitcast(compare("<" if side.literal_value == "left" else "<=", items, spread), I32)
+        operator = "<" if side.literal_value == "left" else "<="
+        flags = builder.bitcast(compare(operator, window, every_lane), I32)
         return builder.zext(call_llvm(builder, "llvm.ctpop.i32", I32, flags), I64)
 
     return types.int64(side, ordered, types.int64, value), generate
@@ -77,6 +86,7 @@ def _count_before(_: Any, side: Any, ordered: Any, at: Any, value: Any) -> Any:
 
 @helper
 def _place(right: bool, ordered: Array, at: int, value: Any) -> int:
+    """The place of `value`, which is `at` or later: a window at a time, and through the last few items singly."""
     while at + _WINDOW <= len(ordered):
         count = _count_before("right", ordered, at, value) if right else _count_before("left", ordered, at, value)
         if count < _WINDOW:
@@ -93,5 +103,6 @@ def _locate(right: bool, ordered: Array, values: Array, at: int, group: int, out
     for start in range(0, len(values), group):
         place = at
         for i in range(start, min(start + group, len(values))):
-            place = out[np.uint64(i)] = _place(right, ordered, at, values[np.uint64(i)])
+            place = _place(right, ordered, at, values[np.uint64(i)])
+            out[np.uint64(i)] = place
         at = place

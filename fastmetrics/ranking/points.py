@@ -21,7 +21,8 @@ class Points(NamedTuple):
 
 def stretches(ordered: Iterable[Stripe]) -> Iterator[Points]:
     """A point for each distinct score, after one at infinity. Consecutive stretches share one point."""
-    held = Points(np.array([np.inf]), np.zeros(1, np.int64), np.zeros(1, np.int64))  # the last may yet grow by a tie
+    # Two points are held back: the last, which may yet grow by a tie, and the one that the next stretch shares.
+    held = Points(np.array([np.inf]), np.zeros(1, np.int64), np.zeros(1, np.int64))
     for positives, negatives in ordered:
         size = len(held.score) + len(positives["score"]) + len(negatives["score"])
         points = Points(np.empty(size), np.empty(size, np.int64), np.empty(size, np.int64))
@@ -35,47 +36,53 @@ def stretches(ordered: Iterable[Stripe]) -> Iterator[Points]:
 
 
 @kernel
-def _merge(positives: Array, negatives: Array, k: int, out: Points) -> int:
-    """Continue from point `k`, and return the last."""
+def _merge(positives: Array, negatives: Array, point: int, out: Points) -> int:
+    """Merge two ascending arrays from the top, continuing from `point` of `out`. Returns the last point written."""
     i, j = len(positives), len(negatives)
-    score, tp, fp = out.score[k], out.tp[k], out.fp[k]
-    while i or j:
-        positive = not j or (i > 0 and positives[np.uint64(i - 1)] >= negatives[np.uint64(j - 1)])
-        value = positives[np.uint64(i - 1)] if positive else negatives[np.uint64(j - 1)]
-        i, j, tp, fp = i - positive, j - (not positive), tp + positive, fp + (not positive)
-        k += value != score or not k
-        score = out.score[np.uint64(k)] = value
-        out.tp[np.uint64(k)], out.fp[np.uint64(k)] = tp, fp
-    return k
+    score, tp, fp = out.score[point], out.tp[point], out.fp[point]
+    while i or j:  # the body adds flags, since a branch on the side could not be predicted
+        is_positive = not j or (i > 0 and positives[np.uint64(i - 1)] >= negatives[np.uint64(j - 1)])
+        value = positives[np.uint64(i - 1)] if is_positive else negatives[np.uint64(j - 1)]
+        i -= is_positive
+        j -= not is_positive
+        tp += is_positive
+        fp += not is_positive
+        point += value != score or point == 0  # point 0 stays empty, even where a score is infinite
+        score = value
+        out.score[np.uint64(point)] = value
+        out.tp[np.uint64(point)] = tp
+        out.fp[np.uint64(point)] = fp
+    return point
 
 
 def count_above(runs: Iterable[Run], cuts: Floats, column: str | None = None, groups: int = 1) -> Ints:
     """(groups, cuts + 1): each group's rows with a score above each cut, and lastly all its rows."""
     order = np.argsort(cuts, kind="stable")  # which is quick where they descend
-    between = np.zeros((groups, len(cuts) + 1), np.int64)
+    ascending = cuts[order]
+    histogram = np.zeros((groups, len(cuts) + 1), np.int64)  # bin b has the scores that are above just b cuts
     for run in runs:
         for start in range(0, len(run["score"]), STRIPE_ROWS):
-            scores = run["score"][start : start + STRIPE_ROWS]
-            sizes = np.diff(
-                places(scores.astype(float, copy=False), cuts[order], "right"), prepend=0, append=len(scores)
-            )
+            part = slice(start, start + STRIPE_ROWS)
+            scores = run["score"][part].astype(float, copy=False)
+            bin_sizes = np.diff(places(scores, ascending, "right"), prepend=0, append=len(scores))
             if column is None:
-                between[0] += sizes
+                histogram[0] += bin_sizes
             else:
-                np.add.at(
-                    between, (run[column][start : start + STRIPE_ROWS], np.repeat(np.arange(len(sizes)), sizes)), 1
-                )
-    from_top = between[:, ::-1].cumsum(axis=1)[:, ::-1]
-    return from_top[:, np.append(np.argsort(order, kind="stable") + 1, 0)]
+                bins = np.repeat(np.arange(len(bin_sizes)), bin_sizes)
+                np.add.at(histogram, (run[column][part], bins), 1)
+    from_bin_up = histogram[:, ::-1].cumsum(axis=1)[:, ::-1]
+    bin_above_cut = np.argsort(order, kind="stable") + 1
+    return from_bin_up[:, np.append(bin_above_cut, 0)]
 
 
 def highest(runs: list[Run], depths: Ints) -> Floats:
     """The scores at `depths` from the top, counting from 0; −inf past the end."""
-    scores, seen = np.full(len(depths), -np.inf), 0
+    scores = np.full(len(depths), -np.inf)
+    above = 0
     for _, rows in stripes(Ranking([], runs)):
-        here = (depths >= seen) & (depths < seen + len(rows["score"]))
-        scores[here] = rows["score"][seen - depths[here] - 1]
-        seen += len(rows["score"])
-        if seen > depths.max(initial=0):
+        in_stripe = (depths >= above) & (depths < above + len(rows["score"]))
+        scores[in_stripe] = rows["score"][::-1][depths[in_stripe] - above]
+        above += len(rows["score"])
+        if above > depths.max(initial=0):
             break
     return scores

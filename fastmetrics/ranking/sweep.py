@@ -11,8 +11,9 @@ from fastmetrics.ranking import sweep_kernels as kernels
 from fastmetrics.ranking.runs import Stripe
 from fastmetrics.ranking.sweep_kernels import Aims, Side, Tallies
 
-_NO_FLOATS, _NO_CODES = np.empty(0), np.empty(0, np.int32)
-AREAS_ONLY = Aims(False, 0.0, _NO_FLOATS, _NO_FLOATS)
+_NO_FLOATS = np.empty(0)
+_NO_CODES = np.empty(0, np.int32)
+AREAS_ONLY = Aims(thorough=False, max_fpr=0.0, precisions=_NO_FLOATS, fprs=_NO_FLOATS)
 
 
 class Sweep:
@@ -22,7 +23,9 @@ class Sweep:
     ap: Floats
 
     def __init__(self, groups: int = 1, column: str | None = None, aims: Aims = AREAS_ONLY) -> None:
-        self._column, self._aims = column, aims
+        """`column` is the payload that holds each row's group."""
+        self._column = column
+        self._aims = aims
         self._sums = np.zeros(groups, kernels.TALLY)
         self._reached = np.zeros((groups, len(aims.precisions) + len(aims.fprs), 2))
         self._tallies: Tallies | None = None
@@ -30,7 +33,8 @@ class Sweep:
     def expect(self, positives: Floats, negatives: Floats) -> Self:
         """Give each group's total weights, which the thorough measures need from the start."""
         self._sums["positives"], self._sums["negatives"] = positives, negatives
-        self._sums["f1_threshold"] = self._reached[..., 1] = np.nan
+        self._sums["f1_threshold"] = np.nan
+        self._reached[..., kernels.REACHED_THRESHOLD] = np.nan
         return self
 
     def add(self, stripe: Stripe) -> None:
@@ -43,15 +47,15 @@ class Sweep:
             kernels.sweep_counts(positives["score"], negatives["score"], self._aims, self._tallies)
 
     def _side(self, rows: Rows) -> Side:
-        return Side(rows["score"], rows.get("weight", _NO_FLOATS), rows[self._column] if self._column else _NO_CODES)
+        groups = rows[self._column] if self._column else _NO_CODES
+        return Side(rows["score"], rows.get("weight", _NO_FLOATS), groups)
 
     def finish(self, stripes: Iterable[Stripe] = ()) -> Self:
         for stripe in stripes:
             self.add(stripe)
         areas = np.empty((2, len(self._sums)))
-        kernels.finish(
-            self._aims, self._tallies or Tallies(self._sums, np.zeros(len(self._sums)), self._reached), areas
-        )
+        tallies = self._tallies or Tallies(self._sums, np.zeros(len(self._sums)), self._reached)
+        kernels.finish(self._aims, tallies, areas)
         self.auc, self.ap = areas[0], areas[1]
         return self
 
@@ -65,28 +69,39 @@ class Sweep:
 
     @np.errstate(invalid="ignore", divide="ignore")
     def thorough(self) -> dict[str, Floats]:
-        sums, p, n, limit = self._sums, self.positives, self.negatives, self._aims.max_fpr
-        chance = limit * limit / 2
-        return {
-            "bep": sums["even_hits"] / p,
-            "ks": sums["ks"] / (p * n),
-            "best_f1": np.where(p > 0, sums["f1"], np.nan),
+        """The break-even point, Kolmogorov and Smirnov's statistic, the best F1, and the partial AUC if asked for."""
+        sums = self._sums
+        pairs = self.positives * self.negatives
+        figures = {
+            "bep": sums["even_hits"] / self.positives,
+            "ks": sums["ks"] / pairs,
+            "best_f1": np.where(self.positives > 0, sums["f1"], np.nan),
             "best_f1_threshold": sums["f1_threshold"].copy(),
-            **({"pauc": (1 + (sums["partial_area"] / (p * n) - chance) / (limit - chance)) / 2} if limit else {}),
         }
+        if max_fpr := self._aims.max_fpr:
+            # McClish's scale gives ½ for the area under the diagonal, and 1 for the whole strip.
+            area = sums["partial_area"] / pairs
+            diagonal = max_fpr * max_fpr / 2
+            figures["pauc"] = (1 + (area - diagonal) / (max_fpr - diagonal)) / 2
+        return figures
 
     @np.errstate(invalid="ignore", divide="ignore")
     def reached(self, aim: int) -> tuple[Floats, Floats]:
         """The recall and threshold at one of the aims' precisions, or after those their FPRs."""
-        needs_negatives = aim >= len(self._aims.precisions)
-        recall = np.where(needs_negatives & (self.negatives == 0), np.nan, self._reached[:, aim, 0] / self.positives)
-        return recall, np.where(np.isnan(recall), np.nan, self._reached[:, aim, 1])
+        recall = self._reached[:, aim, kernels.REACHED_TP] / self.positives
+        is_fpr = aim >= len(self._aims.precisions)
+        if is_fpr:
+            recall[self.negatives == 0] = np.nan
+        threshold = np.where(np.isnan(recall), np.nan, self._reached[:, aim, kernels.REACHED_THRESHOLD])
+        return recall, threshold
 
     @np.errstate(invalid="ignore", divide="ignore")
     def auc_variance(self) -> Floats:
         """DeLong's, for rows without weights: the variances of each side's share of the other that it misorders."""
-        sums, p, n = self._sums, self.positives, self.negatives
-        mean_square = ((sums["misordered"] + sums["misordered_low"]) / (2 * p * n)) ** 2
-        of_positives = (sums["positive_squares"] / (4 * n * n * p) - mean_square) / (p - 1)
-        of_negatives = (sums["negative_squares"] / (4 * p * p * n) - mean_square) / (n - 1)
+        sums = self._sums
+        p, n = self.positives, self.negatives
+        # The tallies hold doubled counts, hence the 2 and the 4. On both sides the mean share is 1 − AUC.
+        squared_mean = ((sums["misordered"] + sums["misordered_low"]) / (2 * p * n)) ** 2
+        of_positives = (sums["positive_squares"] / (4 * n * n * p) - squared_mean) / (p - 1)
+        of_negatives = (sums["negative_squares"] / (4 * p * p * n) - squared_mean) / (n - 1)
         return np.where((p > 1) & (n > 1), np.maximum(of_positives + of_negatives, 0), np.nan)
