@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics.core.arrays import Array, Floats, Ints
+from fastmetrics.core.arrays import Floats, Ints
+from fastmetrics.core.rows import Rows
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.io.spill import SpillArea
 from fastmetrics.matching import accumulate_kernels as kernels
@@ -15,6 +16,8 @@ from fastmetrics.ranking.order import distinct, grouped_order, stable_order
 from fastmetrics.report.slices import ratio
 
 _ROWS_PER_JOB = 1 << 16
+_ROWS_AT_A_TIME = 1 << 25  # over all threads, so that huge classes go one at a time
+_CURVE_POINTS_PER_ROW = 16  # that cost about as much as one prediction
 
 
 class ClassResults(NamedTuple):
@@ -30,19 +33,33 @@ class ClassResults(NamedTuple):
     scores: Floats
 
 
+class _Measures(NamedTuple):
+    """The last fields of `ClassResults`, for a range of its rows."""
+
+    ap: Floats
+    recall: Floats
+    operating: Floats
+    precision: Floats
+    scores: Floats
+
+
 class Accumulation:
-    """Collects matches by class. Given each item's slice, a class in a slice counts as a class of its own."""
+    """Collects matches by class. Given each item's slice, a class in a slice counts as a class of its own.
+
+    A key names a class, or a (slice, class). Predictions are stored by the place of theirs among the keys in use.
+    """
 
     def __init__(
         self, objects: Objects, classes: int, slices: Ints | None, rules: Rules, budget: float, disk: SpillArea
     ) -> None:
-        self._classes, self._slices, self._rules = classes, slices, rules
-        own = self._keys_of(objects.item, objects.label)
-        self._keys = np.arange(classes) if slices is None else distinct(np.sort(own))
-        places = self._keys.searchsorted(own)
-        self._objects = np.stack(
-            [np.bincount(places[~flags], minlength=len(self._keys)) for flags in objects.ignored.T], 1
-        )
+        self._classes = classes
+        self._slices = slices
+        self._rules = rules
+        object_keys = self._keys_of(objects.item, objects.label)
+        self._keys = np.arange(classes) if slices is None else distinct(np.sort(object_keys))
+        places = self._keys.searchsorted(object_keys)
+        by_range = [np.bincount(places[~ignored], minlength=len(self._keys)) for ignored in objects.ignored.T]
+        self._objects = np.stack(by_range, axis=1)  # (keys, ranges): how many count
         self._rows, self._states = Buckets(budget / 2, disk), Buckets(budget / 2, disk)
 
     def _keys_of(self, item: Ints, label: Ints) -> Ints:
@@ -51,16 +68,19 @@ class Accumulation:
     def prepare(self, matched: Matched) -> tuple[KeyedRun, KeyedRun]:
         """The part of `add` that may run on any thread."""
         rows = {"cost": -matched.rows["score"], "code": matched.code}
-        rows |= {"order": matched.rows["order"]} if self._rules.ties == "input" else {}
-        places, states = matched.rows["label"], matched.states
+        if self._rules.ties == "input":
+            rows["order"] = matched.rows["order"]
+        places = matched.rows["label"]
         known = places < self._classes
         if self._slices is not None:
             keys = self._keys_of(matched.rows["item"], places)
             places = self._keys.searchsorted(keys).astype(np.int32)
             known &= np.append(self._keys, -1)[places] == keys  # where there is no object there is no state either
         if not known.all():
-            places, rows = places[known], {name: column[known] for name, column in rows.items()}
-        return KeyedRun.of(places, rows), KeyedRun.of(places[rows["code"] & 1 == 1], {"states": states})
+            places = places[known]
+            rows = {name: column[known] for name, column in rows.items()}
+        has_states = (rows["code"] & kernels.HAS_STATES) != 0
+        return KeyedRun.of(places, rows), KeyedRun.of(places[has_states], {"states": matched.states})
 
     def add(self, runs: tuple[KeyedRun, KeyedRun]) -> None:
         self._rows.add(runs[0])
@@ -71,63 +91,88 @@ class Accumulation:
         self._objects = self._objects - np.bincount(labels, minlength=self._classes)[:, None]
 
     def results(self, threshold: float, threads: int, *, every_curve: bool = False) -> ClassResults:
-        rules, ranges = self._rules, self._objects.shape[1]
-        curve_cells = ranges * len(rules.thresholds) * len(rules.recalls)
-        work = key_sizes(self._rows.runs, len(self._keys)) + curve_cells // 16 + 1
+        """`threshold` is the score of the operating point. With `every_curve`, all caps are traced and all is kept."""
+        curve_points = self._objects.shape[1] * len(self._rules.thresholds) * len(self._rules.recalls)
+        work = key_sizes(self._rows.runs, len(self._keys)) + curve_points // _CURVE_POINTS_PER_ROW + 1
         jobs = list(key_ranges(work, _ROWS_PER_JOB)) or [range(0)]
-        threads = max(min(threads, (1 << 25) // int(work.max(initial=1))), 1)  # huge classes go one at a time
+        threads = max(min(threads, _ROWS_AT_A_TIME // int(work.max(initial=1))), 1)
         parts = ordered_map(lambda keys: self._measure(keys, threshold, every_curve), jobs, threads)
-        columns = map(np.concatenate, zip(*parts, strict=True))
-        return ClassResults(*np.divmod(self._keys, max(self._classes, 1)), self._objects, *columns)
+        measures = map(np.concatenate, zip(*parts, strict=True))
+        slices, labels = np.divmod(self._keys, max(self._classes, 1))
+        return ClassResults(slices, labels, self._objects, *measures)
 
-    def _measure(self, keys: range, threshold: float, every_curve: bool) -> tuple[Array, ...]:
-        rules, objects = self._rules, self._objects[keys.start : keys.stop]
-        (classes, ranges), steps, caps = objects.shape, len(rules.thresholds), len(rules.caps)
-        traced = ranges, caps if every_curve else 1, steps
-        out = kernels.Curves(
-            np.zeros((classes, ranges, caps, steps), np.int64),
-            np.zeros((classes, *traced, len(rules.recalls))),
-            np.zeros((classes, *traced, len(rules.recalls))),
-            np.zeros((classes, steps)),
-            np.zeros((classes, 4)),
-        )
-        if (rows := self._ranked(keys)) is not None:
-            trace = np.empty((0, 0) if rules.ap == "grid" else (steps, objects[:, 0].max()))
-            scratch = kernels.Scratch(
-                np.zeros(traced[:2], np.int64), np.zeros(traced, np.int64), np.ones(traced, np.int64), trace
-            )
-            kernels.accumulate(
-                rows, objects, kernels.Plan(rules.recalls, rules.epsilon, rules.ap != "hits", threshold), scratch, out
-            )
-            predicted = np.diff(rows.starts) > 0
-            out.scores[predicted, ..., 0] = -rows.cost[rows.order[rows.starts[:-1][predicted]], None, None, None]
-        ap = out.precision[:, :, -1].mean(axis=-1) if rules.ap == "grid" else out.area[:, None]
-        kept = slice(None) if every_curve else slice(int(self._slices is None))
-        return (
-            np.where(objects[..., None] > 0, ap, np.nan),
-            ratio(out.hits, objects[..., None, None]),
-            out.operating,
-            out.precision[:, kept].copy(),
-            out.scores[:, kept].copy(),
+    def _measure(self, keys: range, threshold: float, every_curve: bool) -> _Measures:
+        objects = self._objects[keys.start : keys.stop]
+        traced_caps = len(self._rules.caps) if every_curve else 1
+        curves = _trace_curves(self._ranked(keys), objects, self._rules, threshold, traced_caps)
+        ap = curves.precision[:, :, -1].mean(axis=-1) if self._rules.ap == "grid" else curves.area[:, None]
+        if every_curve:
+            kept_ranges = slice(None)
+        elif self._slices is None:
+            kept_ranges = slice(1)  # for the table of curves
+        else:
+            kept_ranges = slice(0)
+        return _Measures(
+            ap=np.where(objects[..., None] > 0, ap, np.nan),
+            recall=ratio(curves.hits, objects[..., None, None]),
+            operating=curves.operating,
+            precision=curves.precision[:, kept_ranges].copy(),
+            scores=curves.scores[:, kept_ranges].copy(),
         )
 
     def _ranked(self, keys: range) -> kernels.Predictions | None:
+        """The predictions of a range of keys, if there are any."""
         places, rows = read(self._rows.runs, keys)
         if not len(places):
             return None
-        starts = (
-            np.append(0, np.cumsum(np.bincount(places - keys.start))) if len(keys) > 1 else np.array([0, len(places)])
-        )
-        starts = np.append(starts, np.full(len(keys) + 1 - len(starts), len(places)))
-        places = places if len(keys) > 1 else places[:0].copy()  # one class may be huge, and needs no grouping
-        if "order" in rows:
-            order = stable_order(rows["order"])
-            order = order[stable_order(rows["cost"][order])]
+        if len(keys) == 1:
+            starts = np.array([0, len(places)])
+            del places  # one class may be huge, and needs no grouping
+            order = _by_score(rows)
         else:
-            order = stable_order(rows["cost"])
-        order = grouped_order(places, order) if len(keys) > 1 else order
+            starts = np.append(0, np.cumsum(np.bincount(places - keys.start, minlength=len(keys))))
+            order = grouped_order(places, _by_score(rows))
         states = read(self._states.runs, keys)[1].get("states", np.empty((0, 0, 0), np.uint8))
-        state_row = rows["code"] & 1
+        state_row = rows["code"] & kernels.HAS_STATES
         np.cumsum(state_row, out=state_row)
         state_row -= 1
         return kernels.Predictions(order, starts, rows["cost"], rows["code"], state_row, states)
+
+
+def _by_score(rows: Rows) -> Ints:
+    """The best first. Equal scores go by their place in the input where that is kept, and else stay by item."""
+    if "order" not in rows:
+        return stable_order(rows["cost"])
+    order = stable_order(rows["order"])
+    return order[stable_order(rows["cost"][order])]
+
+
+def _trace_curves(
+    predictions: kernels.Predictions | None, objects: Ints, rules: Rules, threshold: float, traced_caps: int
+) -> kernels.Curves:
+    classes, ranges = objects.shape
+    thresholds = len(rules.thresholds)
+    curve_shape = classes, ranges, traced_caps, thresholds, len(rules.recalls)
+    curves = kernels.Curves(
+        hits=np.zeros((classes, ranges, len(rules.caps), thresholds), np.int64),
+        precision=np.zeros(curve_shape),
+        scores=np.zeros(curve_shape),
+        area=np.zeros((classes, thresholds)),
+        operating=np.zeros((classes, 4)),
+    )
+    if predictions is None:
+        return curves
+    scratch = kernels.Scratch(
+        plain_misses=np.zeros((ranges, traced_caps), np.int64),
+        misses=np.zeros((ranges, traced_caps, thresholds), np.int64),
+        reached=np.ones((ranges, traced_caps, thresholds), np.int64),
+        trace=np.empty((0, 0) if rules.ap == "grid" else (thresholds, objects[:, 0].max())),
+    )
+    plan = kernels.Plan(rules.recalls, rules.epsilon, envelope=rules.ap != "hits", threshold=threshold)
+    kernels.accumulate(predictions, objects, plan, scratch, curves)
+
+    # Recall 0 is reached at a class's best prediction, whether or not that hits.
+    is_predicted = np.diff(predictions.starts) > 0
+    best = predictions.order[predictions.starts[:-1][is_predicted]]
+    curves.scores[is_predicted, ..., 0] = -predictions.cost[best, None, None, None]
+    return curves

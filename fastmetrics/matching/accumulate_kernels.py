@@ -1,7 +1,11 @@
 """Kernels that walk down each class's predictions and trace its precision-recall curves.
 
-A prediction's code has bit 0 set if it has a row of states, and bit 1 + a if a miss is ignored in size range a.
-From `LEVEL_SHIFT` up it holds the first cap that keeps it. Precision can only peak at a hit, so only hits do real work.
+There is a curve for each size range, cap and threshold. Precision can only peak at a hit, so only hits do real work.
+
+A prediction's code holds, from its lowest bit up:
+- `HAS_STATES`: whether it has a row of states. One that misses everywhere has none.
+- from `EXCUSED_SHIFT`, a bit for each size range in which a miss of it is ignored.
+- from `FIRST_CAP_SHIFT`, the index of the first cap that keeps it.
 """
 
 from typing import NamedTuple
@@ -10,10 +14,14 @@ import numpy as np
 
 from fastmetrics.core.arrays import Array, Floats, Ints
 from fastmetrics.core.kernel import helper, kernel
-from fastmetrics.matching.match_kernels import HIT, IGNORED, MISS
+from fastmetrics.matching.match_kernels import HIT, MISS
 from fastmetrics.matching.rules import MAX_RANGES
 
-LEVEL_SHIFT = 1 + MAX_RANGES
+HAS_STATES = 1
+EXCUSED_SHIFT = 1
+FIRST_CAP_SHIFT = EXCUSED_SHIFT + MAX_RANGES
+
+_TP, _FP, _BEST_F1, _BEST_F1_SCORE = range(4)  # the columns of `Curves.operating`
 
 
 class Predictions(NamedTuple):
@@ -21,8 +29,8 @@ class Predictions(NamedTuple):
     starts: Ints  # of each class in `order`
     cost: Floats  # minus the score
     code: Ints
-    state_row: Ints
-    states: Array
+    state_row: Ints  # in `states`, for those that have one
+    states: Array  # (rows, ranges, thresholds): MISS, HIT or IGNORED
 
 
 class Plan(NamedTuple):
@@ -50,76 +58,123 @@ class Scratch(NamedTuple):
 
 
 @helper
-def _count(code: int, states: Array, score: float, objects: Ints, k: int, plan: Plan, s: Scratch, out: Curves) -> None:
-    """Account for one prediction that has states."""
-    caps, untraced = out.hits.shape[2], out.hits.shape[2] - out.precision.shape[2]
-    for a in range(len(objects)):
-        counts_miss, any_hit = ~code >> 1 + a & 1, False
-        for t in range(states.shape[1]):
-            any_hit |= states[a, t] == HIT
-        for c in range(max((code >> LEVEL_SHIFT) - untraced, 0), caps - untraced if counts_miss else 0):
-            for t in range(states.shape[1]):
-                s.misses[a, c, t] += states[a, t] == MISS
-        for m in range(code >> LEVEL_SHIFT, caps if any_hit else 0):
-            c = m - untraced
-            for t in range(states.shape[1]):
-                out.hits[k, a, m, t] += states[a, t] == HIT
-                if c < 0 or states[a, t] != HIT:
-                    continue
-                hits, r = out.hits[k, a, m, t], s.reached[a, c, t]
-                precision = hits / (s.plain_misses[a, c] + s.misses[a, c, t] + hits + plan.epsilon)
-                while r < len(plan.recalls) and hits / objects[a] >= plan.recalls[r]:
-                    out.scores[k, a, c, t, r] = score
-                    r += 1
-                s.reached[a, c, t] = r
-                out.precision[k, a, c, t, r - 1] = max(out.precision[k, a, c, t, r - 1], precision)
-                if s.trace.size and not a and m == caps - 1:
-                    s.trace[t, hits - 1] = precision
+def _miss_counts(code: int, size: int) -> int:
+    """1 if a miss counts in that size range, else 0. Callers add it up, which spares them a branch."""
+    return (~code >> (EXCUSED_SHIFT + size)) & 1
 
 
 @helper
-def _envelopes(k: int, objects: int, plan: Plan, s: Scratch, out: Curves) -> None:
-    for a in range(out.precision.shape[1]):
-        for c in range(out.precision.shape[2]):
-            s.plain_misses[a, c] = 0
+def _add_plain_miss(code: int, untraced_caps: int, scratch: Scratch) -> None:
+    """Account for one prediction without states, at all thresholds at once."""
+    sizes, traced_caps = scratch.plain_misses.shape
+    for traced in range(max((code >> FIRST_CAP_SHIFT) - untraced_caps, 0), traced_caps):
+        for size in range(sizes):
+            scratch.plain_misses[size, traced] += _miss_counts(code, size)
+
+
+@helper
+def _add_matched(
+    code: int, states: Array, score: float, objects: Ints, label: int, plan: Plan, scratch: Scratch, out: Curves
+) -> None:
+    """Account for one prediction with `states` (ranges, thresholds). `objects` has its class's count in each range.
+
+    The loops over thresholds add comparisons, and do not branch on them, where they can.
+    """
+    thresholds = states.shape[1]
+    caps = out.hits.shape[2]
+    untraced_caps = caps - out.precision.shape[2]
+    first_cap = code >> FIRST_CAP_SHIFT
+    for size in range(len(objects)):
+        if _miss_counts(code, size):
+            for traced in range(max(first_cap - untraced_caps, 0), caps - untraced_caps):
+                for t in range(thresholds):
+                    scratch.misses[size, traced, t] += states[size, t] == MISS
+
+        any_hit = False
+        for t in range(thresholds):
+            any_hit |= states[size, t] == HIT
+        if not any_hit:
+            continue
+
+        for cap in range(first_cap, caps):
+            traced = cap - untraced_caps
+            for t in range(thresholds):
+                out.hits[label, size, cap, t] += states[size, t] == HIT
+                if traced < 0 or states[size, t] != HIT:
+                    continue
+                hits = out.hits[label, size, cap, t]
+                misses = scratch.plain_misses[size, traced] + scratch.misses[size, traced, t]
+                precision = hits / (misses + hits + plan.epsilon)
+
+                reached = scratch.reached[size, traced, t]
+                while reached < len(plan.recalls) and hits / objects[size] >= plan.recalls[reached]:
+                    out.scores[label, size, traced, t, reached] = score
+                    reached += 1
+                scratch.reached[size, traced, t] = reached
+
+                # Only the highest recall reached is credited here. `_finish_envelopes` passes it down to the others.
+                point = label, size, traced, t, reached - 1
+                out.precision[point] = max(out.precision[point], precision)
+                if scratch.trace.size and size == 0 and cap == caps - 1:
+                    scratch.trace[t, hits - 1] = precision
+
+
+@helper
+def _finish_envelopes(label: int, scratch: Scratch, out: Curves) -> None:
+    """Give each recall the best precision at it or beyond, and clear `scratch` for the next class."""
+    for size in range(out.precision.shape[1]):
+        for traced in range(out.precision.shape[2]):
+            scratch.plain_misses[size, traced] = 0
             for t in range(out.precision.shape[3]):
-                curve = out.precision[k, a, c, t]
-                for r in range(s.reached[a, c, t] - 2, -1, -1):
+                curve = out.precision[label, size, traced, t]
+                for r in range(scratch.reached[size, traced, t] - 2, -1, -1):
                     curve[r] = max(curve[r], curve[r + 1])
-                s.misses[a, c, t], s.reached[a, c, t] = 0, 1
-    for t in range(len(s.trace)):
-        highest = total = 0.0
-        for i in range(out.hits[k, 0, -1, t] - 1, -1, -1):
-            highest = max(highest * plan.envelope, s.trace[t, i])
-            total += highest
-        out.area[k, t] = total / objects
+                scratch.misses[size, traced, t] = 0
+                scratch.reached[size, traced, t] = 1
+
+
+@helper
+def _sum_areas(label: int, objects: int, plan: Plan, scratch: Scratch, out: Curves) -> None:
+    """Each hit raises recall by 1 / `objects`, so the area is the sum of the heights at the hits over that."""
+    for t in range(len(scratch.trace)):
+        height = total = 0.0
+        for hit in range(out.hits[label, 0, -1, t] - 1, -1, -1):
+            precision = scratch.trace[t, hit]
+            height = max(height, precision) if plan.envelope else precision
+            total += height
+        out.area[label, t] = total / objects
 
 
 @kernel
-def accumulate(rows: Predictions, objects: Ints, plan: Plan, s: Scratch, out: Curves) -> None:
-    """`objects` is (classes, ranges). `out` starts as zeros, and `s.reached` as ones: recall 0 is always reached."""
-    untraced = out.hits.shape[2] - out.precision.shape[2]
-    for k in range(len(objects)):
-        hits = misses = counted = 0
-        for j in range(rows.starts[k], rows.starts[k + 1]):
-            i = np.uint64(rows.order[j])
-            code, score = rows.code[i], -rows.cost[i]
+def accumulate(rows: Predictions, objects: Ints, plan: Plan, scratch: Scratch, out: Curves) -> None:
+    """`objects` is (classes, ranges). All starts as zeros, but `scratch.reached` as ones: recall 0 needs no hit."""
+    untraced_caps = out.hits.shape[2] - out.precision.shape[2]
+    for label in range(len(objects)):
+        hits = misses = hits_at_last_f1 = 0  # in the first range, at the first threshold
+        stop = rows.starts[label + 1]
+        for place in range(rows.starts[label], stop):
+            row = np.uint64(rows.order[place])
+            code = rows.code[row]
+            score = -rows.cost[row]
             state = MISS
-            if code & 1:
-                states = rows.states[rows.state_row[i]]
-                _count(code, states, score, objects[k], k, plan, s, out)
+            if code & HAS_STATES:
+                states = rows.states[rows.state_row[row]]
+                _add_matched(code, states, score, objects[label], label, plan, scratch, out)
                 state = states[0, 0]
             else:
-                for c in range(max((code >> LEVEL_SHIFT) - untraced, 0), s.plain_misses.shape[1]):
-                    for a in range(s.plain_misses.shape[0]):
-                        s.plain_misses[a, c] += ~code >> 1 + a & 1
+                _add_plain_miss(code, untraced_caps, scratch)
 
             hits += state == HIT
-            misses += state != HIT and state != IGNORED and not code & 2
+            misses += (state == MISS) & _miss_counts(code, 0)
             if score >= plan.threshold:
-                out.operating[k, 0], out.operating[k, 1] = hits, misses
-            if hits > counted and (j + 1 == rows.starts[k + 1] or rows.cost[rows.order[j + 1]] != -score):
-                counted, f1 = hits, 2 * hits / (hits + misses + objects[k, 0])
-                if f1 > out.operating[k, 2]:
-                    out.operating[k, 2], out.operating[k, 3] = f1, score
-        _envelopes(k, objects[k, 0], plan, s, out)
+                out.operating[label, _TP] = hits
+                out.operating[label, _FP] = misses
+            # F1 can only rise with a hit, and no threshold falls within a tie.
+            if hits > hits_at_last_f1 and (place + 1 == stop or rows.cost[rows.order[place + 1]] != -score):
+                hits_at_last_f1 = hits
+                f1 = 2 * hits / (hits + misses + objects[label, 0])
+                if f1 > out.operating[label, _BEST_F1]:
+                    out.operating[label, _BEST_F1] = f1
+                    out.operating[label, _BEST_F1_SCORE] = score
+        _finish_envelopes(label, scratch, out)
+        _sum_areas(label, objects[label, 0], plan, scratch, out)

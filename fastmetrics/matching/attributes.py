@@ -11,15 +11,19 @@ from fastmetrics.io.batch import Batch
 
 
 def attribute(batches: list[Batch], role: str, places: list[Ints], count: int) -> pa.Array:
-    """One value for each of `count` ids, from the rows that give one. They must agree."""
+    """One value for each of `count` ids, from the rows that give one. They must agree. `places` has each row's id."""
     values = pa.nulls(count, TEXT)
-    for batch, own in zip(batches, places, strict=True):
-        if role in batch:
-            keys = columns.keys(batch, role)
-            rows, picks = np.flatnonzero(validity(keys)), np.full(count, -1)
-            picks[own[rows[::-1]]] = rows[::-1]
-            values = pc.coalesce(values, take(keys, picks))
-            for row in rows[to_numpy(pc.not_equal(take(values, own[rows]), take(keys, rows)))][:1]:
-                problem = f"is {keys[row].as_py()!r}, but {values[own[row]].as_py()!r} in another row of the same id."
-                raise batch.error(role, row, f"{problem} Each id must have one value.")
+    for batch, ids in zip(batches, places, strict=True):
+        if role not in batch:
+            continue
+        given = columns.keys(batch, role)
+        rows = np.flatnonzero(validity(given))
+        first_rows = np.full(count, -1)
+        first_rows[ids[rows[::-1]]] = rows[::-1]  # backwards, since the last write stays
+        values = pc.coalesce(values, take(given, first_rows))
+        disagrees = to_numpy(pc.not_equal(take(values, ids[rows]), take(given, rows)))
+        if disagrees.any():
+            row = rows[disagrees.argmax()]
+            problem = f"is {given[row].as_py()!r}, but {values[ids[row]].as_py()!r} in another row of the same id."
+            raise batch.error(role, row, f"{problem} Each id must have one value.")
     return values

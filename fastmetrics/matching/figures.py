@@ -20,18 +20,22 @@ def precision_figures(results: ClassResults, thresholds: Floats) -> dict[str, Fl
 
 def class_means(figures: Mapping[str, Floats], results: ClassResults, slices: int) -> dict[str, Floats]:
     """Each slice's mean of each figure, over the classes for which it is defined."""
-    return {
-        name: ratio(*(np.bincount(results.slice, part, slices) for part in (np.nan_to_num(values), ~np.isnan(values))))
-        for name, values in figures.items()
-    }
+    means = {}
+    for name, values in figures.items():
+        total = np.bincount(results.slice, np.nan_to_num(values), slices)
+        defined_classes = np.bincount(results.slice, ~np.isnan(values), slices)
+        means[name] = ratio(total, defined_classes)
+    return means
 
 
 def pr_table(results: ClassResults, names: pa.Array, thresholds: Floats, recalls: Floats) -> pa.Table:
     """The precision envelope of each class that has objects, at each threshold and recall."""
     rows = np.flatnonzero(results.objects[:, 0])
-    precision, scores = (curves[rows, 0, -1] for curves in (results.precision, results.scores))
+    precision = results.precision[rows, 0, -1]  # (classes, thresholds, recalls), in the first range with the last cap
+    scores = results.scores[rows, 0, -1]
 
     def spread(values: Array, axis: int) -> Array:
+        """A column of the table, from the values along one axis of `precision`."""
         return np.broadcast_to(np.expand_dims(values, tuple({0, 1, 2} - {axis})), precision.shape).reshape(-1)
 
     return make_table(

@@ -7,10 +7,10 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from fastmetrics.core.arrays import Array, Bools, Ints
+from fastmetrics.core.arrays import Array, Bools, Floats, Ints
 from fastmetrics.core.rows import Rows
 from fastmetrics.matching import match_kernels as kernels
-from fastmetrics.matching.accumulate_kernels import LEVEL_SHIFT
+from fastmetrics.matching.accumulate_kernels import EXCUSED_SHIFT, FIRST_CAP_SHIFT
 from fastmetrics.matching.match_kernels import Candidates, Cells
 from fastmetrics.matching.rules import Objects, Rules
 from fastmetrics.ranking.order import grouped_order, stable_order
@@ -49,63 +49,89 @@ class Matched(NamedTuple):
 
 def match(rows: Rows, items: range, objects: Objects, rules: Rules, geometry: Geometry) -> Matched:
     """`rows` are in the order of input within each item. Those that count come back by item, class and score."""
-    counts: Counter[str] = Counter()
     rows, geometry = geometry.gathered(rows)
-    sizes = np.bincount(rows["item"] - items.start)
-    order = best_first(rows, sizes)
-    if sizes.max() > rules.item_cap:
-        order = grouped_order(rows["item"], order)
-        ordered = rows["item"][order]
-        order = order[np.arange(len(order)) - ordered.searchsorted(ordered) < rules.item_cap]
-    order = grouped_order(rows["item"], grouped_order(rows["label"], order))
-    counts["capped"] = len(rows["item"]) - len(order)
-    rows = {name: column.take(order, axis=0) for name, column in rows.items()}
-    cells = Cells(*np.empty((3, len(order)), np.int32))
+    given = len(rows["item"])
+    rows = _taken(rows, _matching_order(rows, items, rules.item_cap))
+    cells = Cells(*np.empty((3, len(rows["item"])), np.int32))
     kernels.locate(rows["item"], rows["label"], objects, cells)
-    counts["duplicates"] = _duplicates(rows, cells.place)
 
     under_cap = cells.place < rules.caps[-1]
+    counts = Counter(capped=given - int(np.count_nonzero(under_cap)), duplicates=_duplicates(rows, cells.place))
     kept = under_cap & geometry.evaluated(rows, cells)
-    counts["capped"] += len(order) - int(np.count_nonzero(under_cap))
     if not kept.all():
         chosen = np.flatnonzero(kept)
-        rows = {name: column.take(chosen, axis=0) for name, column in rows.items()}
+        rows = _taken(rows, chosen)
         cells = Cells(*(column.take(chosen) for column in cells))
 
-    least = np.nextafter(rules.thresholds, 2) if rules.strict else rules.thresholds
-    candidates = find_candidates(len(cells.place), lambda out: geometry.overlaps(rows, cells, float(least[0]), out))
-    has_candidate = np.diff(candidates.starts) > 0
-    starts = np.append(candidates.starts[:-1][has_candidate], candidates.starts[-1])
-    base, stop = objects.starts[[items.start, items.stop]].tolist()
-    shape = objects.ignored.shape[1], len(least)
-    states, taken = np.empty((len(starts) - 1, *shape), np.uint8), np.zeros((stop - base, *shape), bool)
-    _MATCHERS[rules.matching](candidates._replace(starts=starts), least, objects, base, taken, states)
-    matched = states.reshape(len(states), math.prod(shape)).any(
-        axis=1
-    )  # a prediction that misses everywhere needs no states
-    has_candidate[has_candidate] = matched
+    # To exceed a threshold is to reach the next float.
+    least_overlaps = np.nextafter(rules.thresholds, 2) if rules.strict else rules.thresholds
+    lowest = float(least_overlaps[0])
+    candidates = find_candidates(len(cells.place), lambda out: geometry.overlaps(rows, cells, lowest, out))
+    has_states, states, taken = _assign(candidates, least_overlaps, items, objects, rules)
+    code = _codes(has_states, geometry.excused(rows), cells.place, rules.caps)
+    return Matched(rows, code, states, counts, taken, geometry)
 
-    level = rules.caps.searchsorted(np.arange(cells.place.max(initial=0) + 1), "right").astype(np.int32)
-    code = (level << LEVEL_SHIFT).take(cells.place) | geometry.excused(rows) << 1 | has_candidate
-    return Matched(rows, code, states[matched], counts, base + np.flatnonzero(taken[:, 0, 0]), geometry)
+
+def _taken(rows: Rows, chosen: Ints) -> Rows:
+    return {name: column.take(chosen, axis=0) for name, column in rows.items()}
+
+
+def _matching_order(rows: Rows, items: range, item_cap: int) -> Ints:
+    """Each item's best `item_cap` predictions, by item, class and descending score."""
+    sizes = np.bincount(rows["item"] - items.start)
+    order = best_first(rows, sizes)
+    if sizes.max() > item_cap:
+        order = grouped_order(rows["item"], order)
+        ordered_items = rows["item"][order]
+        place_in_item = np.arange(len(order)) - ordered_items.searchsorted(ordered_items)
+        order = order[place_in_item < item_cap]
+    return grouped_order(rows["item"], grouped_order(rows["label"], order))
+
+
+def _assign(
+    candidates: Candidates, least_overlaps: Floats, items: range, objects: Objects, rules: Rules
+) -> tuple[Bools, Array, Ints]:
+    """Apply the rule of matching. Returns which predictions have states, then `Matched.states` and `Matched.taken`."""
+    has_candidates = np.diff(candidates.starts) > 0
+    starts = np.append(candidates.starts[:-1][has_candidates], candidates.starts[-1])
+    first_object, last_object = objects.starts[[items.start, items.stop]].tolist()
+    shape = objects.ignored.shape[1], len(least_overlaps)  # ranges, thresholds
+    states = np.empty((len(starts) - 1, *shape), np.uint8)
+    taken = np.zeros((last_object - first_object, *shape), bool)
+    matcher = _MATCHERS[rules.matching]
+    matcher(candidates._replace(starts=starts), least_overlaps, objects, first_object, taken, states)
+
+    matches_anywhere = states.reshape(len(states), math.prod(shape)).any(axis=1)  # MISS is 0
+    has_states = has_candidates.copy()
+    has_states[has_candidates] = matches_anywhere
+    return has_states, states[matches_anywhere], first_object + np.flatnonzero(taken[:, 0, 0])
+
+
+def _codes(has_states: Bools, excused: Ints, place: Ints, caps: Ints) -> Ints:
+    """Each prediction's code, as `accumulate_kernels` lays it out."""
+    first_cap_of_place = caps.searchsorted(np.arange(place.max(initial=0) + 1), "right").astype(np.int32)
+    return np.asarray((first_cap_of_place << FIRST_CAP_SHIFT).take(place) | (excused << EXCUSED_SHIFT) | has_states)
 
 
 def best_first(rows: Rows, sizes: Ints) -> Ints:
     """A stable order in which each item's scores descend. Most models write them so, and then nothing is sorted."""
     item, score = rows["item"], rows["score"]
-    changes = item[1:] != item[:-1]
-    if np.count_nonzero(changes) < np.count_nonzero(sizes) and (changes | (score[1:] <= score[:-1])).all():
+    item_changes = item[1:] != item[:-1]
+    items_are_together = np.count_nonzero(item_changes) < np.count_nonzero(sizes)
+    if items_are_together and (item_changes | (score[1:] <= score[:-1])).all():
         return np.arange(len(item))
     return stable_order(-score)
 
 
 def find_candidates(rows: int, offer: Callable[[Candidates], None]) -> Candidates:
+    """What `offer` writes. It runs again, with the room that it asked for, if one candidate a row is not enough."""
     room = rows
     while True:
-        offer(found := Candidates(np.zeros(rows + 1, np.int64), np.empty(room, np.int32), np.empty(room)))
-        if found.starts[-1] <= room:
-            return found
-        room = found.starts[-1]
+        candidates = Candidates(np.zeros(rows + 1, np.int64), np.empty(room, np.int32), np.empty(room))
+        offer(candidates)
+        if candidates.starts[-1] <= room:
+            return candidates
+        room = candidates.starts[-1]
 
 
 def whole_items(items: Ints, objects: Objects) -> Cells:
@@ -115,11 +141,12 @@ def whole_items(items: Ints, objects: Objects) -> Cells:
 
 def _duplicates(rows: Rows, place: Ints) -> int:
     """Predictions equal to an earlier one in every way, counted by a 64-bit digest of those that tie."""
-    follows = np.append(False, (rows["score"][1:] == rows["score"][:-1]) & (place[1:] > 0))
-    tied = np.flatnonzero(follows | np.append(follows[1:], False))
-    digest = np.cumsum(~follows[tied]).astype(np.uint64)
-    for column in rows["shape"].take(tied, axis=0).view(np.uint64).T:
-        digest = (digest * np.uint64(0x9E3779B97F4A7C15) ^ column) * np.uint64(0xBF58476D1CE4E5B9)
+    ties_with_previous = np.append(False, (rows["score"][1:] == rows["score"][:-1]) & (place[1:] > 0))
+    ties_with_next = np.append(ties_with_previous[1:], False)
+    tied = np.flatnonzero(ties_with_previous | ties_with_next)
+    digest = np.cumsum(~ties_with_previous[tied]).astype(np.uint64)  # the tie's number stands for item, class and score
+    for column in rows["shape"].take(tied, axis=0).view(np.uint64).T:  # mixed in with SplitMix64's multipliers
+        digest = ((digest * np.uint64(0x9E3779B97F4A7C15)) ^ column) * np.uint64(0xBF58476D1CE4E5B9)
         digest ^= digest >> np.uint64(29)
     digest.sort()
     return int(np.count_nonzero(digest[1:] == digest[:-1]))

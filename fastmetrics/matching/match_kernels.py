@@ -1,4 +1,11 @@
-"""Kernels that decide what each prediction hits. Predictions come by item, class and descending score."""
+"""Kernels that decide what each prediction hits. Predictions come by item, class and descending score.
+
+The three rules of matching take the same arguments:
+- `candidates`, of only those predictions that have any.
+- `least_overlaps`: what a match needs at each threshold.
+- `taken`: (objects from `first_object` on, ranges, thresholds), all False at the start.
+- `states`: (predictions, ranges, thresholds), to be filled with MISS, HIT or IGNORED.
+"""
 
 from typing import NamedTuple
 
@@ -29,15 +36,19 @@ class Candidates(NamedTuple):
 
 @kernel
 def locate(items: Ints, labels: Ints, objects: Objects, cells: Cells) -> None:
+    """Fill `cells`. An item's objects are sorted by class, so the scan for the next class goes on from the last."""
     place = first = last = 0
     for i in range(len(items)):
-        place += 1
-        if not i or items[i] != items[i - 1] or labels[i] != labels[i - 1]:
-            first = last if i and items[i] == items[i - 1] and labels[i] > labels[i - 1] else objects.starts[items[i]]
+        same_item = i > 0 and items[i] == items[i - 1]
+        if same_item and labels[i] == labels[i - 1]:
+            place += 1
+        else:
+            place = 0
+            first = last if same_item and labels[i] > labels[i - 1] else objects.starts[items[i]]
             stop = objects.starts[items[i] + 1]
             while first < stop and objects.label[first] < labels[i]:
                 first += 1
-            place, last = 0, first
+            last = first
             while last < stop and objects.label[last] == labels[i]:
                 last += 1
         cells.place[i], cells.first[i], cells.last[i] = place, first, last
@@ -53,73 +64,82 @@ def offer(candidates: Candidates, count: int, index: int, overlap: float) -> int
 
 @kernel
 def match_best_free(
-    candidates: Candidates, least: Floats, objects: Objects, base: int, taken: Bools, states: Array
+    candidates: Candidates, least_overlaps: Floats, objects: Objects, first_object: int, taken: Bools, states: Array
 ) -> None:
     """Each prediction takes the free object that it overlaps most, the last of equals; an ignored one only if it must.
 
-    `states` is (predictions with candidates, ranges, thresholds), and `taken` the same for objects from `base` on.
+    A crowd is always free.
     """
     for i in range(len(states)):
-        for a in range(states.shape[1]):
-            for t in range(len(least)):
-                best, most, state = -1, 0.0, MISS
+        for size in range(states.shape[1]):
+            for t in range(len(least_overlaps)):
+                best_object, best_overlap, best_state = -1, 0.0, MISS
                 for c in range(candidates.starts[i], candidates.starts[i + 1]):
                     index, overlap = candidates.object[c], candidates.overlap[c]
-                    if overlap < least[t] or (taken[index - base, a, t] and not objects.crowd[index]):
+                    if overlap < least_overlaps[t]:
                         continue
-                    own = IGNORED if objects.ignored[index, a] else HIT
-                    if state == MISS or own < state or (own == state and overlap >= most):
-                        best, most, state = index, overlap, own
-                states[i, a, t] = state
-                if best >= 0:
-                    taken[best - base, a, t] = True
+                    if taken[index - first_object, size, t] and not objects.crowd[index]:
+                        continue
+                    state = IGNORED if objects.ignored[index, size] else HIT
+                    better_state = best_state == MISS or state < best_state  # HIT comes before IGNORED
+                    if better_state or (state == best_state and overlap >= best_overlap):
+                        best_object, best_overlap, best_state = index, overlap, state
+                states[i, size, t] = best_state
+                if best_object >= 0:
+                    taken[best_object - first_object, size, t] = True
 
 
 @kernel
 def match_best_overall(
-    candidates: Candidates, least: Floats, objects: Objects, base: int, taken: Bools, states: Array
+    candidates: Candidates, least_overlaps: Floats, objects: Objects, first_object: int, taken: Bools, states: Array
 ) -> None:
     """Each prediction aims at the object that it overlaps most, the first of equals, and misses if that is taken."""
     for i in range(len(states)):
         best = candidates.starts[i]
         for c in range(best + 1, candidates.starts[i + 1]):
-            best = c if candidates.overlap[c] > candidates.overlap[best] else best
+            if candidates.overlap[c] > candidates.overlap[best]:
+                best = c
         index = candidates.object[best]
-        for a in range(states.shape[1]):
-            for t in range(len(least)):
-                if candidates.overlap[best] < least[t]:
-                    states[i, a, t] = MISS
-                elif objects.ignored[index, a]:
-                    states[i, a, t] = IGNORED
+        for size in range(states.shape[1]):
+            for t in range(len(least_overlaps)):
+                if candidates.overlap[best] < least_overlaps[t]:
+                    states[i, size, t] = MISS
+                elif objects.ignored[index, size]:
+                    states[i, size, t] = IGNORED
                 else:
-                    states[i, a, t] = MISS if taken[index - base, a, t] else HIT
-                    taken[index - base, a, t] = True
+                    states[i, size, t] = MISS if taken[index - first_object, size, t] else HIT
+                    taken[index - first_object, size, t] = True
 
 
 def match_by_object(
-    candidates: Candidates, least: Floats, objects: Objects, base: int, taken: Bools, states: Array
+    candidates: Candidates, least_overlaps: Floats, objects: Objects, first_object: int, taken: Bools, states: Array
 ) -> None:
-    """Each object in turn takes the free prediction that overlaps it most, the better scored of equals."""
+    """Each object in turn takes the free prediction that overlaps it most, the better scored of equals.
+
+    This rule knows one size range, and no ignored objects.
+    """
     count = candidates.starts[-1]
-    owners = np.repeat(np.arange(len(states)), np.diff(candidates.starts))
+    predictions = np.repeat(np.arange(len(states)), np.diff(candidates.starts))
+    by_object_and_overlap = np.lexsort([-candidates.overlap[:count], candidates.object[:count]])
     states[:] = MISS
-    _take_in_turn(
-        np.lexsort([-candidates.overlap[:count], candidates.object[:count]]),
-        owners,
-        candidates,
-        least,
-        base,
-        taken,
-        states,
-    )
+    _take_in_turn(by_object_and_overlap, predictions, candidates, least_overlaps, first_object, taken, states)
 
 
 @kernel
 def _take_in_turn(
-    order: Ints, owners: Ints, candidates: Candidates, least: Floats, base: int, taken: Bools, states: Array
+    order: Ints,
+    predictions: Ints,
+    candidates: Candidates,
+    least_overlaps: Floats,
+    first_object: int,
+    taken: Bools,
+    states: Array,
 ) -> None:
+    """Match the candidates in `order` whose two sides are both free. `predictions` has each one's prediction."""
     for c in order:
-        index = candidates.object[c] - base
-        for t in range(len(least)):
-            if candidates.overlap[c] >= least[t] and not taken[index, 0, t] and states[owners[c], 0, t] == MISS:
-                taken[index, 0, t], states[owners[c], 0, t] = True, HIT
+        index = candidates.object[c] - first_object
+        i = predictions[c]
+        for t in range(len(least_overlaps)):
+            if candidates.overlap[c] >= least_overlaps[t] and not taken[index, 0, t] and states[i, 0, t] == MISS:
+                taken[index, 0, t] = True
+                states[i, 0, t] = HIT
