@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fastmetrics.classification.sums import NONE, Sums
-from fastmetrics.core.arrays import Bools, Floats
+from fastmetrics.core.arrays import Bools, Floats, Ints
 from fastmetrics.report.slices import ratio
 
 
@@ -19,16 +19,24 @@ class Confusion(NamedTuple):
 
     @classmethod
     def of(cls, sums: Sums, classes: int, *, single: bool) -> Self:
-        cells, total = sums.cells, sums.totals["weight"]
+        """`single` says that each row has one label."""
+        cells = sums.cells
+        total = sums.totals["weight"]
+        slices = len(total)
 
-        def by_class(codes: Floats, chosen: Bools) -> Floats:
+        def by_class(codes: Ints, chosen: Bools) -> Floats:
             chosen = chosen & (codes != NONE)
             places = cells.slice[chosen] * classes + codes[chosen]
-            return np.bincount(places, cells.weight[chosen], len(total) * classes).reshape(len(total), classes) * 1.0
+            weights = np.bincount(places, cells.weight[chosen], slices * classes)
+            return weights.reshape(slices, classes).astype(np.float64)
 
         right = cells.truth == cells.prediction
-        tp, fp, fn = by_class(cells.truth, right), by_class(cells.prediction, ~right), by_class(cells.truth, ~right)
-        return cls(tp, fp, fn, tp[:, ::-1] if single and classes == 2 else np.maximum(total[:, None] - tp - fp - fn, 0))
+        tp = by_class(cells.truth, right)
+        fp = by_class(cells.prediction, ~right)
+        fn = by_class(cells.truth, ~right)
+        if single and classes == 2:  # one class's TN is the other's TP, which spares a rounded subtraction
+            return cls(tp, fp, fn, tn=tp[:, ::-1])
+        return cls(tp, fp, fn, tn=np.maximum(total[:, None] - tp - fp - fn, 0))
 
     @property
     def support(self) -> Floats:
@@ -56,13 +64,15 @@ class Confusion(NamedTuple):
         tp, fp, fn, tn = self
         total = self.support.sum(axis=1)
         covariance = (tp * tn - fp * fn).sum(axis=1)
-        spreads = ((tp + fp) * (fn + tn)).sum(axis=1), ((tp + fn) * (fp + tn)).sum(axis=1)
+        predicted_variance = ((tp + fp) * (fn + tn)).sum(axis=1)
+        true_variance = ((tp + fn) * (fp + tn)).sum(axis=1)
+        chance_disagreement = ((tp + fn) * (fn + tn)).sum(axis=1)  # these four are scaled by the total squared
         recalls = ratio(tp, tp + fn)
         return {
             "accuracy": ratio(tp.sum(axis=1), total),
             "balanced_accuracy": defined_mean(recalls, np.ones_like(recalls)),
-            "mcc": ratio(covariance, np.sqrt(spreads[0]) * np.sqrt(spreads[1])).clip(-1, 1),
-            "kappa": ratio(covariance, ((tp + fn) * (fn + tn)).sum(axis=1)),
+            "mcc": ratio(covariance, np.sqrt(predicted_variance) * np.sqrt(true_variance)).clip(-1, 1),
+            "kappa": ratio(covariance, chance_disagreement),
         }
 
 

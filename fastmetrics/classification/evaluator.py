@@ -18,6 +18,7 @@ from fastmetrics.evaluator import Evaluator, Facts
 from fastmetrics.io.state import Record
 from fastmetrics.ranking.store import ScoreStore
 from fastmetrics.report.report import Report
+from fastmetrics.report.slices import slice_columns
 
 
 class _Running(NamedTuple):
@@ -52,8 +53,11 @@ class ClassificationEvaluator(Evaluator[ClassificationOptions, _Running | Findin
 
     @classmethod
     def evaluation_set(cls, inputs: Sequence[Source], options: ClassificationJob) -> Iterator[Facts]:
+        key_roles = list(slice_columns(options.by))
+        if options.group:
+            key_roles.append("group")
         for batch in read_batches(inputs[0], options.labels, options):
-            yield from labels.facts(batch, options.multilabel)
+            yield from labels.facts(batch, options.multilabel, key_roles)
 
     def _extend(self, part: _Running | Findings | None, source: Source, progress: Progress) -> _Running:
         options = self.options

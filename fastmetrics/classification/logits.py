@@ -9,16 +9,19 @@ _ROUNDING = 1e-3  # how far outside [0, 1] a probability may land, in float16 to
 
 def are_logits(scores: Array) -> bool:
     """Whether vectors of scores cannot be probabilities, nor percentages."""
-    low, high = scores.min(), scores.max()
-    if low < -_ROUNDING:
+    if scores.min() < -_ROUNDING:
         return True
-    return bool(high > 1 + _ROUNDING and np.abs(scores.sum(axis=1) - 100).max() > 1)
+    return bool(scores.max() > 1 + _ROUNDING and np.abs(scores.sum(axis=1) - 100).max() > 1)
 
 
 def log_odds(logits: Array) -> Floats:
-    """Each class's log-odds under the softmax. They rank as its probability does, but never round to 0 or 1."""
-    logits = np.clip(logits.astype(np.float64), -1e300, 1e300)
-    rows, best = np.arange(len(logits)), logits.argmax(axis=1)
+    """Each class's log-odds under the softmax. They rank as its probability does, but never round to 0 or 1.
+
+    A class's log-odds are its logit less the log-sum-exp of the others, from which their highest is factored out.
+    """
+    logits = np.clip(logits.astype(np.float64), -1e300, 1e300)  # so that differences stay finite
+    rows = np.arange(len(logits))
+    best = logits.argmax(axis=1)
     highest = logits[rows, best]
 
     others = logits.copy()

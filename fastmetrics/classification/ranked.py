@@ -22,7 +22,7 @@ from fastmetrics.report.report import spell
 class Ranked(NamedTuple):
     figures: dict[str, dict[str, Floats]]  # by view and name, with a value for each slice
     curve: Curve | None
-    groups: Sweep | None
+    groups: Sweep | None  # for group AUC
 
 
 def measure(
@@ -36,25 +36,37 @@ def measure(
     groups: int = 0,
 ) -> Ranked:
     """One pass over `ranking`. Each view gives its slices' confusion counts for the ranking's class."""
-    aims = AREAS_ONLY
-    if thorough:
-        aims = Aims(
-            True, options.max_fpr or 0.0, np.array(options.at_precision, float), np.array(options.at_fpr, float)
-        )
-    sweeps = {
-        view: Sweep(len(counts.tp), None if view == OVERALL else view, aims).expect(
-            counts.support, counts.fp + counts.tn
-        )
-        for view, counts in views.items()
-    }
+    aims = _thorough_aims(options) if thorough else AREAS_ONLY
+    sweeps = {}
+    for view, counts in views.items():
+        sweep = Sweep(len(counts.tp), None if view == OVERALL else view, aims)
+        sweeps[view] = sweep.expect(counts.support, counts.fp + counts.tn)
     tracer = Tracer(ranking, curve_points) if curve_points else None
     by_group = Sweep(groups, "group") if groups else None
-    payload = [view for view in views if view != OVERALL] + ["weight"] * bool(options.weight) + ["group"] * bool(groups)
+
+    payload = [view for view in views if view != OVERALL]
+    if options.weight:
+        payload.append("weight")
+    if groups:
+        payload.append("group")
     for stripe in stripes(ranking, threads, payload):
         for consumer in filter(None, (*sweeps.values(), tracer, by_group)):
             consumer.add(stripe)
-    figures = {view: _figures(sweep.finish(), thorough, options) for view, sweep in sweeps.items()}
-    return Ranked(figures, tracer.curve() if tracer else None, by_group and by_group.finish())
+
+    return Ranked(
+        figures={view: _figures(sweep.finish(), thorough, options) for view, sweep in sweeps.items()},
+        curve=tracer.curve() if tracer else None,
+        groups=by_group.finish() if by_group else None,
+    )
+
+
+def _thorough_aims(options: ClassificationOptions) -> Aims:
+    return Aims(
+        thorough=True,
+        max_fpr=options.max_fpr or 0.0,
+        precisions=np.array(options.at_precision, float),
+        fprs=np.array(options.at_fpr, float),
+    )
 
 
 def _figures(sweep: Sweep, thorough: bool, options: ClassificationOptions) -> dict[str, Floats]:
@@ -65,8 +77,9 @@ def _figures(sweep: Sweep, thorough: bool, options: ClassificationOptions) -> di
     if not options.weight:
         variance = sweep.auc_variance()
         margin = _critical(options.confidence) * np.sqrt(variance)
-        figures |= {"auc_low": (sweep.auc - margin).clip(0), "auc_high": (sweep.auc + margin).clip(max=1)}
-        figures |= {"auc_variance": variance}
+        figures["auc_low"] = (sweep.auc - margin).clip(0)
+        figures["auc_high"] = (sweep.auc + margin).clip(max=1)
+        figures["auc_variance"] = variance
     aims = [("recall", f"precision={spell(aim)}") for aim in options.at_precision]
     aims += [("tpr", f"fpr={spell(aim)}") for aim in options.at_fpr]
     for index, (name, point) in enumerate(aims):
@@ -75,6 +88,7 @@ def _figures(sweep: Sweep, thorough: bool, options: ClassificationOptions) -> di
 
 
 def paired_test(ranking: Ranking, auc: float, options: ClassificationOptions) -> dict[str, float]:
+    """DeLong's two-sided test of the score against the `versus` column."""
     difference, variance = compare(ranking, "versus", options) if all(ranking.sizes()) else (math.nan, math.nan)
     margin = _critical(options.confidence) * math.sqrt(variance)
     z = difference / math.sqrt(variance) if variance else math.nan
@@ -89,4 +103,5 @@ def paired_test(ranking: Ranking, auc: float, options: ClassificationOptions) ->
 
 
 def _critical(confidence: float) -> float:
+    """The half-width of a two-sided normal interval, in standard deviations."""
     return NormalDist().inv_cdf((1 + confidence) / 2)

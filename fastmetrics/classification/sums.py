@@ -18,6 +18,7 @@ from fastmetrics.ranking.store import Chunk
 NONE = -1  # with several labels per row, a miss is (class, NONE) and a false alarm (NONE, class)
 LEAST_PROBABILITY = 2.0**-52  # as in scikit-learn, so that one sure mistake leaves log loss finite
 OVERALL = "all"  # the view with one slice
+_CLASS_BITS = 31  # the low bits of a (row, class) pair that is packed into an int64
 
 
 class Cells(NamedTuple):
@@ -30,24 +31,40 @@ class Cells(NamedTuple):
 
     @classmethod
     def tally(cls, slices: Ints | None, truth: Array, prediction: Array, weight: Floats | None) -> Self:
-        if slices is None and weight is None and truth.dtype == bool == prediction.dtype:
-            both, true, said = (np.count_nonzero(flags) for flags in (truth & prediction, truth, prediction))
-            sums, size = np.array([len(truth) - true - said + both, said - both, true - both, both], float), 2
-            keys, low = np.flatnonzero(sums), 0
-            sums = sums[keys]
+        """Add up entries. None stands for one slice, or for weights of 1.
+
+        An entry's key has the digits (slice, truth − lowest, prediction − lowest) in base `base`.
+        """
+        if slices is None and weight is None and truth.dtype == bool and prediction.dtype == bool:
+            lowest, base = 0, 2
+            keys, sums = _binary_counts(truth, prediction)
         else:
-            low = min(int(truth.min(initial=0)), int(prediction.min(initial=0)))
-            size = max(int(truth.max(initial=0)), int(prediction.max(initial=0))) + 1 - low
-            keys = truth.astype(np.int64) * size
+            lowest = min(int(truth.min(initial=0)), int(prediction.min(initial=0)))  # 0 or NONE
+            highest = max(int(truth.max(initial=0)), int(prediction.max(initial=0)))
+            base = highest + 1 - lowest
+            keys = truth.astype(np.int64) * base
             keys += prediction
-            if low or slices is not None:
-                keys += (0 if slices is None else slices.astype(np.int64)) * size * size - low * (size + 1)
+            if lowest:
+                keys -= lowest * (base + 1)  # from both digits
+            if slices is not None:
+                keys += slices.astype(np.int64) * (base * base)
             keys, sums = _sums_by_key(keys, weight)
-        return cls(keys // (size * size), keys // size % size + low, keys % size + low, sums)
+        return cls(keys // (base * base), (keys // base) % base + lowest, keys % base + lowest, sums)
+
+
+def _binary_counts(truth: Bools, prediction: Bools) -> tuple[Ints, Floats]:
+    """As `_sums_by_key`, from three quick counts of flags."""
+    tp = np.count_nonzero(truth & prediction)
+    fn = np.count_nonzero(truth) - tp
+    fp = np.count_nonzero(prediction) - tp
+    counts = np.array([len(truth) - tp - fn - fp, fp, fn, tp], float)
+    keys = np.flatnonzero(counts)
+    return keys, counts[keys]
 
 
 def _sums_by_key(keys: Ints, weight: Floats | None) -> tuple[Ints, Floats]:
-    if keys.max(initial=0) < 4 * len(keys):
+    """The keys whose sum is not 0, ascending, and their sums."""
+    if keys.max(initial=0) < 4 * len(keys):  # dense enough to count; otherwise they are sorted
         sums = np.bincount(keys, weight).astype(np.float64)
         return np.flatnonzero(sums), sums[sums != 0]
     order = stable_order(keys)
@@ -72,48 +89,68 @@ class Sums(NamedTuple):
         return cls(cells, totals)
 
     def recoded(self, slices: Ints, classes: Ints) -> Self:
-        classes = np.append(classes, NONE)
-        cells = Cells(
-            slices[self.cells.slice], classes[self.cells.truth], classes[self.cells.prediction], self.cells.weight
-        )
+        """With each code replaced by its entry in `slices` or `classes`."""
+        classes = np.append(classes, NONE)  # NONE is −1, so it picks this entry
+        old = self.cells
+        cells = Cells(slices[old.slice], classes[old.truth], classes[old.prediction], old.weight)
         return type(self)(cells, {name: np.bincount(slices[: len(row)], row) for name, row in self.totals.items()})
 
 
 class _Outcomes(NamedTuple):
-    row: Ints | None  # of each cell entry; None if there is one for each row
+    """What happened in each row. `truth` and `prediction` have the entries of the confusion matrix."""
+
+    row: Ints | None  # of each entry; None if there is one for each row
     truth: Array
     prediction: Array
     figures: dict[str, Array]  # per row
     flags: dict[str, int]  # what rules a figure out, or deserves a note
-    positive: Bools | None  # (rankings, rows)
+    positive: Bools | None  # (rankings, rows); None without scores
 
 
 def digest(
     rows: Rows, layout: Layout, options: ClassificationOptions, *, logits: bool = False
 ) -> tuple[dict[str, Sums], Chunk | None]:
     """The sums of `rows` for each view, and their scores laid out for ranking."""
-    outcomes = (_several if layout.kind == "multi-label" else _single)(rows, options)
-    weight, count = rows.get("weight"), len(rows.get("truth_sizes", rows["truth"]))
+    if layout.kind == "multi-label":
+        count = len(rows["truth_sizes"])
+        outcomes = _several_labels(rows, options)
+    else:
+        count = len(rows["truth"])
+        outcomes = _one_label(rows, options)
     if logits:
         outcomes.flags.update(logit_rows=count, outside_unit=1)
-    figures = {name: values if weight is None else values * weight for name, values in outcomes.figures.items()}
-    sums = {}
-    for view in (OVERALL, *(f"by:{name}" for name in options.by)):
-        slices = rows.get(view)
-        sizes = np.array([count], float) if slices is None else np.bincount(slices).astype(float)
-        totals = {"rows": sizes, "weight": sizes}
-        for name, values in (figures if weight is None else figures | {"weight": weight}).items():
-            totals[name] = np.array([values.sum()], float) if slices is None else np.bincount(slices, values)
-        if slices is None:
-            totals |= {name: np.array([flag], float) for name, flag in outcomes.flags.items()}
-        entries = [
-            column if column is None or outcomes.row is None else column[outcomes.row] for column in (slices, weight)
-        ]
-        sums[view] = Sums(Cells.tally(entries[0], outcomes.truth, outcomes.prediction, entries[1]), totals)
+
+    weight = rows.get("weight")
+    addends = outcomes.figures
+    if weight is not None:
+        addends = {name: values * weight for name, values in addends.items()} | {"weight": weight}
+    sums = {OVERALL: Sums(_cells(outcomes, None, weight), _overall_totals(count, addends, outcomes.flags))}
+    for column in options.by:
+        view = f"by:{column}"
+        sums[view] = Sums(_cells(outcomes, rows[view], weight), _slice_totals(rows[view], addends))
+
     if outcomes.positive is None:
         return sums, None
+    scores = log_odds(rows["score"]) if logits else rows["score"]
     payload = {name: rows[name].copy() for name in rows if name in ("weight", "versus", "group") or name in sums}
-    return sums, Chunk(outcomes.positive, by_class(log_odds(rows["score"]) if logits else rows["score"]), payload)
+    return sums, Chunk(outcomes.positive, by_class(scores), payload)
+
+
+def _cells(outcomes: _Outcomes, slices: Ints | None, weight: Floats | None) -> Cells:
+    if outcomes.row is not None:
+        slices = None if slices is None else slices[outcomes.row]
+        weight = None if weight is None else weight[outcomes.row]
+    return Cells.tally(slices, outcomes.truth, outcomes.prediction, weight)
+
+
+def _overall_totals(count: int, addends: dict[str, Array], flags: dict[str, int]) -> dict[str, Floats]:
+    totals = {"rows": count, "weight": count} | {name: values.sum() for name, values in addends.items()} | flags
+    return {name: np.array([total], float) for name, total in totals.items()}
+
+
+def _slice_totals(slices: Ints, addends: dict[str, Array]) -> dict[str, Floats]:
+    sizes = np.bincount(slices).astype(float)
+    return {"rows": sizes, "weight": sizes} | {name: np.bincount(slices, values) for name, values in addends.items()}
 
 
 def by_class(scores: Array) -> Array:
@@ -122,12 +159,13 @@ def by_class(scores: Array) -> Array:
 
 
 def one_vs_rest(classes: Ints, rows: Ints, shape: tuple[int, int]) -> Bools:
+    """(classes, rows) flags, set at each given pair."""
     positive = np.zeros(shape, bool)
     positive[classes, rows] = True
     return positive
 
 
-def _threshold(options: ClassificationOptions) -> np.float64:
+def threshold_of(options: ClassificationOptions) -> np.float64:
     return np.float64(0.5 if options.threshold is None else options.threshold)  # typed, so that float32 is widened
 
 
@@ -143,49 +181,71 @@ def _log_loss(chance: Floats) -> tuple[Floats, int]:
     return np.negative(np.log(chance, out=chance), out=chance), clipped
 
 
-def _single(rows: Rows, options: ClassificationOptions) -> _Outcomes:
-    truth, scores = rows["truth"], rows.get("score")
-    if scores is None:
-        return _Outcomes(None, truth, rows["prediction"], {}, {}, None)
-    figures, flags = dict[str, Array](), {"outside_unit": _outside_unit(scores)}
-    if scores.ndim == 1:
-        if not flags["outside_unit"]:
-            chance, figures["brier"] = np.empty(len(scores)), np.empty(len(scores))
-            row_kernels.describe_binary(scores, truth, chance, figures["brier"])
-            figures["log_loss"], flags["clipped"] = _log_loss(chance)
-        return _Outcomes(None, truth, scores >= _threshold(options), figures, flags, truth[None].copy())
+def _one_label(rows: Rows, options: ClassificationOptions) -> _Outcomes:
+    if "score" not in rows:
+        return _Outcomes(None, rows["truth"], rows["prediction"], figures={}, flags={}, positive=None)
+    if rows["score"].ndim == 1:
+        return _one_score(rows["truth"], rows["score"], options)
+    return _score_vectors(rows["truth"], rows["score"], options)
 
-    every = np.arange(len(truth))
-    facts = row_kernels.RowFacts(np.empty(len(truth), np.int64), np.empty(len(truth)), np.empty(len(truth)))
+
+def _one_score(truth: Bools, scores: Array, options: ClassificationOptions) -> _Outcomes:
+    figures: dict[str, Array] = {}
+    flags = {"outside_unit": _outside_unit(scores)}
+    if not flags["outside_unit"]:
+        chance, squared_error = np.empty(len(scores)), np.empty(len(scores))
+        row_kernels.describe_binary(scores, truth, chance, squared_error)
+        figures["brier"] = squared_error
+        figures["log_loss"], flags["clipped"] = _log_loss(chance)
+    return _Outcomes(None, truth, scores >= threshold_of(options), figures, flags, truth[None].copy())
+
+
+def _score_vectors(truth: Ints, scores: Array, options: ClassificationOptions) -> _Outcomes:
+    count, classes = scores.shape
+    every_row = np.arange(count)
+    facts = row_kernels.RowFacts(np.empty(count, np.int64), np.empty(count), np.empty(count))
     row_kernels.describe_rows(scores, truth, facts)
-    figures = {f"accuracy@{k}": facts.ahead < k for k in options.top_k}
+    figures: dict[str, Array] = {f"accuracy@{k}": facts.ahead < k for k in options.top_k}
+    flags = {"outside_unit": _outside_unit(scores)}
     if not flags["outside_unit"]:
         flags["not_normalised"] = int(np.abs(facts.total - 1).max() > 0.01)
-        figures["brier"] = facts.error / (2 if scores.shape[1] == 2 else 1)  # two classes score as a binary task
-        figures["log_loss"], flags["clipped"] = _log_loss(scores[every, truth].astype(np.float64))
-    return _Outcomes(None, truth, scores.argmax(axis=1), figures, flags, one_vs_rest(truth, every, scores.shape[::-1]))
+        figures["brier"] = facts.error / 2 if classes == 2 else facts.error  # two classes score as a binary task
+        figures["log_loss"], flags["clipped"] = _log_loss(scores[every_row, truth].astype(np.float64))
+    positive = one_vs_rest(truth, every_row, (classes, count))
+    return _Outcomes(None, truth, scores.argmax(axis=1), figures, flags, positive)
 
 
-def _several(rows: Rows, options: ClassificationOptions) -> _Outcomes:
+def _several_labels(rows: Rows, options: ClassificationOptions) -> _Outcomes:
     """Each (row, class) that is true, predicted or both makes one entry."""
-    count, scores = len(rows["truth_sizes"]), rows.get("score")
+    count = len(rows["truth_sizes"])
     true_rows = np.repeat(np.arange(count), rows["truth_sizes"])
-    if scores is None:
-        said_rows, said = np.repeat(np.arange(count), rows["prediction_sizes"]), rows["prediction"]
+    if (scores := rows.get("score")) is None:
+        predicted_rows = np.repeat(np.arange(count), rows["prediction_sizes"])
+        predicted = rows["prediction"]
+        flags, positive = {}, None
     else:
-        said_rows, said = np.nonzero(scores >= _threshold(options))
-    marks = distinct(np.sort(np.concatenate([(true_rows << 32) + 2 * rows["truth"], (said_rows << 32) + 2 * said + 1])))
-    pairs = distinct(marks >> 1)
-    is_true, is_said = np.zeros((2, len(pairs)), bool)
-    for flags, side in ((is_true, 0), (is_said, 1)):
-        flags[pairs.searchsorted(marks[marks & 1 == side] >> 1)] = True
-    row, code = pairs >> 31, pairs & (2**31 - 1)
-    figures = {"accuracy": np.bincount(row[is_true != is_said], minlength=count) == 0}
-    return _Outcomes(
-        row,
-        np.where(is_true, code, NONE),
-        np.where(is_said, code, NONE),
-        figures,
-        {} if scores is None else {"outside_unit": _outside_unit(scores)},
-        None if scores is None else one_vs_rest(rows["truth"], true_rows, scores.shape[::-1]),
-    )
+        predicted_rows, predicted = np.nonzero(scores >= threshold_of(options))
+        flags = {"outside_unit": _outside_unit(scores)}
+        positive = one_vs_rest(rows["truth"], true_rows, scores.shape[::-1])
+
+    true_pairs = (true_rows << _CLASS_BITS) + rows["truth"]
+    predicted_pairs = (predicted_rows << _CLASS_BITS) + predicted
+    pairs, is_true, is_predicted = _outer_join(true_pairs, predicted_pairs)
+    row = pairs >> _CLASS_BITS
+    code = pairs & ((1 << _CLASS_BITS) - 1)
+    mistakes = np.bincount(row[is_true != is_predicted], minlength=count)
+    truth = np.where(is_true, code, NONE)
+    prediction = np.where(is_predicted, code, NONE)
+    return _Outcomes(row, truth, prediction, {"accuracy": mistakes == 0}, flags, positive)
+
+
+def _outer_join(left: Ints, right: Ints) -> tuple[Ints, Bools, Bools]:
+    """The distinct keys of both arrays, ascending, and whether each is in `left` and in `right`."""
+    marked = distinct(np.sort(np.concatenate([2 * left, 2 * right + 1])))  # the lowest bit tells the side
+    marked_keys = marked >> 1
+    from_right = (marked & 1) == 1
+    keys = distinct(marked_keys)
+    in_left, in_right = np.zeros((2, len(keys)), bool)
+    in_left[keys.searchsorted(marked_keys[~from_right])] = True
+    in_right[keys.searchsorted(marked_keys[from_right])] = True
+    return keys, in_left, in_right

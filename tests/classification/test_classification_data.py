@@ -70,15 +70,15 @@ def test_rocr_hiv(run, score, versus):
         "--group=fold",
     )
     report, known = run("rocr_hiv", "data.csv", *options)
-    metrics, own = report["metrics"], known["computed"][score]
-    assert_ranked(metrics, own["pooled"])
-    decided = own["pooled"]["at_threshold_ge"]
+    metrics, expected = report["metrics"], known["computed"][score]
+    assert_ranked(metrics, expected["pooled"])
+    decided = expected["pooled"]["at_threshold_ge"]
     assert [report["counts"][name] for name in ("tn", "fp", "fn", "tp")] == decided["tn_fp_fn_tp"]
     assert [metrics["fbeta"], metrics["mcc"], metrics["f1"]] == pytest.approx(
         [decided["f2"], decided["mcc"], decided["f1"]]
     )
-    assert [fold["auc"] for fold in report["slices"]["fold"].values()] == pytest.approx(own["auc_by_fold"])
-    assert metrics["group_auc"] == pytest.approx(own["auc_fold_mean"])
+    assert [fold["auc"] for fold in report["slices"]["fold"].values()] == pytest.approx(expected["auc_by_fold"])
+    assert metrics["group_auc"] == pytest.approx(expected["auc_fold_mean"])
     assert metrics["delong_p"] == pytest.approx(known["computed"]["paired_svm_nn"]["p"], rel=1e-9, abs=0)
 
 
