@@ -1,10 +1,10 @@
 """Arrays in, a number or a curve out. Truth comes first, and an undefined result is NaN."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple, cast, overload
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fastmetrics.classification import labels as label_columns
 from fastmetrics.classification.confusion import defined_mean
@@ -13,7 +13,7 @@ from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.classification.reader import RowReader
 from fastmetrics.classification.report import pr_points, roc_points
 from fastmetrics.classification.sums import Cells, by_class, one_vs_rest
-from fastmetrics.core.arrays import Array, Floats
+from fastmetrics.core.arrays import Array, Bools, Floats
 from fastmetrics.core.errors import OptionError
 from fastmetrics.core.options import Key
 from fastmetrics.core.rows import Rows
@@ -21,48 +21,110 @@ from fastmetrics.core.threads import ordered_map
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch
+from fastmetrics.io.codebook import Codebook
 from fastmetrics.io.memory import array_batches
 from fastmetrics.ranking import places
 from fastmetrics.ranking.arrays import checked_chunks, each_batch, ranked, threads_for
 from fastmetrics.ranking.curve import Curve, Tracer
 from fastmetrics.ranking.groups import group_aucs
-from fastmetrics.ranking.labels import as_number, canonical, read_labels
-from fastmetrics.ranking.runs import Ranking, rank, stripes
+from fastmetrics.ranking.labels import Label, as_number, canonical, read_labels
+from fastmetrics.ranking.runs import Ranking, Stripe, rank, stripes
 from fastmetrics.ranking.scores import checked_weights
 from fastmetrics.ranking.sweep import AREAS_ONLY, Sweep
 from fastmetrics.report.slices import SliceBook, unite
 
-Average = Literal["macro", "weighted", "micro"] | None
+type Average = Literal["macro", "weighted", "micro"]
+type Classes = Sequence[Label] | NDArray[Any]
 
 
 class RocCurve(NamedTuple):
-    fpr: Floats
-    tpr: Floats
-    thresholds: Floats
+    """The rates of false and true positives among rows with score ≥ threshold. All three have one length."""
+
+    fpr: NDArray[np.float64]
+    tpr: NDArray[np.float64]
+    thresholds: NDArray[np.float64]
 
 
 class PrCurve(NamedTuple):
-    precision: Floats
-    recall: Floats
-    thresholds: Floats
+    """The precision and recall of rows with score ≥ threshold. Their last point has no threshold."""
+
+    precision: NDArray[np.float64]
+    recall: NDArray[np.float64]
+    thresholds: NDArray[np.float64]
 
 
+@overload
 def roc_auc(
     labels: ArrayLike,
     scores: ArrayLike,
     *,
-    positive: Key | None = None,
+    positive: Label | None = None,
     weight: ArrayLike | None = None,
     group: ArrayLike | None = None,
     max_fpr: float | None = None,
-    classes: Sequence[Key] | None = None,
+    classes: Classes | None = None,
     average: Average = "macro",
-) -> Any:
-    """The area under the ROC curve, ties counting half.
+) -> float: ...
+@overload
+def roc_auc(
+    labels: ArrayLike,
+    scores: ArrayLike,
+    *,
+    positive: Label | None = None,
+    weight: ArrayLike | None = None,
+    group: ArrayLike | None = None,
+    max_fpr: float | None = None,
+    classes: Classes | None = None,
+    average: None,
+) -> NDArray[np.float64]: ...
+def roc_auc(
+    labels: ArrayLike,
+    scores: ArrayLike,
+    *,
+    positive: Label | None = None,
+    weight: ArrayLike | None = None,
+    group: ArrayLike | None = None,
+    max_fpr: float | None = None,
+    classes: Classes | None = None,
+    average: Average | None = "macro",
+) -> float | NDArray[np.float64]:
+    """The area under the ROC curve: the share of (positive, negative) pairs that rank rightly, ties counting half.
 
-    With `group`, the mean of each group's AUC, weighted by rows. With `max_fpr`, McClish's partial AUC.
-    With a column of scores per class, the `average` of one-vs-rest AUCs, or with None each class's.
+    Parameters
+    ----------
+    labels
+        Each row's true class. With a matrix of scores, it may also be a 0/1 matrix or a list of classes for each row.
+    scores
+        A number for each row, higher for the positive class; or a matrix with a column for each class.
+        With one label per row, a matrix that leaves [0, 1] is taken as logits, and ranked by its softmax.
+    positive
+        The positive class, with one score per row. By default it is 1 or true, for 0/1, ±1 or boolean labels.
+    weight
+        Each row's weight, 0 or more. A pair counts as the product of its two.
+    group
+        Each row's group, such as a user. The result is then the mean of the groups' AUCs, weighted by their rows
+        or weights, without the groups that have one class. It needs one score per row.
+    max_fpr
+        Gives the partial AUC up to this false-positive rate, scaled after McClish so that chance is 0.5.
+        It needs one score per row, and no `group`.
+    classes
+        The class of each column of a matrix of scores. By default column k is class k.
+    average
+        How a matrix's one-vs-rest AUCs combine: "macro" is their mean, "weighted" their mean by support, and "micro"
+        the AUC of all (row, class) pairs pooled. None gives each class's. It has no effect on one score per row.
 
+    Returns
+    -------
+    A float; or for a matrix with `average=None`, an array. The AUC is NaN unless there are both positives and
+    negatives, and means skip such classes. Infinite scores rank normally.
+
+    Raises
+    ------
+    InputError
+        For empty or unequal arrays, a null or NaN, a negative weight, or a third label with one score per row.
+
+    Examples
+    --------
     >>> roc_auc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
     0.75
     """
@@ -77,26 +139,73 @@ def roc_auc(
             raise OptionError("max_fpr does not combine with group. Leave one out.")
         return _group_auc(batches, positive)
     ranking, ordered = ranked(batches, positive)
-    if max_fpr is None and (sides := _long_sides(batches, ranking)):
+    if max_fpr is not None:
+        return _partial_auc(ranking, ordered, max_fpr)
+    if sides := _long_sides(batches, ranking):
         return places.auc(*sides, threads_for(batches))
-    if max_fpr is None:
-        return Sweep().finish(ordered).auc.item()
-    aims = AREAS_ONLY._replace(thorough=True, max_fpr=ClassificationOptions(max_fpr=max_fpr).max_fpr or 1.0)
-    totals = [run["weight"][:].sum() if "weight" in run else len(run["score"]) for [run] in ranking]
-    return Sweep(aims=aims).expect(*np.array(totals)).finish(ordered).thorough()["pauc"].item()
+    return float(Sweep().finish(ordered).auc.item())
 
 
+@overload
 def average_precision(
     labels: ArrayLike,
     scores: ArrayLike,
     *,
-    positive: Key | None = None,
+    positive: Label | None = None,
     weight: ArrayLike | None = None,
-    classes: Sequence[Key] | None = None,
+    classes: Classes | None = None,
     average: Average = "macro",
-) -> Any:
-    """The mean precision at the positives' scores: a step sum, never a trapezoid. Options are as in `roc_auc`.
+) -> float: ...
+@overload
+def average_precision(
+    labels: ArrayLike,
+    scores: ArrayLike,
+    *,
+    positive: Label | None = None,
+    weight: ArrayLike | None = None,
+    classes: Classes | None = None,
+    average: None,
+) -> NDArray[np.float64]: ...
+def average_precision(
+    labels: ArrayLike,
+    scores: ArrayLike,
+    *,
+    positive: Label | None = None,
+    weight: ArrayLike | None = None,
+    classes: Classes | None = None,
+    average: Average | None = "macro",
+) -> float | NDArray[np.float64]:
+    """The mean precision at the positives' scores: a step sum, never a trapezoid. Tied rows share one precision.
 
+    Parameters
+    ----------
+    labels
+        Each row's true class. With a matrix of scores, it may also be a 0/1 matrix or a list of classes for each row.
+    scores
+        A number for each row, higher for the positive class; or a matrix with a column for each class.
+        With one label per row, a matrix that leaves [0, 1] is taken as logits, and ranked by its softmax.
+    positive
+        The positive class, with one score per row. By default it is 1 or true, for 0/1, ±1 or boolean labels.
+    weight
+        Each row's weight, 0 or more.
+    classes
+        The class of each column of a matrix of scores. By default column k is class k.
+    average
+        How a matrix's one-vs-rest APs combine: "macro" is their mean, "weighted" their mean by support, and "micro"
+        the AP of all (row, class) pairs pooled. None gives each class's. It has no effect on one score per row.
+
+    Returns
+    -------
+    A float; or for a matrix with `average=None`, an array. The AP is NaN without positives, and means skip such
+    classes. Without negatives it is 1.
+
+    Raises
+    ------
+    InputError
+        As `roc_auc` does.
+
+    Examples
+    --------
     >>> average_precision([0, 1, 0, 1], [0.1, 0.2, 0.3, 0.0])
     0.5
     """
@@ -106,77 +215,190 @@ def average_precision(
     ranking, ordered = ranked(batches, positive)
     if sides := _long_sides(batches, ranking):
         return places.average_precision(*sides, threads_for(batches))
-    return Sweep().finish(ordered).ap.item()
+    return float(Sweep().finish(ordered).ap.item())
 
 
 def roc_curve(
-    labels: ArrayLike, scores: ArrayLike, *, positive: Key | None = None, weight: ArrayLike | None = None
+    labels: ArrayLike, scores: ArrayLike, *, positive: Label | None = None, weight: ArrayLike | None = None
 ) -> RocCurve:
-    """The point (0, 0) at threshold ∞, then one for each distinct score, descending."""
+    """The ROC curve: the point (0, 0) at threshold ∞, then one for each distinct score, descending.
+
+    Parameters
+    ----------
+    labels
+        Each row's true class, one of two.
+    scores
+        A number for each row, higher for the positive class.
+    positive
+        The positive class. By default it is 1 or true, for 0/1, ±1 or boolean labels.
+    weight
+        Each row's weight, 0 or more. Rows of weight 0 make no point.
+
+    Returns
+    -------
+    `fpr`, `tpr` and `thresholds`, with no point dropped. The rate of a class that does not occur is NaN.
+
+    Raises
+    ------
+    InputError
+        As `roc_auc` does.
+
+    Examples
+    --------
+    >>> roc_curve([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).tpr.tolist()
+    [0.0, 0.5, 0.5, 1.0, 1.0]
+    """
     points = roc_points(_curve(labels, scores, positive, weight))
     return RocCurve(points["fpr"], points["tpr"], points["threshold"])
 
 
 def pr_curve(
-    labels: ArrayLike, scores: ArrayLike, *, positive: Key | None = None, weight: ArrayLike | None = None
+    labels: ArrayLike, scores: ArrayLike, *, positive: Label | None = None, weight: ArrayLike | None = None
 ) -> PrCurve:
-    """As in scikit-learn: a point for each distinct score, ascending, then precision 1 at recall 0."""
+    """The precision-recall curve, as in scikit-learn: a point for each distinct score, ascending, then (1, 0).
+
+    Parameters
+    ----------
+    labels
+        Each row's true class, one of two.
+    scores
+        A number for each row, higher for the positive class.
+    positive
+        The positive class. By default it is 1 or true, for 0/1, ±1 or boolean labels.
+    weight
+        Each row's weight, 0 or more. Rows of weight 0 make no point.
+
+    Returns
+    -------
+    `precision`, `recall` and `thresholds`, which is one shorter. Without positives, recall is NaN at every threshold.
+
+    Raises
+    ------
+    InputError
+        As `roc_auc` does.
+
+    Examples
+    --------
+    >>> pr_curve([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).recall.tolist()
+    [1.0, 1.0, 0.5, 0.5, 0.0]
+    """
     points = pr_points(_curve(labels, scores, positive, weight))
-    return PrCurve(
-        np.append(points["precision"][::-1], 1), np.append(points["recall"][::-1], 0), points["threshold"][::-1]
-    )
+    precision = np.append(points["precision"][::-1], 1)
+    recall = np.append(points["recall"][::-1], 0)
+    return PrCurve(precision, recall, points["threshold"][::-1])
 
 
+@overload
 def confusion_matrix(
-    labels: ArrayLike, predictions: ArrayLike, *, classes: Sequence[Key] | None = None, weight: ArrayLike | None = None
-) -> Array:
-    """Rows are truth and columns prediction, in the order of `classes` or else of the sorted labels.
+    labels: ArrayLike, predictions: ArrayLike, *, classes: Classes | None = None, weight: None = None
+) -> NDArray[np.int64]: ...
+@overload
+def confusion_matrix(
+    labels: ArrayLike, predictions: ArrayLike, *, classes: Classes | None = None, weight: ArrayLike
+) -> NDArray[np.float64]: ...
+def confusion_matrix(
+    labels: ArrayLike, predictions: ArrayLike, *, classes: Classes | None = None, weight: ArrayLike | None = None
+) -> NDArray[np.int64] | NDArray[np.float64]:
+    """How often each true class (a row of the matrix) was predicted as each class (a column).
 
+    Parameters
+    ----------
+    labels
+        The true classes.
+    predictions
+        The predicted classes. Where there are only two classes, true is the same as 1, and false as 0.
+    classes
+        The order of the rows and columns. By default, the classes of both arrays, sorted; as numbers if all are.
+    weight
+        What each prediction counts for, 0 or more.
+
+    Returns
+    -------
+    A square matrix of counts; or with `weight`, of sums of weights.
+
+    Raises
+    ------
+    InputError
+        For empty or unequal arrays, a null or NaN, a negative weight, or a class outside `classes`.
+
+    Examples
+    --------
     >>> confusion_matrix(["cat", "dog", "dog"], ["cat", "cat", "dog"]).tolist()
     [[1, 0], [1, 1]]
     """
     batches = array_batches(label=labels, prediction=predictions, weight=weight)
-    declared = None if classes is None else RowReader(ClassificationOptions(classes=classes)).classes
+    declared = None if classes is None else _declared_classes(classes)
+    parts = list(each_batch(lambda batch: _count_cells(batch, declared), batches))
+    names = {name for part in parts for name in part.true_names + part.predicted_names}
+    place_of, size = _class_places(names, declared)
 
-    def count(batch: Batch) -> tuple[list[str], list[str], Cells]:
-        truth, said = (read_labels(batch, role) for role in ("label", "prediction"))
-        if declared:
-            for role in ("label", "prediction"):
-                label_columns.class_codes(batch, role, declared, closed=True)
-        cells = Cells.tally(None, truth.codes, said.codes, None if weight is None else checked_weights(batch))
-        return truth.keys.to_pylist(), said.keys.to_pylist(), cells
-
-    parts = list(each_batch(count, batches))
-    met = {name for truth, said, _ in parts for name in truth + said}.union(
-        declared.keys.to_pylist() if declared else ()
-    )
-    spelt = as_number if len(set(map(as_number, met))) <= 2 else canonical
-    order = declared.keys if declared else unite([text_array(list(set(map(spelt, met))))], [None])[0]
-    place = {spelt(name): i for i, name in enumerate(order.to_pylist())}
-    matrix = np.zeros((len(place), len(place)), np.int64 if weight is None else np.float64)
-    for truth, said, cells in parts:
-        rows, cols = (np.array([place[spelt(name)] for name in names]) for names in (truth, said))
-        np.add.at(matrix, (rows[cells.truth], cols[cells.prediction]), cells.weight.astype(matrix.dtype))
+    matrix: Array = np.zeros((size, size), np.int64 if weight is None else np.float64)
+    for true_names, predicted_names, cells in parts:
+        rows = np.array([place_of[name] for name in true_names])[cells.truth]
+        cols = np.array([place_of[name] for name in predicted_names])[cells.prediction]
+        np.add.at(matrix, (rows, cols), cells.weight.astype(matrix.dtype))
     return matrix
 
 
+class _BatchCells(NamedTuple):
+    """A batch's confusion cells, with the names that its codes stand for on each side."""
+
+    true_names: list[str]
+    predicted_names: list[str]
+    cells: Cells
+
+
+def _count_cells(batch: Batch, declared: Codebook | None) -> _BatchCells:
+    truth = read_labels(batch, "label")
+    predicted = read_labels(batch, "prediction")
+    if declared:
+        for role in ("label", "prediction"):
+            label_columns.class_codes(batch, role, declared, closed=True)  # refuses any other class
+    weight = checked_weights(batch) if "weight" in batch else None
+    cells = Cells.tally(None, truth.codes, predicted.codes, weight)
+    return _BatchCells(truth.keys.to_pylist(), predicted.keys.to_pylist(), cells)
+
+
+def _class_places(names: set[str], declared: Codebook | None) -> tuple[dict[str, int], int]:
+    """Each name's place along an axis of the confusion matrix, and the number of places."""
+    if declared:
+        names = names.union(declared.keys.to_pylist())
+    two_classes = len(set(map(as_number, names))) <= 2
+    spelling = as_number if two_classes else canonical
+    if declared:
+        ordered = declared.keys
+    else:
+        ordered, _ = unite([text_array(list(set(map(spelling, names))))], [None])
+    place_of_class = {spelling(name): i for i, name in enumerate(ordered.to_pylist())}
+    return {name: place_of_class[spelling(name)] for name in names}, len(place_of_class)
+
+
 def _long_sides(batches: list[Batch], ranking: Ranking) -> tuple[Array, Array] | None:
-    """The scores of the positives and negatives, where they are many and have no weights."""
+    """The scores of the positives and negatives, where they are many and have no weights: then `places` is quicker."""
     [positives], [negatives] = ranking
-    plain = len(batches[0]) > 4096 and "weight" not in positives
-    return (positives["score"][:], negatives["score"][:]) if plain else None
+    if len(batches[0]) <= 4096 or "weight" in positives:
+        return None
+    return positives["score"][:], negatives["score"][:]
 
 
-def _group_auc(batches: list[Batch], positive: Key | None) -> float:
-    book, threads = SliceBook(), threads_for(batches)
-    chunks = checked_chunks(batches, positive, book)
+def _partial_auc(ranking: Ranking, ordered: Iterator[Stripe], max_fpr: float) -> float:
+    checked_fpr = ClassificationOptions(max_fpr=max_fpr).max_fpr or 1.0
+    sweep = Sweep(aims=AREAS_ONLY._replace(thorough=True, max_fpr=checked_fpr))
+    side_weights = [run["weight"][:].sum() if "weight" in run else len(run["score"]) for [run] in ranking]
+    sweep.expect(*np.array(side_weights))
+    return float(sweep.finish(ordered).thorough()["pauc"].item())
+
+
+def _group_auc(batches: list[Batch], positive: Label | None) -> float:
+    threads = threads_for(batches)
+    chunks, groups = _grouped_chunks(batches, positive)
     if "weight" not in batches[0]:
-        return float(defined_mean(*group_aucs(chunks, len(book.keys), threads)))
-    sweep = Sweep(len(book.keys), "group").finish(stripes(rank(chunks, threads), 1, ["weight", "group"]))
+        return float(defined_mean(*group_aucs(chunks, groups, threads)))
+    sweep = Sweep(groups, "group").finish(stripes(rank(chunks, threads), 1, ["weight", "group"]))
     return float(defined_mean(sweep.auc, sweep.positives + sweep.negatives))
 
 
-def _curve(labels: ArrayLike, scores: ArrayLike, positive: Key | None, weight: ArrayLike | None) -> Curve:
+def _curve(labels: ArrayLike, scores: ArrayLike, positive: Label | None, weight: ArrayLike | None) -> Curve:
     ranking, ordered = ranked(array_batches(label=labels, score=scores, weight=weight), positive)
     tracer = Tracer(ranking)
     for stripe in ordered:
@@ -186,37 +408,63 @@ def _curve(labels: ArrayLike, scores: ArrayLike, positive: Key | None, weight: A
 
 def _over_classes(
     batches: list[Batch],
-    classes: Sequence[Key] | None,
-    positive: Key | None,
-    average: Average,
-    pick: Callable[[Sweep], Floats],
-) -> Any:
+    classes: Classes | None,
+    positive: Label | None,
+    average: Average | None,
+    figure: Callable[[Sweep], Floats],
+) -> float | NDArray[np.float64]:
+    """The `figure` of each class against the rest, averaged."""
     if average not in ("macro", "weighted", "micro", None):
         raise OptionError(f"average: {average!r} is not valid. Choose from macro, weighted, micro or None.")
     if positive is not None:
         raise OptionError("positive needs one score per row. Pass that class's column.")
-    reader, threads = RowReader(ClassificationOptions(classes=classes)), threads_for(batches)
-    payload = ["weight"] * ("weight" in batches[0])
+    threads = threads_for(batches)
+    payload = ["weight"] if "weight" in batches[0] else []
+    checked, class_count, are_logits = _read_vectors(batches, classes)
 
-    def lay_out(rows: Rows) -> tuple[Array, Array, Rows]:
-        owners = np.repeat(np.arange(len(rows["score"])), rows.get("truth_sizes", 1))
-        flags = one_vs_rest(rows["truth"], owners, rows["score"].shape[::-1])
-        return (
-            flags,
-            by_class(log_odds(rows["score"]) if reader.logits else rows["score"]),
-            {name: rows[name] for name in payload},
-        )
+    def lay_out(rows: Rows) -> tuple[Bools, Array, Rows]:
+        """The flags of the positives and the scores, both (classes, rows); and the payload."""
+        label_rows = np.repeat(np.arange(len(rows["score"])), rows.get("truth_sizes", 1))
+        flags = one_vs_rest(rows["truth"], label_rows, rows["score"].shape[::-1])
+        scores = log_odds(rows["score"]) if are_logits else rows["score"]
+        return flags, by_class(scores), {name: rows[name] for name in payload}
 
-    def ranking(k: int) -> Ranking:
-        return rank([(flags[k], {"score": scores[k], **rest}) for flags, scores, rest in chunks], 1)
-
-    checked = list(filter(None, map(reader.read, batches)))  # all first, since any may show the scores to be logits
     chunks = list(ordered_map(lay_out, checked, threads))
-    every = range(len(reader.classes))
+
+    def ranking_of(code: int) -> Ranking:
+        return rank([(flags[code], {"score": scores[code], **rest}) for flags, scores, rest in chunks], 1)
+
+    def sweep_of(code: int) -> Sweep:
+        return Sweep().finish(stripes(ranking_of(code), 1, payload))
+
     if average == "micro":
-        pooled = Ranking.union(ordered_map(ranking, every, threads))
-        return pick(Sweep().finish(stripes(pooled, threads, payload))).item()
-    sweeps = list(ordered_map(lambda k: Sweep().finish(stripes(ranking(k), 1, payload)), every, threads))
-    values = np.concatenate([pick(sweep) for sweep in sweeps])
+        pooled = Ranking.union(ordered_map(ranking_of, range(class_count), threads))
+        return float(figure(Sweep().finish(stripes(pooled, threads, payload))).item())
+    sweeps = list(ordered_map(sweep_of, range(class_count), threads))
+    values = np.concatenate([figure(sweep) for sweep in sweeps])
+    if average is None:
+        return values
     weights = np.concatenate([sweep.positives for sweep in sweeps]) if average == "weighted" else np.ones(len(values))
-    return values if average is None else defined_mean(values, weights).item()
+    return float(defined_mean(values, weights))
+
+
+def _grouped_chunks(batches: list[Batch], positive: Label | None) -> tuple[list[tuple[Bools, Rows]], int]:
+    """Checked rows with a "group" code, and the number of codes."""
+    book = SliceBook()
+    chunks = checked_chunks(batches, positive, book)
+    return chunks, len(book.keys)
+
+
+def _row_reader(classes: Classes | None) -> RowReader:
+    return RowReader(ClassificationOptions(classes=cast("Sequence[Key] | None", classes)))  # options convert any label
+
+
+def _declared_classes(classes: Classes) -> Codebook:
+    return _row_reader(classes).classes
+
+
+def _read_vectors(batches: list[Batch], classes: Classes | None) -> tuple[list[Rows], int, bool]:
+    """Checked rows, the number of classes, and whether the scores are logits, which any one batch may show."""
+    reader = _row_reader(classes)
+    checked = [rows for batch in batches if (rows := reader.read(batch))]
+    return checked, len(reader.classes), reader.logits

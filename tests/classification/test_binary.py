@@ -287,3 +287,17 @@ def test_options_that_cannot_apply():
         evaluate([0, 1], [1, 2], top_k=2)
     with pytest.raises(fm.InputError, match="no column 'score'.*'score1', 'score2'"):
         fm.evaluate_classification({"label": [0, 1], "score1": [1, 2], "score2": [2, 1]})
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+def test_array_functions_give_their_declared_types(dtype):
+    labels, scores = [0, 0, 1, 1], np.array([1, 4, 3, 8], dtype)
+    matrix = np.stack([-scores, scores], axis=1)
+    for area in (fm.roc_auc, fm.average_precision):
+        assert type(area(labels, scores, positive=np.int64(1))) is float
+        assert type(area(labels, matrix, classes=np.array([0, 1]))) is float
+        assert area(labels, matrix, average=None).dtype == np.float64
+    for column in (*fm.roc_curve(labels, scores), *fm.pr_curve(labels, scores)):
+        assert column.dtype == np.float64
+    assert fm.confusion_matrix(labels, labels).dtype == np.int64
+    assert fm.confusion_matrix(labels, labels, weight=scores).dtype == np.float64
