@@ -20,16 +20,29 @@ class Sample(NamedTuple):
     weight: Floats
 
 
+class Step(NamedTuple):
+    """The logistic height / (1 + exp(slope · (midpoint − x)))."""
+
+    height: float
+    midpoint: float
+    slope: float
+
+
 class Fit(NamedTuple):
     curve: Callable[[Floats], Floats]
     line: Polynomial  # the whole curve, or what a logistic adds to
-    step: tuple[float, float, float] | None = None  # a logistic's height, midpoint and signed slope
+    step: Step | None = None
 
     @property
     def monotone(self) -> bool:
-        around = self.step[1] + np.linspace(-8, 8, 161) / self.step[2] if self.step else np.empty(0)
-        steps = np.diff(self.curve(np.sort(np.append(np.linspace(-1, 1, 1001), np.clip(around, -1, 1)))))
-        return bool(min(steps.max(), -steps.min()) <= 1e-9 * np.abs(steps).sum())
+        """Judged on a grid over [−1, 1], and on a finer one around a step, which may fall between its points."""
+        grid = np.linspace(-1, 1, 1001)
+        if self.step:
+            around_step = self.step.midpoint + np.linspace(-8, 8, 161) / self.step.slope
+            grid = np.sort(np.append(grid, np.clip(around_step, -1, 1)))
+        changes = np.diff(self.curve(grid))
+        largest_reversal = min(changes.max(), -changes.min())
+        return bool(largest_reversal <= 1e-9 * np.abs(changes).sum())
 
 
 def in_parts[T](function: Callable[[Sample], T], rows: Sample, threads: int) -> list[T]:
@@ -42,19 +55,25 @@ def in_parts[T](function: Callable[[Sample], T], rows: Sample, threads: int) -> 
 def condensed(x: Floats, y: Floats, ranks: Ints, size: int, weight: Floats | None = None) -> Sample:
     """Rows of equal x act as their mean, exactly. Past `size` points, so do those that are close in rank and value."""
     count = int(ranks.max()) + 1
-    bins = (
-        ranks
-        if count <= size
-        else (ranks * (size / 2 / count)).astype(np.int32) + ((x + 1) * (size / 4)).astype(np.int32)
-    )
-    total = np.bincount(bins, weight)
-    means = (np.bincount(bins, v if weight is None else v * weight)[total > 0] / total[total > 0] for v in (x, y))
-    return Sample(next(means), next(means), total[total > 0] * 1.0)
+    if count <= size:
+        bins = ranks
+    else:
+        # Half of the edges are even in rank and half in value, so that neither crowds nor sparse tails are blurred.
+        by_rank = (ranks * (size / 2 / count)).astype(np.int32)
+        by_value = ((x + 1) * (size / 4)).astype(np.int32)  # x + 1 spans [0, 2]
+        bins = by_rank + by_value
+    totals = np.bincount(bins, weight)
+    used = totals > 0
+
+    def means(values: Floats) -> Floats:
+        sums = np.bincount(bins, values if weight is None else values * weight)
+        return np.asarray(sums[used] / totals[used])
+
+    return Sample(means(x), means(y), totals[used].astype(np.float64))
 
 
-def solve(sample: Sample, shapes: list[Floats]) -> tuple[float, Floats]:
-    """The least squared error, and the blend of a constant and `shapes` that gives it."""
+def best_blend(sample: Sample, shapes: list[Floats]) -> Floats:
+    """The coefficients of a constant and `shapes` that give the least squared error."""
     root = np.sqrt(sample.weight)
     design = np.stack([root, *(shape * root for shape in shapes)], axis=1)
-    blend = np.linalg.lstsq(design, sample.y * root, rcond=1e-14)[0]
-    return float(np.square(design @ blend - sample.y * root).sum()), blend
+    return np.asarray(np.linalg.lstsq(design, sample.y * root, rcond=1e-14)[0])

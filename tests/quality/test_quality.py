@@ -159,7 +159,8 @@ def test_real_data(data, cli, name):
         *(f"--prediction={metric}" for metric in known["computed"]),
     )
     for mapping in ("logistic4", "logistic5", "linear"):
-        slices = cli("quality", *inputs, f"--mapping={mapping}", *[f"--by={column}"] * (mapping == "linear"))["slices"]
+        by = [f"--by={column}"] if mapping == "linear" else []
+        slices = cli("quality", *inputs, f"--mapping={mapping}", *by)["slices"]
         for metric, expected in known["computed"].items():
             ours = slices["prediction"][metric]
             best = expected["rmse_linear_fit"] if mapping == "linear" else expected[f"{mapping}_best_found"]["rmse"]
