@@ -32,49 +32,57 @@ type _Words = tuple[str, ...]
 
 def layout_of(lines: list[list[str]], path: InputFile, positive: str | None = None) -> Sequence[str] | None:
     """The role of each word, from a file's first `lines`. None if they may hold a title or a header."""
-    has_values = [any(is_number(word) or _is_label(word, positive) for word in line) for line in lines[:3]]
-    if not lines or not all(has_values) or len(lines[0]) != len(lines[:2][-1]):
+    if not lines or _may_have_heading(lines, positive):
         return None
-    lines = [line for line in lines if len(line) == len(lines[0])]
-    if len(lines[0]) <= 2:
+    width = len(lines[0])
+    lines = [line for line in lines if len(line) == width]
+    if width <= 2:
         refuse_numbering(lines, path)
-    if len(lines[0]) > 5:
+    if width > 5:
         return None
-    if len(lines[0]) >= 4 and _is_numbered(lines):
+    if width >= 4 and _is_numbered(lines):
         raise InputError(f"{path}: its first column counts the rows, and would pass for bob's claimed ids. Remove it.")
 
     columns = list(zip(*lines, strict=True))
-    candidates = [dict(zip(roles, columns, strict=True)) for roles in _LAYOUTS if len(roles) == len(columns)]
+    candidates = [dict(zip(roles, columns, strict=True)) for roles in _LAYOUTS if len(roles) == width]
     candidates = [fields for fields in candidates if _is_possible(fields, positive)]
-    for is_usual in (_has_usual_fields, _has_usual_labels, _has_own_genuine_pairs):
-        candidates = [fields for fields in candidates if is_usual(fields)] or candidates
+    for is_usual in (_has_usual_fields, _has_usual_labels, _has_bob_genuine_pairs):
+        candidates = [fields for fields in candidates if is_usual(fields)] or candidates  # none may rule out all
     if len(candidates) == 1:
         return list(candidates[0])
-    problem = (
-        f"could be {' or '.join(','.join(fields) for fields in candidates)}" if candidates else "fit no known list"
-    )
+    layouts = " or ".join(",".join(fields) for fields in candidates)
+    problem = f"could be {layouts}" if candidates else "fit no known list"
     raise InputError(
         f"{path} has no header, and lines such as {shorten(' '.join(lines[0]))} {problem}. "
         "Name the fields with `columns`, as in left,right,label,score."
     )
 
 
+def _may_have_heading(lines: list[list[str]], positive: str | None) -> bool:
+    """Whether the first line differs in width from the second, or an early one has neither a number nor a label."""
+    if len(lines) > 1 and len(lines[0]) != len(lines[1]):
+        return True
+    return not all(any(is_number(word) or _is_label(word, positive) for word in line) for line in lines[:3])
+
+
 def bob_layout(lines: list[list[str]], dialect: Dialect, path: InputFile) -> Sequence[str] | None:
     """For identification, which takes no other list of scores."""
-    if (
-        dialect.headers
-        or not lines
-        or not all(is_number(line[-1]) and len(line) == len(lines[0]) for line in lines[:2])
-    ):
+    if dialect.headers or not lines:
         return None
-    roles = next((own for own in _BOB if len(own) == len(lines[0])), None)
-    return roles if roles and layout_of(lines, path) == list(roles) else None
+    width = len(lines[0])
+    if not all(is_number(line[-1]) and len(line) == width for line in lines[:2]):
+        return None
+    for roles in _BOB:
+        if len(roles) == width and layout_of(lines, path) == list(roles):
+            return roles
+    return None
 
 
 def _is_label(word: str, positive: str | None = None) -> bool:
     if word.lower() in LABEL_WORDS or as_number(word) == positive:
         return True
-    return is_number(as_number(word)) and float(as_number(word).replace(",", ".")) in (0, 1, -1)
+    number = as_number(word)
+    return is_number(number) and float(number.replace(",", ".")) in (0, 1, -1)
 
 
 def _is_fraction(word: str) -> bool:
@@ -96,9 +104,11 @@ def _is_possible(fields: dict[str, _Words], positive: str | None) -> bool:
     if "label" not in fields:
         return True
     labels = fields["label"]
-    if positive is not None or len(fields) == 2:  # any two words will do
-        is_pair = len(set(labels)) <= 2 and not any(map(is_number, labels)) and (positive or len(set(labels)) == 2)
-        if is_pair or (positive in labels and len(set(labels)) <= 2):
+    kinds = set(labels)
+    if len(kinds) <= 2 and (positive is not None or len(fields) == 2):  # any two words will do
+        if positive in kinds:
+            return True
+        if not any(map(is_number, kinds)) and (positive or len(kinds) == 2):
             return True
     odd = [word for word in labels if not _is_label(word)]
     return len(odd) <= len(labels) // 10
@@ -106,31 +116,39 @@ def _is_possible(fields: dict[str, _Words], positive: str | None) -> bool:
 
 def _has_usual_fields(fields: dict[str, _Words]) -> bool:
     """Scores and second ids do not look like labels. A first id may: a sorted list starts with many of id 1."""
-    others = [fields[role] for role in ("score", "right") if role in fields]
-    like_labels = [all(_is_label(word) and not _is_fraction(word) for word in words) for words in others]
     if "probe" in fields:  # a probe is of one person
         return len(set(zip(fields["probe"], fields["real"], strict=True))) == len(set(fields["probe"]))
-    return not any(like_labels)
+    others = [fields[role] for role in ("score", "right") if role in fields]
+    return not any(all(_is_label(word) and not _is_fraction(word) for word in words) for words in others)
 
 
 def _has_usual_labels(fields: dict[str, _Words]) -> bool:
     if "label" in fields:
         return len(set(fields["label"])) == 2 and not all(map(_is_fraction, fields["label"]))
-    return "claimed" in fields and any(map(str.__eq__, fields["claimed"], fields["real"]))
+    return _has_true_claim(fields)
 
 
-def _has_own_genuine_pairs(fields: dict[str, _Words]) -> bool:
+def _has_bob_genuine_pairs(fields: dict[str, _Words]) -> bool:
     """Equal ids under different probes are bob's mark. Another list has at most a file's trial with itself."""
+    return _has_true_claim(fields) and not all(map(_is_label, fields["probe"]))
+
+
+def _has_true_claim(fields: dict[str, _Words]) -> bool:
+    """Whether the layout is bob's, and has a genuine pair."""
     if "claimed" not in fields:
         return False
-    has_genuine = any(map(str.__eq__, fields["claimed"], fields["real"]))
-    return has_genuine and not all(map(_is_label, fields["probe"]))
+    return any(claimed == real for claimed, real in zip(fields["claimed"], fields["real"], strict=True))
 
 
 def _is_numbered(lines: list[list[str]]) -> bool:
     """Claimed ids may count up too, but then against one probe, or as the real ids do."""
-    counts = any([line[0] for line in lines] == list(map(str, range(i, i + len(lines)))) for i in (0, 1))
-    return counts and len(lines) > 4 and len({line[-2] for line in lines}) > 1 and lines[4][0] != lines[4][-3]
+    if len(lines) <= 4:
+        return False
+    claimed = [line[0] for line in lines]
+    counts_up = any(claimed == list(map(str, range(first, first + len(lines)))) for first in (0, 1))
+    one_probe = len({line[-2] for line in lines}) == 1
+    equals_real_id = lines[4][0] == lines[4][-3]
+    return counts_up and not one_probe and not equals_real_id
 
 
 def is_lfw(lines: list[list[str]]) -> bool:

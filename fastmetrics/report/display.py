@@ -1,9 +1,10 @@
 """A report as tables for people: in a terminal, as plain text, and in a notebook."""
 
 import io
+import itertools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from html import escape
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ import pyarrow as pa
 from fastmetrics.core.errors import printable
 
 MOST_ROWS, MOST_COLUMNS = 20, 7
+_MOST_WORST_ROWS = 5
+_POINTS_PER_GRID = MOST_COLUMNS - 2
 
 
 class Grid(NamedTuple):
@@ -22,20 +25,28 @@ class Grid(NamedTuple):
 
 def grids(metrics: Mapping[str, float], counts: Mapping[str, int], tables: Mapping[str, pa.Table]) -> list[Grid]:
     """Plain metrics; then one grid per kind of operating point, such as "@far="; counts; and slices."""
-    points: dict[str, dict[str, dict[str, float]]] = {}
-    for key, value in {**metrics, **counts}.items():
+    every_grid = [
+        _listing("metric", metrics),
+        *_operating_points({**metrics, **counts}),
+        _listing("count", counts),
+        *(excerpt(name, table) for name, table in tables.items() if name.startswith(("by_", "worst"))),
+    ]
+    return [grid for grid in every_grid if grid.rows]
+
+
+def _operating_points(figures: Mapping[str, float]) -> Iterator[Grid]:
+    """A key such as "tar@far=0.01" goes in the grid of "far", the column "0.01" and the row "tar"."""
+    by_kind: dict[str, dict[str, dict[str, float]]] = {}
+    for key, value in figures.items():
         if match := re.fullmatch(r"(.+)@(\w+)=(.+)", key):
-            points.setdefault(match[2], {}).setdefault(match[3], {})[match[1]] = value
-    found = [_listing("metric", metrics)]
-    for kind, columns in points.items():
-        for start in range(0, len(columns), MOST_COLUMNS - 2):
-            shown = dict(list(columns.items())[start : start + MOST_COLUMNS - 2])
-            names = dict.fromkeys(name for column in shown.values() for name in column)
-            rows = [[name, *(cell(column.get(name), name) for column in shown.values())] for name in names]
-            found.append(Grid([f"at {kind}", *shown], rows))
-    found.append(_listing("count", counts))
-    found += [excerpt(name, table) for name, table in tables.items() if name.startswith(("by_", "worst"))]
-    return [grid for grid in found if grid.rows]
+            name, kind, point = match.groups()
+            by_kind.setdefault(kind, {}).setdefault(point, {})[name] = value
+    for kind, by_point in by_kind.items():
+        for points in itertools.batched(by_point, _POINTS_PER_GRID):
+            columns = [by_point[point] for point in points]
+            names = dict.fromkeys(name for column in columns for name in column)
+            rows = [[name, *(cell(column.get(name), name) for column in columns)] for name in names]
+            yield Grid([f"at {kind}", *points], rows)
 
 
 def _listing(title: str, figures: Mapping[str, float]) -> Grid:
@@ -43,7 +54,8 @@ def _listing(title: str, figures: Mapping[str, float]) -> Grid:
 
 
 def excerpt(name: str, table: pa.Table) -> Grid:
-    shown = table.select(range(min(table.num_columns, MOST_COLUMNS)))[: 5 if name.startswith("worst") else MOST_ROWS]
+    most_rows = _MOST_WORST_ROWS if name.startswith("worst") else MOST_ROWS
+    shown = table.select(range(min(table.num_columns, MOST_COLUMNS)))[:most_rows]
     rows = [list(map(cell, row)) for row in zip(*(column.to_pylist() for column in shown.columns), strict=True)]
     extent = "" if shown.shape == table.shape else f" (part of {table.num_rows:,} rows × {table.num_columns} columns)"
     return Grid([printable(column) for column in shown.column_names], rows, printable(name) + extent)
@@ -56,23 +68,45 @@ def cell(value: Any, name: str = "") -> str:
         if "threshold" in name:  # unrounded, so that it can be applied as it stands
             return repr(value)
         return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{value:.3e}"
-    return "" if value is None else f"{value:,}" if type(value) is int else printable(str(value))
+    if value is None:
+        return ""
+    if type(value) is int:  # not a bool
+        return f"{value:,}"
+    return printable(str(value))
 
 
 def renderable(title: str, shown: list[Grid], notes: list[str]) -> Any:
-    from rich import box, console, table, text
+    from rich.console import Group
+    from rich.text import Text
 
-    parts: list[Any] = [text.Text(title, "bold")]
-    for grid in (grid for grid in shown if grid.rows):
-        columns = [
-            table.Column(text.Text(name), justify="right" if i and _is_numeric(grid, i) else "left", overflow="fold")
-            for i, name in enumerate(grid.header)
-        ]
-        drawn = table.Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-        for row in grid.rows:
-            drawn.add_row(*map(text.Text, row))
-        parts += ["", *([text.Text(grid.caption, "italic")] if grid.caption else []), drawn]
-    return console.Group(*parts, *[""] * bool(notes), *(text.Text(f"- {printable(note)}") for note in notes))
+    parts: list[Any] = [Text(title, "bold")]
+    for grid in shown:
+        if not grid.rows:
+            continue
+        parts.append("")
+        if grid.caption:
+            parts.append(Text(grid.caption, "italic"))
+        parts.append(_rich_table(grid))
+    if notes:
+        parts.append("")
+        parts += [Text(f"- {printable(note)}") for note in notes]
+    return Group(*parts)
+
+
+def _rich_table(grid: Grid) -> Any:
+    """Cells go in as `Text`, so that brackets in them are not read as markup."""
+    from rich import box
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = [
+        Column(Text(name), justify="right" if i > 0 and _is_numeric(grid, i) else "left", overflow="fold")
+        for i, name in enumerate(grid.header)
+    ]
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for row in grid.rows:
+        table.add_row(*map(Text, row))
+    return table
 
 
 def _is_numeric(grid: Grid, column: int) -> bool:

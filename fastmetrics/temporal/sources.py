@@ -6,7 +6,7 @@ import itertools
 import json
 import operator
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -28,6 +28,8 @@ from fastmetrics.temporal.options import SegmentOptions, TemporalOptions
 
 TRUTH, PREDICTIONS = 0, 1
 CLASS_LIST = "detclasslist.txt"
+_SIDE_NAMES = "truth", "predictions"
+_ACTIVITYNET_KEYS = "database", "results"  # of each side
 _SUBSETS = {"val": "val", "validation": "val", "test": "test"}  # as the names of THUMOS14's files end
 
 
@@ -48,34 +50,43 @@ def segment_batches(source: Source, side: int, options: SegmentOptions) -> Itera
 
 
 def _segment_batches(source: Source, side: int, request: Request, options: SegmentOptions) -> Iterator[Batch]:
-    name = ("truth", "predictions")[side]
     files = files_of(source)
-    if files is None and isinstance(source, Mapping) and ("database", "results")[side] in source:
-        yield from _activitynet(source, request, name, side)
-    elif files is None:
-        yield from batches(source, request, name)
-    for path in files or ():
-        if format_of(path) == ".json":
-            with reading(path), io.TextIOWrapper(path.stream(), options.encoding) as file:
-                text = file.read().removeprefix("\ufeff")
-            yield from _activitynet(text, request, str(path), side)
-        elif path.path.name.lower() != CLASS_LIST:
-            words = (first_words(path, options.dialect) or [[]])[0]
-            if words and not options.columns and len(words) > 2 and all(map(is_number, words[1:3])):
-                yield from _thumos(path, len(words), side, request)
-            elif words or format_of(path) != ".txt":
-                yield from batches(path, request, name)
-            elif not side and not path.path.name.lower().startswith("ambiguous"):
-                raise InputError(
-                    f"{path} is empty, which would leave its class out of the mean. Fill it, or remove it."
-                )
+    if files is not None:
+        for path in files:
+            yield from _file_batches(path, side, request, options)
+    elif isinstance(source, Mapping) and _ACTIVITYNET_KEYS[side] in source:
+        yield from _activitynet(source, request, _SIDE_NAMES[side], side)
+    else:
+        yield from batches(source, request, _SIDE_NAMES[side])
+
+
+def _file_batches(path: InputFile, side: int, request: Request, options: SegmentOptions) -> Iterator[Batch]:
+    if format_of(path) == ".json":
+        with reading(path), io.TextIOWrapper(path.stream(), options.encoding) as file:
+            text = file.read().removeprefix("\ufeff")
+        yield from _activitynet(text, request, str(path), side)
+        return
+    file_name = path.path.name.lower()
+    if file_name == CLASS_LIST:
+        return
+    lines = first_words(path, options.dialect)
+    words = lines[0] if lines else []
+    has_thumos_times = len(words) > 2 and is_number(words[1]) and is_number(words[2])
+    if has_thumos_times and not options.columns:
+        yield from _thumos(path, len(words), side, request)
+    elif words or format_of(path) != ".txt":
+        yield from batches(path, request, _SIDE_NAMES[side])
+    elif side == TRUTH and not file_name.startswith("ambiguous"):
+        raise InputError(f"{path} is empty, which would leave its class out of the mean. Fill it, or remove it.")
 
 
 @per_options
 def _request(options: SegmentOptions, side: int) -> Request:
-    roles = ["video", "start", "end", *["label"] * isinstance(options, TemporalOptions)]
+    roles = ["video", "start", "end"]
+    if isinstance(options, TemporalOptions):
+        roles.append("label")
     wanted = {role: Column(options.column(role, side), numeric=role in ("start", "end")) for role in roles}
-    if side:
+    if side == PREDICTIONS:
         return Request.of(wanted | {"score": Column(options.score, numeric=True)}, options)
     wanted["ambiguous"] = Column(options.ambiguous, required=options.ambiguous != "ambiguous")
     wanted.setdefault("label", Column("label", required=False))  # a label can mark a span as Ambiguous
@@ -94,63 +105,83 @@ def _parsed(document: str | Mapping[str, Any]) -> _File:
         return _parsed(json.loads(document))
 
 
-def _activitynet(document: str | Mapping[str, Any], request: Request, origin: str, side: int) -> Iterator[Batch]:
+class _Videos(NamedTuple):
+    segments: dict[str, list[_Segment]]  # by video
+    attributes: dict[str, dict[str, Any]]  # what the "database" says of each video, such as its subset
+
+
+def _videos(document: str | Mapping[str, Any], origin: str, side: int) -> _Videos:
     try:
         parsed = _parsed(document)
-        about = parsed.database or {}
-        listed = parsed.results if side else parsed.database
-        if listed is None:
-            raise InputError(f"{origin} has no {('database', 'results')[side]!r}. Are the inputs in the right order?")
-        videos = (
-            parsed.results or {}
-            if side
-            else {
-                name: msgspec.convert(own.get("annotations", []), list[_Segment], strict=False)
-                for name, own in about.items()
+        if side == PREDICTIONS and parsed.results is not None:
+            return _Videos(parsed.results, {})
+        if side == TRUTH and parsed.database is not None:
+            segments = {
+                name: msgspec.convert(video.get("annotations", []), list[_Segment], strict=False)
+                for name, video in parsed.database.items()
             }
-        )
+            return _Videos(segments, parsed.database)
     except (msgspec.ValidationError, json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"{origin} is not in ActivityNet's format: {error}. Fix that place.") from None
-    segments, sizes = list(itertools.chain.from_iterable(videos.values())), list(map(len, videos.values()))
+    raise InputError(f"{origin} has no {_ACTIVITYNET_KEYS[side]!r}. Are the inputs in the right order?")
+
+
+def _activitynet(document: str | Mapping[str, Any], request: Request, origin: str, side: int) -> Iterator[Batch]:
+    """One batch, with a row for each segment."""
+    videos = _videos(document, origin, side)
+    segments = list(itertools.chain.from_iterable(videos.segments.values()))
     if not segments:
         return
-    owners, ends = to_arrow(np.repeat(np.arange(len(videos), dtype=np.int32), sizes)), list(itertools.accumulate(sizes))
+    names = list(videos.segments)
+    sizes = list(map(len, videos.segments.values()))
+    video_codes = to_arrow(np.repeat(np.arange(len(names), dtype=np.int32), sizes))
     times = np.array(list(itertools.chain.from_iterable(map(operator.attrgetter("segment"), segments))), float)
-    cells = {
-        "video": pa.DictionaryArray.from_arrays(owners, text_array(list(videos))),
+    columns = {
+        "video": pa.DictionaryArray.from_arrays(video_codes, text_array(names)),
         "start": times[::2],
         "end": times[1::2],
     }
-    if side:
-        cells["score"] = np.array([segment.score for segment in segments], float)
+    if side == PREDICTIONS:
+        columns["score"] = np.array([segment.score for segment in segments], float)
     if "label" in request.columns:
-        codes: dict[Any, int] = {}
-        numbers = to_arrow(np.array([codes.setdefault(segment.label, len(codes)) for segment in segments], np.int32))
-        cells["label"] = pa.DictionaryArray.from_arrays(
-            numbers, text_array([None if c is None else str(c) for c in codes])
-        )
-    attributes = request.find(sorted(set().union(*about.values())))
-    for role in request.columns if not side else ():
-        if role not in cells and role in attributes:
-            cells[role] = as_values([own.get(attributes[role][0]) for own in about.values()]).repeat(sizes)
-    request.require([request.columns[role].name for role in cells], origin)
+        columns["label"] = _labels(segments)
+    if side == TRUTH:
+        keys_by_role = request.find(sorted(set().union(*videos.attributes.values())))
+        for role in request.columns:
+            if role not in columns and role in keys_by_role:
+                key = keys_by_role[role][0]
+                columns[role] = as_values([video.get(key) for video in videos.attributes.values()]).repeat(sizes)
+    request.require([request.columns[role].name for role in columns], origin)
+
+    ends = list(itertools.accumulate(sizes))
 
     def place(row: int) -> str:
-        index = bisect.bisect_right(ends, row)
-        return f"video {list(videos)[index]!r}, row {row - ends[index] + sizes[index]}"
+        video = bisect.bisect_right(ends, row)
+        first_row = ends[video] - sizes[video]
+        return f"video {names[video]!r}, row {row - first_row}"
 
-    yield Batch(cells, request, origin, 0, place=place)
+    yield Batch(columns, request, origin, 0, place=place)
+
+
+def _labels(segments: list[_Segment]) -> pa.Array:
+    code_of: dict[str | int | None, int] = {}
+    codes = np.array([code_of.setdefault(segment.label, len(code_of)) for segment in segments], np.int32)
+    names = text_array([None if label is None else str(label) for label in code_of])
+    return pa.DictionaryArray.from_arrays(to_arrow(codes), names)
 
 
 def _thumos(path: InputFile, width: int, side: int, request: Request) -> Iterator[Batch]:
     """`video start end` in a file named for its class; or `video start end class score`, proposals having no class."""
-    roles = ["video", "start", "end", *(["label", "score"][width == 4 :] if side else [])]
-    label, *suffix = path.path.name.partition(".")[0].rsplit("_", 1)
+    roles = ["video", "start", "end"]
+    if side == PREDICTIONS:
+        roles += ["score"] if width == 4 else ["label", "score"]
+    label, *suffix = path.path.name.partition(".")[0].rsplit("_", 1)  # as in Diving_val.txt
     subset = _SUBSETS.get("".join(suffix).lower())
     for batch in read_words(path, roles, request.dialect):
-        if not side:
-            batch.columns |= {"label": np.full(len(batch), label)}
-            batch.columns |= {"subset": np.full(len(batch), subset)} if subset else {}
+        if side == TRUTH:
+            batch.columns["label"] = np.full(len(batch), label)
+            if subset:
+                batch.columns["subset"] = np.full(len(batch), subset)
         request.require([column.name for role, column in request.columns.items() if role in batch], str(path))
         batch.request = request
         yield batch
@@ -158,6 +189,9 @@ def _thumos(path: InputFile, width: int, side: int, request: Request) -> Iterato
 
 def class_numbers(source: Source, dialect: Dialect) -> dict[str, str]:
     """The classes that THUMOS14's detections give by number, from the list in its annotation folder."""
-    lists = [path for path in files_of(source) or () if path.path.name.lower() == CLASS_LIST]
-    read = [batch.columns for path in lists for batch in read_words(path, ["number", "name"], dialect)]
-    return {number: name for own in read for number, name in zip(*(own[role].to_pylist() for role in own), strict=True)}
+    names: dict[str, str] = {}
+    for path in files_of(source) or ():
+        if path.path.name.lower() == CLASS_LIST:
+            for batch in read_words(path, ["number", "name"], dialect):
+                names.update(zip(batch.columns["number"].to_pylist(), batch.columns["name"].to_pylist(), strict=True))
+    return names
