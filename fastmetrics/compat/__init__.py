@@ -2,6 +2,7 @@
 
 import importlib.machinery
 import sys
+import types
 
 from fastmetrics.compat import coco, cocoeval, mask
 from fastmetrics.compat.coco import COCO
@@ -13,8 +14,10 @@ __all__ = ["COCO", "COCOeval", "CocoEvaluator", "install", "mask"]
 
 def install() -> None:
     """Answer to `import pycocotools` from now on. Call it before anything imports that name."""
-    package = type(sys)("pycocotools")
+    modules = {"coco": coco, "cocoeval": cocoeval, "mask": mask}
+    package = types.ModuleType("pycocotools")
     spec = importlib.machinery.ModuleSpec("pycocotools", None, is_package=True)
-    vars(package).update(__spec__=spec, __path__=[], __version__="2.0.11", coco=coco, cocoeval=cocoeval, mask=mask)
-    modules = {f"pycocotools.{name}": vars(package)[name] for name in ("coco", "cocoeval", "mask")}
-    sys.modules.update(modules, pycocotools=package)
+    vars(package).update(modules, __spec__=spec, __path__=[], __version__="2.0.11")
+    sys.modules["pycocotools"] = package
+    for name, module in modules.items():
+        sys.modules[f"pycocotools.{name}"] = module

@@ -22,9 +22,31 @@ def _listed(values: Any) -> list[Any]:
 
 def _read_now(source: Any) -> Any:
     """A file or a list as it is now: a training loop may put the next epoch's results in its place."""
-    if not is_path(source):
-        return list(source) if isinstance(source, list) else source
-    return InputFile(os.fspath(source), content=Path(source).read_bytes())
+    if is_path(source):
+        return InputFile(os.fspath(source), content=Path(source).read_bytes())
+    return list(source) if isinstance(source, list) else source
+
+
+def _complete_result(result: dict[str, Any], number: int) -> None:
+    """Add what pycocotools's `loadRes` adds."""
+    if len(result.get("bbox", ())):
+        x, y, width, height = result["bbox"]
+        result.setdefault("segmentation", [mask.box_polygon(x, y, width, height)])
+        result["area"] = width * height
+    elif "segmentation" in result:
+        result["area"] = mask.area(result["segmentation"])
+        result["bbox"] = mask.toBbox(result["segmentation"])
+    elif "keypoints" in result:
+        points = np.reshape(result["keypoints"], (-1, 3))[:, :2]
+        size = np.ptp(points, axis=0)
+        result["area"] = size.prod()
+        result["bbox"] = [*points.min(axis=0), *size]
+    result["id"] = number
+    result["iscrowd"] = 0
+
+
+def _by_id(records: list[Any]) -> dict[Any, Any]:
+    return {record["id"]: record for record in records}
 
 
 class COCO:
@@ -61,32 +83,21 @@ class COCO:
         if self._truth is None:
             return content
         for number, result in enumerate(content, 1):
-            if len(result.get("bbox", ())):
-                x, y, w, h = result["bbox"]
-                result.setdefault("segmentation", [mask.box_polygon(x, y, w, h)])
-                result["area"] = w * h
-            elif "segmentation" in result:
-                result |= {"area": mask.area(result["segmentation"]), "bbox": mask.toBbox(result["segmentation"])}
-            elif "keypoints" in result:
-                points = np.reshape(result["keypoints"], (-1, 3))[:, :2]
-                result |= {
-                    "area": np.ptp(points, axis=0).prod(),
-                    "bbox": [*points.min(axis=0), *np.ptp(points, axis=0)],
-                }
-            result |= {"id": number, "iscrowd": 0}
-        known = self._truth.dataset
+            _complete_result(result, number)
+        truth = self._truth.dataset
         return {
-            "images": list(known["images"]),
-            "categories": copy.deepcopy(known.get("categories", [])),
+            "images": list(truth["images"]),
+            "categories": copy.deepcopy(truth.get("categories", [])),
             "annotations": content,
         }
 
     def createIndex(self) -> None:
         annotations = self.dataset.get("annotations", [])
-        self.anns, self.imgs, self.cats = (
-            {own["id"]: own for own in self.dataset.get(key, [])} for key in ("annotations", "images", "categories")
-        )
-        self.imgToAnns, self.catToImgs = defaultdict(list), defaultdict(list)
+        self.anns = _by_id(annotations)
+        self.imgs = _by_id(self.dataset.get("images", []))
+        self.cats = _by_id(self.dataset.get("categories", []))
+        self.imgToAnns = defaultdict(list)
+        self.catToImgs = defaultdict(list)
         for annotation in annotations:
             self.imgToAnns[annotation["image_id"]].append(annotation)
             self.catToImgs[annotation.get("category_id")].append(annotation["image_id"])
@@ -96,46 +107,50 @@ class COCO:
             print(f"{key}: {value}")
 
     def getAnnIds(self, imgIds: Any = (), catIds: Any = (), areaRng: Any = (), iscrowd: Any = None) -> list[Any]:
-        images, classes = _listed(imgIds), set(_listed(catIds))
-        found = (
-            [own for image in images for own in self.imgToAnns.get(image, ())]
-            if images
-            else self.dataset["annotations"]
-        )
+        images = _listed(imgIds)
+        classes = set(_listed(catIds))
+        if images:
+            annotations = [annotation for image in images for annotation in self.imgToAnns.get(image, ())]
+        else:
+            annotations = self.dataset["annotations"]
         return [
-            own["id"]
-            for own in found
-            if (not classes or own["category_id"] in classes)
-            and (not len(areaRng) or areaRng[0] < own["area"] < areaRng[1])
-            and (iscrowd is None or own.get("iscrowd", 0) == iscrowd)
+            annotation["id"]
+            for annotation in annotations
+            if (not classes or annotation["category_id"] in classes)
+            and (not len(areaRng) or areaRng[0] < annotation["area"] < areaRng[1])
+            and (iscrowd is None or annotation.get("iscrowd", 0) == iscrowd)
         ]
 
     def getCatIds(self, catNms: Any = (), supNms: Any = (), catIds: Any = ()) -> list[Any]:
-        wanted = {"name": _listed(catNms), "supercategory": _listed(supNms), "id": _listed(catIds)}
-        found = self.dataset.get("categories", [])
-        return [own["id"] for own in found if all(not values or own[key] in values for key, values in wanted.items())]
+        categories = self.dataset.get("categories", [])
+        for key, given in (("name", catNms), ("supercategory", supNms), ("id", catIds)):
+            if wanted := _listed(given):
+                categories = [category for category in categories if category[key] in wanted]
+        return [category["id"] for category in categories]
 
     def getImgIds(self, imgIds: Any = (), catIds: Any = ()) -> list[Any]:
         """The images among `imgIds` that have every one of `catIds`."""
-        groups = [set(self.catToImgs[own]) for own in _listed(catIds)] + [set(_listed(imgIds))] * bool(_listed(imgIds))
+        groups = [set(self.catToImgs[class_id]) for class_id in _listed(catIds)]
+        if images := _listed(imgIds):
+            groups.append(set(images))
         return list(set.intersection(*groups) if groups else self.imgs)
 
     def loadAnns(self, ids: Any = ()) -> list[Any]:
-        return [self.anns[own] for own in _listed(ids)]
+        return [self.anns[annotation_id] for annotation_id in _listed(ids)]
 
     def loadCats(self, ids: Any = ()) -> list[Any]:
-        return [self.cats[own] for own in _listed(ids)]
+        return [self.cats[class_id] for class_id in _listed(ids)]
 
     def loadImgs(self, ids: Any = ()) -> list[Any]:
-        return [self.imgs[own] for own in _listed(ids)]
+        return [self.imgs[image_id] for image_id in _listed(ids)]
 
     def loadRes(self, resFile: Any) -> "COCO":
         """Results from a file, a list of dicts, or rows of image, x, y, w, h, score and class."""
+        if isinstance(resFile, np.ndarray):
+            resFile = self.loadNumpyAnnotations(resFile)
         results = COCO.__new__(COCO)
-        results._source, results._truth = (
-            self.loadNumpyAnnotations(resFile) if isinstance(resFile, np.ndarray) else _read_now(resFile),
-            self,
-        )
+        results._source = _read_now(resFile)
+        results._truth = self
         return results
 
     def loadNumpyAnnotations(self, data: Any) -> list[dict[str, Any]]:
@@ -145,9 +160,10 @@ class COCO:
         ]
 
     def annToRLE(self, ann: dict[str, Any]) -> Any:
-        image, shape = self.imgs[ann["image_id"]], ann["segmentation"]
-        rles = mask.frPyObjects(shape, image["height"], image["width"])
-        return mask.merge(rles) if isinstance(shape, list) else rles
+        image = self.imgs[ann["image_id"]]
+        segmentation = ann["segmentation"]
+        rles = mask.frPyObjects(segmentation, image["height"], image["width"])
+        return mask.merge(rles) if isinstance(segmentation, list) else rles
 
     def annToMask(self, ann: dict[str, Any]) -> Any:
         return mask.decode(self.annToRLE(ann))

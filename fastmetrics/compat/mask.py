@@ -4,24 +4,25 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics.core.arrays import Array
+from fastmetrics.core.arrays import Array, Bools
 from fastmetrics.core.errors import InputError
 from fastmetrics.detection import masks
 from fastmetrics.detection.boxes import offer_boxes
-from fastmetrics.detection.mask_kernels import Masks, offer_masks
+from fastmetrics.detection.mask_kernels import Masks
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.memory import plain_batch
 from fastmetrics.matching.match import find_candidates
-from fastmetrics.matching.match_kernels import Cells
+from fastmetrics.matching.match_kernels import Candidates, Cells
 
 
-def _read(objects: Any, size: tuple[int, int] = (0, 0)) -> Masks:
-    texts = text_array([masks.as_text(own) for own in ([objects] if isinstance(objects, dict) else objects)])
+def _read(given: Any, size: tuple[int, int] = (0, 0)) -> Masks:
+    each_mask = [given] if isinstance(given, dict) else given
+    texts = text_array([masks.as_text(mask) for mask in each_mask])
     return masks.read_masks(plain_batch({masks.ROLE: texts}), np.full((len(texts), 2), size, np.int64))
 
 
-def _edges(found: Masks) -> list[Array]:
-    return np.split(found.edges, found.starts[1:-1])[: len(found.sizes)]
+def _edges_of_each(parsed: Masks) -> list[Array]:
+    return np.split(parsed.edges, parsed.starts[1:])[:-1]
 
 
 def _in_kind(given: Any, results: Any) -> Any:
@@ -30,14 +31,18 @@ def _in_kind(given: Any, results: Any) -> Any:
 
 def encode(bimask: Array) -> Any:
     """An (h, w) mask to an RLE, or (h, w, n) masks to a list."""
-    return masks.encoded(bimask) if bimask.ndim == 2 else [masks.encoded(own) for own in np.moveaxis(bimask, 2, 0)]
+    if bimask.ndim == 2:
+        return masks.encoded(bimask)
+    return [masks.encoded(plane) for plane in np.moveaxis(bimask, 2, 0)]
 
 
 def decode(rleObjs: Any) -> Array:
-    found, planes = _read(rleObjs), []
-    for edges, (height, width) in zip(_edges(found), found.sizes, strict=True):
+    parsed = _read(rleObjs)
+    planes = []
+    for edges, (height, width) in zip(_edges_of_each(parsed), parsed.sizes, strict=True):
         runs = np.diff(edges, prepend=0, append=height * width)
-        planes.append(np.repeat(np.arange(len(runs), dtype=np.uint8) % 2, runs).reshape(width, height))
+        run_values = np.arange(len(runs), dtype=np.uint8) % 2
+        planes.append(np.repeat(run_values, runs).reshape(width, height))
     return planes[0].T if isinstance(rleObjs, dict) else np.stack(planes).T
 
 
@@ -50,25 +55,30 @@ def toBbox(rleObjs: Any) -> Any:
 
 
 def merge(rleObjs: Any, intersect: bool = False) -> dict[str, Any]:
-    found = _read(rleObjs)
-    if len(np.unique(found.sizes, axis=0)) != 1:
+    parsed = _read(rleObjs)
+    if len(np.unique(parsed.sizes, axis=0)) != 1:
         raise InputError("merge needs one or more masks of the same size.")
-    places, spans = np.unique(found.edges, return_inverse=True)
-    depth = np.bincount(spans, 1 - 2 * (np.arange(len(spans)) % 2)).cumsum()
-    inside = depth >= (len(found.sizes) if intersect else 1)
-    return masks.packed(places[np.diff(inside, prepend=False)], found.sizes[0].tolist())
+    # A sweep over all edges counts how many masks are on from each position to the next.
+    positions, position_of_edge = np.unique(parsed.edges, return_inverse=True)
+    changes = np.tile([1, -1], len(parsed.edges) // 2)
+    depth = np.bincount(position_of_edge, changes).cumsum()
+    is_inside = depth >= (len(parsed.sizes) if intersect else 1)
+    return masks.packed(positions[np.diff(is_inside, prepend=False)], parsed.sizes[0].tolist())
 
 
 def frPyObjects(pyobj: Any, h: int, w: int) -> Any:
     """Polygons, xywh boxes or plain RLEs, as compressed RLEs."""
-    single = isinstance(pyobj, dict) or (len(pyobj) and np.isscalar(pyobj[0]))
-    objects = [
-        own if isinstance(own, dict) else [box_polygon(*own) if len(own) == 4 else own]
-        for own in ([pyobj] if single else pyobj)
-    ]
-    found = _read(objects, (h, w))
-    rles = [masks.packed(edges, (h, w)) for edges in _edges(found)]
-    return rles[0] if single else rles
+    is_single = isinstance(pyobj, dict) or (len(pyobj) > 0 and np.isscalar(pyobj[0]))
+    shapes = [pyobj] if is_single else pyobj
+    parsed = _read([_as_segmentation(shape) for shape in shapes], (h, w))
+    rles = [masks.packed(edges, (h, w)) for edges in _edges_of_each(parsed)]
+    return rles[0] if is_single else rles
+
+
+def _as_segmentation(shape: Any) -> Any:
+    if isinstance(shape, dict):
+        return shape
+    return [box_polygon(*shape) if len(shape) == 4 else shape]
 
 
 def box_polygon(x: float, y: float, w: float, h: float) -> list[float]:
@@ -82,12 +92,20 @@ def iou(dt: Any, gt: Any, pyiscrowd: Any) -> Any:
     crowd = np.array(pyiscrowd, bool)
     if crowd.shape != (len(gt),):
         raise InputError(f"iscrowd has {crowd.size} values, but there are {len(gt)} objects.")
-    cells = Cells(*np.repeat(np.array([[0], [0], [len(gt)]], np.int32), len(dt), axis=1))
-    if isinstance(dt[0], dict):
-        first = _read(dt)
-        sides = [own for found in (first, _read(gt, tuple(first.sizes[0]))) for own in (found, masks.extents_of(found))]
-        near = find_candidates(len(dt), lambda out: offer_masks(*sides, crowd, cells, 0.0, out))  # type: ignore[call-arg,arg-type]
-    else:
-        found, known = (np.array(side, np.float64, order="C").reshape(len(side), 4) for side in (dt, gt))
-        near = find_candidates(len(dt), lambda out: offer_boxes(found, known, crowd, False, cells, 0.0, out))
-    return near.overlap[: len(dt) * len(gt)].reshape(len(dt), len(gt))
+    zeros = np.zeros(len(dt), np.int32)
+    all_objects = Cells(place=zeros, first=zeros, last=np.full(len(dt), len(gt), np.int32))
+    compare = _mask_pairs if isinstance(dt[0], dict) else _box_pairs
+    pairs = compare(dt, gt, crowd, all_objects)
+    return pairs.overlap[: len(dt) * len(gt)].reshape(len(dt), len(gt))
+
+
+def _mask_pairs(dt: Any, gt: Any, crowd: Bools, cells: Cells) -> Candidates:
+    predicted = _read(dt)
+    true = _read(gt, tuple(predicted.sizes[0]))
+    return masks.overlapping(predicted, masks.extents_of(predicted), true, masks.extents_of(true), crowd, cells, 0.0)
+
+
+def _box_pairs(dt: Any, gt: Any, crowd: Bools, cells: Cells) -> Candidates:
+    predicted = np.array(dt, np.float64, order="C").reshape(len(dt), 4)
+    true = np.array(gt, np.float64, order="C").reshape(len(gt), 4)
+    return find_candidates(len(dt), lambda out: offer_boxes(predicted, true, crowd, False, cells, 0.0, out))

@@ -1,24 +1,25 @@
 """The `CocoEvaluator` of torchvision's and DETR's training loops."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
-
-import numpy as np
 
 from fastmetrics.compat.coco import COCO
 from fastmetrics.compat.cocoeval import COCOeval
-from fastmetrics.detection import masks
-from fastmetrics.io.memory import as_values
+from fastmetrics.core.arrays import Array
+from fastmetrics.detection.shapes import copied_array, segm
+
+_SHAPE_KEYS = {"bbox": "boxes", "segm": "masks"}  # where the key is not the iouType itself
 
 
 class CocoEvaluator:
     """Only the images that `update` sees are evaluated, each once, however a sampler pads the ranks."""
 
     def __init__(self, coco_gt: COCO, iou_types: Sequence[str]) -> None:
-        self.coco_gt, self.iou_types = coco_gt, list(iou_types)
-        self.coco_eval = {kind: COCOeval(coco_gt, iouType=kind) for kind in iou_types}
-        self._images: dict[Any, dict[str, Any]] = {}
+        self.coco_gt = coco_gt
+        self.iou_types = list(iou_types)
+        self.coco_eval = {iou_type: COCOeval(coco_gt, iouType=iou_type) for iou_type in iou_types}
+        self._images: dict[Any, dict[str, Array]] = {}
         self._accumulated: set[Any] = set()  # one of these images again shows that another epoch has begun
 
     @property
@@ -28,38 +29,53 @@ class CocoEvaluator:
     def update(self, predictions: Mapping[Any, Mapping[str, Any]]) -> None:
         """By image id: `boxes` as xyxy, `scores` and `labels`, with `masks` or `keypoints` as needed."""
         if not self._accumulated.isdisjoint(predictions):
-            self._images = {image: own for image, own in self._images.items() if image not in self._accumulated}
+            self._images = {image: arrays for image, arrays in self._images.items() if image not in self._accumulated}
             self._accumulated = set()
-        for image, given in predictions.items():
-            own = {name: np.array(as_values(value)) for name, value in given.items()}
-            if "boxes" in own:
-                own["boxes"] = own["boxes"].reshape(-1, 4)
-                own["boxes"][:, 2:] -= own["boxes"][:, :2]  # in the tensor's own precision, as those loops do
-            if "masks" in own:
-                own["masks"] = np.array([masks.as_text(pixels) for pixels in own["masks"]], object)
-            self._images.setdefault(image, own)
+        for image, outputs in predictions.items():
+            self._images.setdefault(image, _copied(outputs))
 
     def synchronize_between_processes(self, gather: Callable[[Any], list[Any]] | None = None) -> None:
         """Give every rank all predictions, through `torch.distributed` if it is running, or through `gather`."""
-        distributed = sys.modules.get("torch.distributed")
-        everyone = gather(self._images) if gather else [self._images]
-        if not gather and distributed and distributed.is_available() and distributed.is_initialized():
-            distributed.all_gather_object(everyone := [{}] * distributed.get_world_size(), self._images)
-        self._images = {image: own for images in reversed(everyone) for image, own in images.items()}
+        ranks = (gather or _gather_through_torch)(self._images)
+        self._images = {}
+        for images in reversed(ranks):  # so that the first rank to have an image counts
+            self._images |= images
 
     def accumulate(self) -> None:
         self._accumulated = set(self._images)
-        for kind, evaluation in self.coco_eval.items():
+        for iou_type, evaluation in self.coco_eval.items():
             evaluation.params.imgIds = sorted(self._images)
-            truth, _ = evaluation._narrowed(self.coco_gt.dataset, COCO(), [])
-            names = "scores", "labels", {"bbox": "boxes", "segm": "masks"}.get(kind, kind)
-            found = (
-                {"image_id": image} | {name: own[name] for name in names} for image, own in self._images.items() if own
-            )
-            evaluation._engine = evaluation._new_engine(truth, box_format="xywh").update(found)
+            evaluation.evaluate_per_image(self.coco_gt, self._predictions(iou_type))
             evaluation.accumulate()
 
+    def _predictions(self, iou_type: str) -> Iterator[dict[str, Any]]:
+        keys = ("scores", "labels", _SHAPE_KEYS.get(iou_type, iou_type))
+        for image, arrays in self._images.items():
+            if arrays:
+                yield {"image_id": image} | {key: arrays[key] for key in keys}
+
     def summarize(self) -> None:
-        for kind, evaluation in self.coco_eval.items():
-            print(f"IoU metric: {kind}")
+        for iou_type, evaluation in self.coco_eval.items():
+            print(f"IoU metric: {iou_type}")
             evaluation.summarize()
+
+
+def _copied(outputs: Mapping[str, Any]) -> dict[str, Array]:
+    """One image's outputs as new arrays, with boxes as xywh and masks as compressed text."""
+    arrays = {key: copied_array(value) for key, value in outputs.items()}
+    if "boxes" in arrays:
+        boxes = arrays["boxes"].reshape(-1, 4)
+        boxes[:, 2:] -= boxes[:, :2]  # in the tensor's precision, as those loops do
+        arrays["boxes"] = boxes
+    if "masks" in arrays:
+        arrays["masks"] = segm.as_texts(arrays["masks"])
+    return arrays
+
+
+def _gather_through_torch(value: Any) -> list[Any]:
+    distributed = sys.modules.get("torch.distributed")
+    if not (distributed and distributed.is_available() and distributed.is_initialized()):
+        return [value]
+    values = [None] * distributed.get_world_size()
+    distributed.all_gather_object(values, value)
+    return values

@@ -1,153 +1,227 @@
 """Why is mAP low? Each error's kind and the mAP that it costs, after TIDE (Bolya et al., 2020)."""
 
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from fastmetrics.core.arrays import Bools, Ints
+from fastmetrics.core.arrays import Bools, Floats, Ints
+from fastmetrics.core.rows import Rows
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.io.arrow import make_table, take, text_array
 from fastmetrics.io.spill import SpillArea
 from fastmetrics.matching.accumulate import Accumulation
+from fastmetrics.matching.buckets import KeyedRun
 from fastmetrics.matching.match import Matched, find_candidates, whole_items
 from fastmetrics.matching.match_kernels import HIT, MISS
 from fastmetrics.matching.rules import NO_CAP, Objects, Rules
 from fastmetrics.ranking.order import stable_order
 
-BACKGROUND = 0.1  # an overlap under this is no overlap
-KINDS = "class", "localisation", "both", "duplicate", "background", "missed"
-CLASS, LOCALISATION, BOTH, DUPLICATE, NOTHING, MISSED = range(6)
+LEAST_OVERLAP = 0.1  # a smaller one is no overlap
+KINDS = ("class", "localisation", "both", "duplicate", "background", "missed")
+CLASS, LOCALISATION, BOTH, DUPLICATE, BACKGROUND, MISSED = range(6)
+_NONE = -1  # in place of a kind or an object
+_HAS_STATE = 1  # the lowest bits of `Matched.code`
+_EXCUSED = 2  # in the range of all sizes
+_WORST_IMAGES = 100
 
 
-class _Judged(NamedTuple):
-    runs: list[Any]  # for each way to fix the predictions, and for none
-    kinds: Ints  # how many errors of each
+class Breakdown(NamedTuple):
+    """What the analysis adds to a report."""
+
+    metrics: dict[str, float]
+    counts: dict[str, int]
+    tables: dict[str, pa.Table]
+
+
+class _Diagnosis(NamedTuple):
+    """What the analysis makes of the predictions of some images."""
+
+    runs: list[tuple[KeyedRun, KeyedRun]]  # for each kind, the predictions with those errors fixed
+    kind_counts: Ints
     explained: Ints  # the objects that are hit, or aimed at by a class or localisation error
-    cells: Counter[tuple[int, int]]
-    items: Ints  # of the predictions at or above the score threshold
-    hits: Bools
+    # The rest is of the predictions at or above the score threshold.
+    confusion: Counter[tuple[int, int]]  # by true and predicted label
+    items: Ints
+    is_hit: Bools
+
+
+class _Closest(NamedTuple):
+    """For each prediction, the object that it overlaps most among some, and by how much."""
+
+    object: Ints  # or _NONE
+    overlap: Floats
 
 
 class ErrorAnalysis:
     """Looks at matches at the lowest IoU threshold, over all sizes."""
 
-    def __init__(self, objects: Objects, classes: int, rules: Rules, options: DetectionOptions) -> None:
-        self._objects, self._classes, self._options = objects._replace(ignored=objects.ignored[:, :1]), classes, options
-        self._least = np.nextafter(rules.thresholds[0], 2) if rules.strict else rules.thresholds[0]
-        plain, disk = (
-            rules._replace(thresholds=rules.thresholds[:1], caps=np.array([NO_CAP])),
-            SpillArea(options.temp_dir),
-        )
-        self._fixes = [
-            Accumulation(self._objects, classes, None, plain, 0.03 * options.memory_bytes, disk) for _ in KINDS
-        ]
-        self._kinds, self._cells = np.zeros(len(KINDS), np.int64), Counter[tuple[int, int]]()
-        self._explained, self._by_image = objects.ignored[:, 0].copy(), np.zeros((len(objects.starts) - 1, 2), np.int64)
+    def __init__(self, objects: Objects, class_count: int, rules: Rules, options: DetectionOptions) -> None:
+        self._objects = objects._replace(ignored=objects.ignored[:, :1])
+        self._is_counted = ~objects.ignored[:, 0]
+        self._class_count = class_count
+        self._background = class_count  # its label in the table of confusion
+        self._options = options
+        self._threshold = np.nextafter(rules.thresholds[0], 2) if rules.strict else rules.thresholds[0]
 
-    def prepare(self, matched: Matched) -> _Judged:
-        state = np.full(len(matched.code), MISS, np.uint8)
-        state[matched.code & 1 == 1] = matched.states[:, 0, 0]
-        counted = (state == HIT) | ((state == MISS) & (matched.code & 2 == 0) & (matched.rows["label"] < self._classes))
-        rows, hit = {name: column[counted] for name, column in matched.rows.items()}, state[counted] == HIT
-        kind, target = self._diagnose(rows, matched)
-        kind[hit], target[hit] = -1, -1
-        # Of the errors that aim at an object which nothing hit, the best scored could have been its hit.
-        hopeful = np.flatnonzero((target >= 0) & ~np.isin(target, matched.taken))
-        hopeful = hopeful[stable_order(-rows["score"][hopeful])]
-        claims = np.zeros(len(hit), bool)
-        claims[hopeful[np.unique(target[hopeful], return_index=True)[1]]] = True
-        true_label = np.append(self._objects.label, -1)[target].astype(np.int32)
+        one_curve = rules._replace(thresholds=rules.thresholds[:1], caps=np.array([NO_CAP]))
+        budget = 0.03 * options.memory_bytes
+        disk = SpillArea(options.temp_dir)
+        self._fixed_tallies = [Accumulation(self._objects, class_count, None, one_curve, budget, disk) for _ in KINDS]
+        self._kind_counts = np.zeros(len(KINDS), np.int64)
+        self._confusion = Counter[tuple[int, int]]()
+        self._is_explained = ~self._is_counted
+        self._by_image = np.zeros((len(objects.starts) - 1, 2), np.int64)  # false and true positives
 
+    def prepare(self, matched: Matched) -> _Diagnosis:
+        rows, is_hit = self._hits_and_misses(matched)
+        kinds, aims = self._diagnose(rows, matched)
+        kinds[is_hit] = _NONE
+        aims[is_hit] = _NONE
+        could_hit = _best_aiming_at_free_objects(aims, rows["score"], matched.taken)
+        aimed_labels = np.append(self._objects.label, _NONE)[aims].astype(np.int32)
+
+        # To fix a kind, those of its errors that could hit do so, and its others go. No prediction is of MISSED.
         runs = []
-        for fixed, tally in enumerate(self._fixes):  # fixing missed objects changes no prediction
-            mended, kept = claims & (kind == fixed), (kind != fixed) | claims
-            own = {
-                name: column[kept]
-                for name, column in (rows | {"label": np.where(mended, true_label, rows["label"])}).items()
-            }
-            hits = (hit | mended)[kept]
-            runs.append(
-                tally.prepare(
-                    matched._replace(
-                        rows=own, code=hits.astype(np.int32), states=np.full((hits.sum(), 1, 1), HIT, np.uint8)
-                    )
-                )
-            )
-        sure = rows["score"] >= self._options.threshold
-        truth = np.where(hit, rows["label"], np.where(claims & (kind == CLASS), true_label, -1))
-        cells = Counter(zip(truth[sure].tolist(), rows["label"][sure].tolist(), strict=True))
-        explained = np.append(matched.taken, target[target >= 0])
-        return _Judged(
-            runs, np.bincount(kind[~hit], minlength=len(KINDS)), explained, cells, rows["item"][sure], hit[sure]
+        for kind, tally in enumerate(self._fixed_tallies):
+            is_mended = could_hit & (kinds == kind)
+            is_kept = could_hit | (kinds != kind)
+            mended_rows = rows | {"label": np.where(is_mended, aimed_labels, rows["label"])}
+            runs.append(tally.prepare(_as_matched(matched, mended_rows, is_hit | is_mended, is_kept)))
+
+        is_confused = could_hit & (kinds == CLASS)
+        true_labels = np.select([is_hit, is_confused], [rows["label"], aimed_labels], self._background)
+        is_confident = rows["score"] >= self._options.threshold
+        label_pairs = zip(true_labels[is_confident].tolist(), rows["label"][is_confident].tolist(), strict=True)
+        return _Diagnosis(
+            runs=runs,
+            kind_counts=np.bincount(kinds[~is_hit], minlength=len(KINDS)),
+            explained=np.append(matched.taken, aims[aims != _NONE]),
+            confusion=Counter(label_pairs),
+            items=rows["item"][is_confident],
+            is_hit=is_hit[is_confident],
         )
 
-    def _diagnose(self, rows: dict[str, Any], matched: Matched) -> tuple[Ints, Ints]:
+    def _hits_and_misses(self, matched: Matched) -> tuple[Rows, Bools]:
+        """The predictions that are not ignored, and which of them hit."""
+        states = np.full(len(matched.code), MISS, np.uint8)
+        states[(matched.code & _HAS_STATE) != 0] = matched.states[:, 0, 0]
+        is_hit = states == HIT
+        is_excused = (matched.code & _EXCUSED) != 0
+        has_known_class = matched.rows["label"] < self._class_count
+        counts = is_hit | ((states == MISS) & ~is_excused & has_known_class)
+        return {name: column[counts] for name, column in matched.rows.items()}, is_hit[counts]
+
+    def _diagnose(self, rows: Rows, matched: Matched) -> tuple[Ints, Ints]:
         """Each prediction's kind of error, were it a miss; and the object aimed at by one of class or localisation."""
-        count, cells, objects = len(rows["item"]), whole_items(rows["item"], self._objects), self._objects
-        near = find_candidates(
-            count, lambda out: matched.geometry.overlaps(rows, cells, min(BACKGROUND, self._least), out)
-        )
-        owner, index, overlap = (
-            np.repeat(np.arange(count), np.diff(near.starts)),
-            near.object[: near.starts[-1]],
-            near.overlap[: near.starts[-1]],
-        )
-        best, aimed = np.zeros((2, count)), np.full((2, count), -1)  # of its own class, and of others
-        rising = np.flatnonzero(~objects.ignored[index, 0])[::-1]
-        rising = rising[stable_order(overlap[rising])]
-        places = (objects.label[index[rising]] != rows["label"][owner[rising]]).astype(int), owner[rising]
-        best[places], aimed[places] = overlap[rising], index[rising]  # the last, which is the highest, stays
-        tests = [(aimed[0] >= 0) & (best[0] < self._least), best[1] >= self._least, aimed[0] >= 0, aimed[1] >= 0]
-        return np.select(tests, [LOCALISATION, CLASS, DUPLICATE, BOTH], NOTHING), np.select(tests[:2], list(aimed), -1)
-
-    def add(self, judged: _Judged) -> None:
-        for tally, runs in zip(self._fixes, judged.runs, strict=True):
-            tally.add(runs)
-        self._kinds += judged.kinds
-        self._cells.update(judged.cells)
-        self._explained[judged.explained] = True
-        np.add.at(self._by_image, (judged.items, judged.hits.astype(int)), 1)
-
-    def results(
-        self, images: pa.Array, names: pa.Array
-    ) -> tuple[dict[str, float], dict[str, int], dict[str, pa.Table]]:
-        def mean_ap(tally: Accumulation) -> float:
-            ap = tally.results(np.inf, self._options.thread_count).ap[:, 0, 0]
-            return float(ap[~np.isnan(ap)].mean()) if (~np.isnan(ap)).any() else np.nan
-
-        objects, counted = self._objects, ~self._objects.ignored[:, 0]
-        base, self._kinds[MISSED] = mean_ap(self._fixes[MISSED]), np.count_nonzero(~self._explained)
-        self._fixes[MISSED].forgive(objects.label[~self._explained])
-        costs = np.array([mean_ap(tally) - base for tally in self._fixes])
-
-        unmet = np.bincount(objects.label[counted], minlength=self._classes)
-        for (truth, _), count in self._cells.items():
-            unmet[truth] -= count * (truth >= 0)
-        cells = sorted(
-            ({(label, -1): count for label, count in enumerate(unmet.tolist()) if count} | self._cells).items(),
-            key=lambda cell: np.mod(cell[0], self._classes + 1).tolist(),
-        )
-        sides, labels = (
-            np.array([key for key, _ in cells], int).reshape(-1, 2) % (self._classes + 1),
-            pa.concat_arrays([names, text_array(["(background)"])]),
-        )
-        misses, hits = self._by_image.T
-        missed = np.bincount(objects.item[counted], minlength=len(images)) - hits
-        worst = stable_order(-(misses + missed))[: min(np.count_nonzero(misses + missed), 100)]
-        tables = {
-            "errors": make_table({"error": text_array(KINDS), "count": self._kinds, "map_cost": costs}),
-            "confusion": make_table(
-                {
-                    "truth": take(labels, sides[:, 0]),
-                    "prediction": take(labels, sides[:, 1]),
-                    "count": np.array([n for _, n in cells], int),
-                }
-            ),
-            "worst_images": make_table(
-                {"image_id": take(images, worst), "tp": hits[worst], "fp": misses[worst], "fn": missed[worst]}
-            ),
+        same_class, other_class = self._closest_objects(rows, matched)
+        conditions = {  # the first that holds counts
+            LOCALISATION: (same_class.object != _NONE) & (same_class.overlap < self._threshold),
+            CLASS: other_class.overlap >= self._threshold,
+            DUPLICATE: same_class.object != _NONE,
+            BOTH: other_class.object != _NONE,
         }
-        metrics = {f"cost_{kind}": float(cost) for kind, cost in zip(KINDS, costs, strict=True)}
-        return metrics, {f"errors_{kind}": int(count) for kind, count in zip(KINDS, self._kinds, strict=True)}, tables
+        kinds = np.select(list(conditions.values()), list(conditions), BACKGROUND)
+        aims = np.select([kinds == LOCALISATION, kinds == CLASS], [same_class.object, other_class.object], _NONE)
+        return kinds, aims
+
+    def _closest_objects(self, rows: Rows, matched: Matched) -> tuple[_Closest, _Closest]:
+        """Among the counted objects of each prediction's class, and among those of other classes."""
+        count = len(rows["item"])
+        cells = whole_items(rows["item"], self._objects)
+        least = min(LEAST_OVERLAP, self._threshold)
+        candidates = find_candidates(count, lambda out: matched.geometry.overlaps(rows, cells, least, out))
+        predictions = np.repeat(np.arange(count), np.diff(candidates.starts))
+        objects = candidates.object[: len(predictions)]
+        overlaps = candidates.overlap[: len(predictions)]
+
+        # Of several writes to one place the last stays. In this order that is the highest overlap, the first of equals.
+        rising = np.flatnonzero(self._is_counted[objects])[::-1]
+        rising = rising[stable_order(overlaps[rising])]
+        is_same_class = self._objects.label[objects[rising]] == rows["label"][predictions[rising]]
+
+        def closest(pairs: Ints) -> _Closest:
+            best = _Closest(np.full(count, _NONE), np.zeros(count))
+            best.object[predictions[pairs]] = objects[pairs]
+            best.overlap[predictions[pairs]] = overlaps[pairs]
+            return best
+
+        return closest(rising[is_same_class]), closest(rising[~is_same_class])
+
+    def add(self, diagnosis: _Diagnosis) -> None:
+        for tally, runs in zip(self._fixed_tallies, diagnosis.runs, strict=True):
+            tally.add(runs)
+        self._kind_counts += diagnosis.kind_counts
+        self._confusion.update(diagnosis.confusion)
+        self._is_explained[diagnosis.explained] = True
+        np.add.at(self._by_image, (diagnosis.items, diagnosis.is_hit.astype(int)), 1)
+
+    def breakdown(self, image_ids: pa.Array, class_names: pa.Array) -> Breakdown:
+        """Call it once, after the last `add`."""
+        missed_labels = self._objects.label[~self._is_explained]
+        self._kind_counts[MISSED] = len(missed_labels)
+        unfixed_map = self._mean_ap(self._fixed_tallies[MISSED])
+        self._fixed_tallies[MISSED].forgive(missed_labels)
+        costs = np.array([self._mean_ap(tally) - unfixed_map for tally in self._fixed_tallies])
+        return Breakdown(
+            metrics={f"cost_{kind}": float(cost) for kind, cost in zip(KINDS, costs, strict=True)},
+            counts={f"errors_{kind}": int(count) for kind, count in zip(KINDS, self._kind_counts, strict=True)},
+            tables={
+                "errors": make_table({"error": text_array(KINDS), "count": self._kind_counts, "map_cost": costs}),
+                "confusion": self._confusion_table(class_names),
+                "worst_images": self._worst_images(image_ids),
+            },
+        )
+
+    def _mean_ap(self, tally: Accumulation) -> float:
+        ap = tally.results(np.inf, self._options.thread_count).ap[:, 0, 0]
+        defined = ap[~np.isnan(ap)]
+        return float(defined.mean()) if len(defined) else np.nan
+
+    def _confusion_table(self, class_names: pa.Array) -> pa.Table:
+        """An object that no prediction stands for counts as predicted to be background."""
+        unmet = np.bincount(self._objects.label[self._is_counted], minlength=self._class_count)
+        for (true_label, _), count in self._confusion.items():
+            if true_label != self._background:
+                unmet[true_label] -= count
+        confusion = {(label, self._background): count for label, count in enumerate(unmet.tolist()) if count}
+        confusion |= self._confusion
+
+        pairs = sorted(confusion)
+        true_labels, predicted_labels = np.array(pairs, int).reshape(-1, 2).T
+        names = pa.concat_arrays([class_names, text_array(["(background)"])])
+        return make_table(
+            {
+                "truth": take(names, true_labels),
+                "prediction": take(names, predicted_labels),
+                "count": np.array([confusion[pair] for pair in pairs], int),
+            }
+        )
+
+    def _worst_images(self, image_ids: pa.Array) -> pa.Table:
+        fp, tp = self._by_image.T
+        fn = np.bincount(self._objects.item[self._is_counted], minlength=len(image_ids)) - tp
+        errors = fp + fn
+        worst = stable_order(-errors)[: min(np.count_nonzero(errors), _WORST_IMAGES)]
+        return make_table({"image_id": take(image_ids, worst), "tp": tp[worst], "fp": fp[worst], "fn": fn[worst]})
+
+
+def _best_aiming_at_free_objects(aims: Ints, scores: Floats, taken: Ints) -> Bools:
+    """Of the errors that aim at an object which nothing hit, the best scored could have been its hit."""
+    aiming = np.flatnonzero((aims != _NONE) & ~np.isin(aims, taken))
+    best_first = aiming[stable_order(-scores[aiming])]
+    _, first_of_each_object = np.unique(aims[best_first], return_index=True)
+    could_hit = np.zeros(len(aims), bool)
+    could_hit[best_first[first_of_each_object]] = True
+    return could_hit
+
+
+def _as_matched(matched: Matched, rows: Rows, is_hit: Bools, is_kept: Bools) -> Matched:
+    """The kept `rows` as matches in one range and at one threshold. Only a hit has a state."""
+    is_hit = is_hit[is_kept]
+    return matched._replace(
+        rows={name: column[is_kept] for name, column in rows.items()},
+        code=is_hit.astype(np.int32),
+        states=np.full((is_hit.sum(), 1, 1), HIT, np.uint8),
+    )

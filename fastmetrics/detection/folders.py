@@ -10,7 +10,8 @@ import numpy as np
 
 from fastmetrics.core.errors import InputError, OptionError, shorten
 from fastmetrics.detection.options import DetectionOptions
-from fastmetrics.detection.requests import FILE_ROLE, VOC_BOX, YOLO_BOX, Section
+from fastmetrics.detection.section_boxes import given_format
+from fastmetrics.detection.sections import PREDICTIONS, TRUTH, BoxColumn, Content, Section
 from fastmetrics.detection.yolo import box_of_polygon, could_be_a_pose
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch
@@ -21,55 +22,81 @@ from fastmetrics.io.words import read_words
 
 _DEVKIT_NAME = re.compile(r"(?:comp\d(?:[_-][0-9a-f-]+)?_)?det_(?:train|val|trainval|test)_(.+)")
 _FILES_PER_BATCH = 512
+_BOX_ROLES = ["bbox"] * 4
+_VOC_BOXES = BoxColumn(format="xyxy")
+_VOC_CORNERS = ["bndbox/xmin", "bndbox/ymin", "bndbox/xmax", "bndbox/ymax"]
+_CELLS_PER_LINE = 6  # a class, a box, and either a score or `difficult`
 
 
-def _batch(rows: list[list[Any]], roles: Sequence[str], place: Callable[[int], str]) -> Batch:
+def _section(rows: list[list[Any]], roles: Sequence[str], place: Callable[[int], str], **facts: Any) -> Section:
     """`rows` of text, with a cell for each of `roles`; a role that repeats is a vector."""
     cells: dict[str, list[Any]] = {}
     for role, column in zip(roles, zip(*rows, strict=True), strict=True):
         cells.setdefault(role, []).append(text_array(column))
     columns = {role: parts if len(parts) > 1 else parts[0] for role, parts in cells.items()}
-    request = Request({role: Column(role.partition(":")[0]) for role in [*roles, FILE_ROLE]})
-    return Batch(columns, request, "", 0, separator=" ", place=place)
+    batch = Batch(columns, _request(roles), "", 0, separator=" ", place=place)
+    return Section.of(batch, named_by_file=True, **facts)
+
+
+def _request(roles: Sequence[str]) -> Request:
+    return Request({role: Column(role) for role in roles})
+
+
+def _image_section(rows: list[list[Any]], roles: Sequence[str], files: Sequence[InputFile]) -> Section:
+    return _section(rows, roles, lambda row: str(files[row]), content=Content.MORE_IMAGES)
+
+
+def named_images(files: Sequence[InputFile]) -> Section:
+    """An image for each file, by its name."""
+    return _image_section([[_stem(path)] for path in files], ["image_id"], files)
+
+
+def _stem(path: InputFile) -> str:
+    return re.sub(r"(?i)\.(txt|xml)(\.\w+)?$", "", path.path.name)
 
 
 def _groups(files: Sequence[InputFile]) -> Iterator[Sequence[InputFile]]:
-    stems: dict[str, InputFile] = {}
+    """A batch's worth of files at a time. No two may be of one image."""
+    file_of_image: dict[str, InputFile] = {}
     for path in files:
-        if stems.setdefault(_stem(path), path) != path:
-            raise InputError(
-                f"{path} and {stems[_stem(path)]} would be the same image. Rename one, or pick one folder."
-            )
-    return (files[start : start + _FILES_PER_BATCH] for start in range(0, len(files), _FILES_PER_BATCH))
+        first = file_of_image.setdefault(_stem(path), path)
+        if first != path:
+            raise InputError(f"{path} and {first} would be the same image. Rename one, or pick one folder.")
+    for start in range(0, len(files), _FILES_PER_BATCH):
+        yield files[start : start + _FILES_PER_BATCH]
 
 
 def read_voc(files: Sequence[InputFile], encoding: str) -> Iterator[Section]:
     for group in _groups(files):
-        images, objects, places = [], [], []
+        images = []
+        objects = []
+        places = []
         for path in group:
-            with reading(path):
-                try:
-                    content = path.stream().read()
-                    is_named = codecs.lookup(encoding).name != "utf-8"  # otherwise the file's own declaration holds
-                    root = ElementTree.fromstring(content.decode(encoding) if is_named else content)
-                except (ElementTree.ParseError, LookupError, ValueError) as error:
-                    raise InputError(f"{path} is not valid XML: {error}. Fix it, or set `encoding`.") from None
-            if root.tag != "annotation":
-                raise InputError(f"{path} is not VOC XML: its root is {root.tag!r}, not 'annotation'.")
+            root = _voc_root(path, encoding)
             image = _stem(path)
             images.append([image, *_texts(root, "size/width", "size/height")])
-            for number, found in enumerate(root.iterfind("object")):
-                if len(found.findall("bndbox")) > 1:
+            for number, element in enumerate(root.iterfind("object")):
+                if len(element.findall("bndbox")) > 1:
                     raise InputError(f"{path}, object {number}: it has several boxes. Give each its own <object>.")
-                corners = (f"bndbox/{corner}" for corner in ("xmin", "ymin", "xmax", "ymax"))
-                objects.append([image, *_texts(found, "name", "difficult", *corners)])
+                objects.append([image, *_texts(element, "name", "difficult", *_VOC_CORNERS)])
                 places.append(f"{path}, object {number}")
-        yield "more images", _batch(images, ["image_id", "width", "height"], list(map(str, group)).__getitem__)
+        yield _image_section(images, ["image_id", "width", "height"], group)
         if objects:
-            yield (
-                "annotations",
-                _batch(objects, ["image_id", "category_id", "difficult", *[VOC_BOX] * 4], places.__getitem__),
-            )
+            roles = ["image_id", "category_id", "difficult", *_BOX_ROLES]
+            yield _section(objects, roles, places.__getitem__, boxes=_VOC_BOXES)
+
+
+def _voc_root(path: InputFile, encoding: str) -> ElementTree.Element:
+    with reading(path):
+        try:
+            content = path.stream().read()
+            is_named = codecs.lookup(encoding).name != "utf-8"  # otherwise the file's declaration holds
+            root = ElementTree.fromstring(content.decode(encoding) if is_named else content)
+        except (ElementTree.ParseError, LookupError, ValueError) as error:
+            raise InputError(f"{path} is not valid XML: {error}. Fix it, or set `encoding`.") from None
+    if root.tag != "annotation":
+        raise InputError(f"{path} is not VOC XML: its root is {root.tag!r}, not 'annotation'.")
+    return root
 
 
 def _texts(element: ElementTree.Element, *paths: str) -> list[str | None]:
@@ -82,20 +109,19 @@ def is_devkit_results(files: Sequence[InputFile]) -> bool:
 
 def read_devkit_results(files: Sequence[InputFile], options: DetectionOptions) -> Iterator[Section]:
     """The VOC devkit's file for each class, with lines of an image, a score and two corners."""
-    corners, seen = ["x1", "y1", "x2", "y2"], dict[str, InputFile]()
-    request = Request({role: Column(role.partition(":")[0]) for role in ("image_id", "category_id", "score", VOC_BOX)})
+    corners = ["x1", "y1", "x2", "y2"]
+    request = _request(["image_id", "category_id", "score", "bbox"])
+    file_of_class: dict[str, InputFile] = {}
     for path in files:
-        label = _DEVKIT_NAME.sub(r"\1", _stem(path))
-        if seen.setdefault(label, path) != path:
-            raise InputError(f"{path} and {seen[label]} are both of the class {label!r}. Pick one run with a glob.")
+        class_name = _DEVKIT_NAME.sub(r"\1", _stem(path))
+        first = file_of_class.setdefault(class_name, path)
+        if first != path:
+            raise InputError(f"{path} and {first} are both of the class {class_name!r}. Pick one run with a glob.")
         for batch in read_words(path, ["image_id", "score", *corners], options.dialect):
-            batch.columns[VOC_BOX] = [batch.columns.pop(corner) for corner in corners]
-            batch.columns["category_id"], batch.request = np.full(len(batch), label), request
-            yield "annotations", batch
-
-
-def _stem(path: InputFile) -> str:
-    return re.sub(r"(?i)\.(txt|xml)(\.\w+)?$", "", path.path.name)
+            batch.columns["bbox"] = [batch.columns.pop(corner) for corner in corners]
+            batch.columns["category_id"] = np.full(len(batch), class_name)
+            batch.request = request
+            yield Section.of(batch, boxes=_VOC_BOXES)
 
 
 def is_per_image_text(files: Sequence[InputFile], encoding: str) -> bool:
@@ -109,80 +135,92 @@ def is_per_image_text(files: Sequence[InputFile], encoding: str) -> bool:
 
 
 def read_text(
-    files: Sequence[InputFile], side: int, options: DetectionOptions, *, yolo: bool = False
+    files: Sequence[InputFile], side: int, options: DetectionOptions, *, box_format: str | None = None
 ) -> Iterator[Section]:
     """Lines of a class and four numbers. A prediction also has a score, and an object may end in `difficult`.
 
-    `yolo` says that the files are known to be YOLO's, whatever `box_format` is.
+    `box_format` is what the files are known to have, whatever the option says.
     """
-    box = [YOLO_BOX if yolo else "bbox"] * 4
-    formats = options.box_format or ("",)
-    yolo |= formats[min(side, len(formats) - 1)] == "yolo"
-    if side and yolo and options.score_place is None:
+    is_yolo = "yolo" in (box_format, given_format(side, options))
+    if is_yolo and side == PREDICTIONS and options.score_place is None:
         raise OptionError("score_place: YOLO text has its score either last or second. Say which.")
-    roles = [*box, "difficult"] if not side else [*box, "score"] if options.score_place == "last" else ["score", *box]
-    polygons = _Polygons(side, options.score_place)
+    if side == TRUTH:
+        roles = ["image_id", "category_id", *_BOX_ROLES, "difficult"]
+        polygons = _Polygons(slice(1, None))
+    elif options.score_place == "last":
+        roles = ["image_id", "category_id", *_BOX_ROLES, "score"]
+        polygons = _Polygons(slice(1, -1))
+    else:
+        roles = ["image_id", "category_id", "score", *_BOX_ROLES]
+        polygons = _Polygons(slice(2, None))
+
     for group in _groups(files):
-        rows, places = [], []
+        rows = []
+        lines = []
         for path in group:
             image = _stem(path)
             with reading(path):
                 for number, line in enumerate(read_lines(path, options.encoding), 1):
-                    if words := line.split():
-                        words = polygons.boxed(words, f"{path}, line {number}") if yolo and words[6:] else words
-                        rows.append([image, *_cells(words, side, path, number)])
-                        places.append((path, number))
+                    words = line.split()
+                    if not words:
+                        continue
+                    if is_yolo and len(words) > _CELLS_PER_LINE:
+                        words = polygons.boxed(words, f"{path}, line {number}")
+                    rows.append([image, *_cells(words, side, path, number)])
+                    lines.append((path, number))
         yield named_images(group)
         if rows:
-            yield "annotations", _batch(rows, ["image_id", "category_id", *roles], _lines(places))
+            yield _section(rows, roles, _line_names(lines), boxes=BoxColumn(format=box_format))
     polygons.check()
-
-
-def named_images(files: Sequence[InputFile]) -> Section:
-    """An image for each file, by its name."""
-    return "more images", _batch([[_stem(path)] for path in files], ["image_id"], list(map(str, files)).__getitem__)
 
 
 class _Polygons:
     """Turns YOLO's polygons into their boxes. One line cannot be told from a box with keypoints, but many can."""
 
-    def __init__(self, side: int, score_place: str | None) -> None:
-        self._numbers = slice(1, None) if not side else slice(1, -1) if score_place == "last" else slice(2, None)
+    def __init__(self, coordinates: slice) -> None:
+        """`coordinates` picks those words of a line."""
+        self._coordinates = coordinates
         self._lengths: set[int] = set()
-        self._first, self._all_like_poses = "", True
+        self._first_place = ""
+        self._all_like_poses = True
 
     def boxed(self, words: list[str], place: str) -> list[str]:
-        count = len(words[self._numbers])
-        if count < 6 or count % 2 or not all(map(is_number, words)):
+        count = len(words[self._coordinates])
+        is_polygon = count >= 6 and count % 2 == 0 and all(map(is_number, words))
+        if not is_polygon:
             return words
-        numbers = np.array([word.replace(",", ".") for word in words[self._numbers]], float)
-        self._first = self._first or place
+        numbers = np.array([word.replace(",", ".") for word in words[self._coordinates]], float)
+        self._first_place = self._first_place or place
         self._lengths.add(count)
         self._all_like_poses = self._all_like_poses and could_be_a_pose(numbers)
         boxed = words.copy()
-        boxed[self._numbers] = map(repr, box_of_polygon(numbers).tolist())
+        boxed[self._coordinates] = map(repr, box_of_polygon(numbers).tolist())
         return boxed
 
     def check(self) -> None:
         if len(self._lengths) == 1 and self._all_like_poses:
             raise InputError(
-                f"{self._first}: this could be a polygon, or a box with keypoints, as could every line like it. "
+                f"{self._first_place}: this could be a polygon, or a box with keypoints, as could every line like it. "
                 "Keep only the box in each line."
             )
 
 
-def _lines(places: list[tuple[InputFile, int]]) -> Callable[[int], str]:
-    return lambda row: "{}, line {}".format(*places[row])
+def _line_names(lines: list[tuple[InputFile, int]]) -> Callable[[int], str]:
+    return lambda row: "{}, line {}".format(*lines[row])
 
 
 def _cells(words: list[str], side: int, path: InputFile, number: int) -> list[str]:
-    if not side:
+    """A line's class, which may have spaces in it, and five numbers."""
+    if side == TRUTH:
         words = [*words[:-1], "1"] if words[-1] == "difficult" else [*words, "0"]
-    if len(words) == 6:
+    if len(words) == _CELLS_PER_LINE:
         return words
-    if len(words) < 6 or is_number(words[-6]):
-        raise InputError(
-            f"{path}, line {number}: expected a class{', a score' * side} and four numbers, "
-            f"found {shorten(' '.join(words if side else words[:-1]))}. Fix the line."
-        )
-    return [" ".join(words[:-5]), *words[-5:]]
+    if len(words) > _CELLS_PER_LINE and not is_number(words[-6]):
+        return [" ".join(words[:-5]), *words[-5:]]
+
+    expected = "a class" if side == TRUTH else "a class, a score"
+    written = words[:-1] if side == TRUTH else words
+    raise InputError(
+        f"{path}, line {number}: expected {expected} and four numbers, found {shorten(' '.join(written))}. "
+        "Fix the line."
+    )

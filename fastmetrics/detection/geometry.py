@@ -1,73 +1,97 @@
-"""What each protocol makes of boxes: which objects it ignores, and which predictions it excuses."""
+"""A shape and a protocol together, as the matcher asks for them: what overlaps, what is ignored, what is excused."""
 
-from typing import Any, Self
+import dataclasses
+from typing import Self
 
 import numpy as np
 
 from fastmetrics.core.arrays import Bools, Floats, Ints
 from fastmetrics.core.kernel import kernel
 from fastmetrics.core.rows import Rows
-from fastmetrics.detection.boxes import offer_boxes
 from fastmetrics.detection.options import DetectionOptions
+from fastmetrics.detection.protocols import Protocol
+from fastmetrics.detection.shapes import Comparer, Targets
+from fastmetrics.detection.truth import Truth
 from fastmetrics.matching.match_kernels import Candidates, Cells
 from fastmetrics.matching.rules import Objects
 
+ALL_AREAS = (0, 1e10)  # as pycocotools has it
 
-class BoxGeometry:
-    def __init__(self, truth: dict[str, Any], options: DetectionOptions) -> None:
-        self._truth, self._pixels, self._lvis = truth, options.is_voc, options.protocol == "lvis"
-        self.sizes = {} if truth["about"]["unit_square"] else options.sizes
-        self._ranges = np.array([(-np.inf, np.inf) if options.is_voc else (0, 1e10), *self.sizes.values()], float)
-        ignored, crowd, kept = truth["iscrowd"], np.zeros_like(truth["iscrowd"]), slice(None)
-        if options.is_voc:
-            ignored = ignored | (truth["difficult"] & (not options.keep_difficult))
-        elif self._lvis:
-            ignored, kept = truth["ignore"], truth["area"] > 0
-        else:
-            ignored, crowd = ignored | truth.get("unlabelled", False), ignored
-        by_range = ignored[:, None] | (self._outside(truth["area"])[:, None] >> np.arange(len(self._ranges)) & 1 == 1)
-        self.kept = np.arange(len(ignored))[kept]
-        item, self._boxes = truth["item"][kept], truth["shape"][kept]
-        starts = item.searchsorted(np.arange(len(truth["image_id"]) + 1))
-        self.objects = Objects(starts, item, truth["label"][kept], by_range[kept], crowd[kept])
 
-    def _outside(self, area: Floats) -> Ints:
-        bits = np.zeros(len(area), np.int32)
-        _mark_outside(area, self._ranges, bits)
-        return bits
+def named_area_ranges(truth: Truth, options: DetectionOptions) -> dict[str, tuple[float, float]]:
+    """In the unit square, areas mean nothing."""
+    return {} if truth.unit_square else options.named_area_ranges
+
+
+@dataclasses.dataclass(frozen=True)
+class DetectionGeometry:
+    truth: Truth
+    protocol: Protocol
+    area_ranges: Floats  # (ranges, 2); the first is that of all sizes
+    objects: Objects
+    comparer: Comparer
+
+    @classmethod
+    def of(cls, truth: Truth, options: DetectionOptions) -> Self:
+        protocol = options.chosen_protocol
+        all_sizes = ALL_AREAS if protocol.has_area_ranges else (-np.inf, np.inf)
+        area_ranges = np.array([all_sizes, *named_area_ranges(truth, options).values()], float)
+        targets = _targets(truth, area_ranges, options)
+        comparer = options.chosen_shape.comparer(truth, targets, options)
+        return cls(truth, protocol, area_ranges, targets.objects, comparer)
 
     def gathered(self, rows: Rows) -> tuple[Rows, Self]:
-        return rows, self
+        rows, comparer = self.comparer.gathered(rows)
+        return rows, dataclasses.replace(self, comparer=comparer)
 
     def overlaps(self, rows: Rows, cells: Cells, least: float, out: Candidates) -> None:
-        offer_boxes(rows["shape"], self._boxes, self.objects.crowd, self._pixels, cells, least, out)
+        self.comparer.overlaps(rows, cells, least, out)
 
     def excused(self, rows: Rows) -> Ints:
-        bits = self._outside(_areas(rows))
-        if self._lvis:
-            bits[self._listed(rows, "not_exhaustive_category_ids")] = (1 << len(self._ranges)) - 1
+        bits = _outside_bits(self.comparer.areas(rows), self.area_ranges)
+        if self.protocol.excused:
+            every_range = (1 << len(self.area_ranges)) - 1
+            bits[self.protocol.excused(self.truth, rows)] = every_range
         return bits
 
     def evaluated(self, rows: Rows, cells: Cells) -> Bools | bool:
-        """LVIS judges a class in an image only where it is known to be there or not."""
-        if not self._lvis:
-            return True
-        known = (cells.last > cells.first) | self._listed(rows, "neg_category_ids")
-        return np.asarray(known & (_areas(rows) > 0))
-
-    def _listed(self, rows: Rows, name: str) -> Bools:
-        keys = rows["item"].astype(np.int64) * (len(self._truth["class_id"]) + 1) + rows["label"]
-        listed = self._truth[name]
-        return np.asarray(listed.take(listed.searchsorted(keys), mode="clip") == keys) if len(listed) else keys < 0
+        if self.protocol.evaluated:
+            return self.protocol.evaluated(self.truth, rows, cells, self.comparer.areas(rows))
+        return True
 
 
-def _areas(rows: Rows) -> Floats:
-    return np.asarray(rows["area"] if "area" in rows else rows["shape"][:, 2] * rows["shape"][:, 3], np.float64)
+def _targets(truth: Truth, area_ranges: Floats, options: DetectionOptions) -> Targets:
+    protocol = options.chosen_protocol
+    objects = truth.objects
+    ignored = objects.unlabelled
+    for flag in protocol.ignored_flags:
+        if not (flag == "difficult" and options.keep_difficult):
+            ignored = ignored | getattr(objects, flag)
+    range_bits = 1 << np.arange(len(area_ranges))
+    is_outside = (_outside_bits(objects.area, area_ranges)[:, None] & range_bits) != 0
+    ignored_by_range = ignored[:, None] | is_outside
+    crowd = objects.iscrowd if protocol.has_crowds else np.zeros_like(objects.iscrowd)
+
+    kept = protocol.kept_objects(truth) if protocol.kept_objects else slice(None)
+    items = objects.item[kept]
+    starts = items.searchsorted(np.arange(len(truth.images.ids) + 1))
+    return Targets(
+        Objects(starts, items, objects.label[kept], ignored_by_range[kept], crowd[kept]),
+        rows=np.arange(len(objects.item))[kept],
+    )
+
+
+def _outside_bits(areas: Floats, area_ranges: Floats) -> Ints:
+    """For each area, a bit for each range that it lies outside."""
+    bits = np.zeros(len(areas), np.int32)
+    _mark_outside(areas, area_ranges, bits)
+    return bits
 
 
 @kernel
-def _mark_outside(areas: Floats, ranges: Floats, bits: Ints) -> None:
-    for a in range(len(ranges)):
-        low, high = ranges[a, 0], ranges[a, 1]
+def _mark_outside(areas: Floats, area_ranges: Floats, bits: Ints) -> None:
+    for bit in range(len(area_ranges)):
+        low, high = area_ranges[bit, 0], area_ranges[bit, 1]
         for i in range(len(areas)):
-            bits[i] |= ((areas[i] < low) | (areas[i] > high)) << a
+            is_outside = (areas[i] < low) | (areas[i] > high)
+            bits[i] |= is_outside << bit

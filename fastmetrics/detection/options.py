@@ -3,12 +3,17 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta
 
 from fastmetrics.core.errors import OptionError
 from fastmetrics.core.options import Count, Options, Rate, Source, option
+from fastmetrics.detection.registry import protocol_named, protocol_names, shape_named, shape_names
+
+if TYPE_CHECKING:
+    from fastmetrics.detection.protocols import Protocol
+    from fastmetrics.detection.shapes import Shape
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,8 +22,8 @@ class DetectionOptions(Options):
     table_by = "class"
     sizes_of_set = (("images",), ("objects", "objects_ignored"))
 
-    protocol: Literal["coco", "lvis", "voc07", "voc10"] = option("coco", "The rules of matching and of AP.")
-    iou_type: Literal["bbox", "segm", "keypoints"] = option("bbox", "What is compared: boxes, masks or keypoints.")
+    protocol: str = option("coco", "The rules of matching and of AP.")
+    iou_type: str = option("bbox", "What is compared: boxes, masks or keypoints.")
     iou: Sequence[Rate] | None = option(None, "An IoU threshold. Default: 0.5 to 0.95 by 0.05; for VOC 0.5.")
     strict: bool = option(False, "An overlap must exceed the threshold, not just reach it.")
     max_dets: Sequence[Count] | None = option(
@@ -61,50 +66,58 @@ class DetectionOptions(Options):
         if isinstance(self.area_ranges, Mapping):
             spelt = [f"{name}={':'.join(map(str, ends))}" for name, ends in self.area_ranges.items()]
             object.__setattr__(self, "area_ranges", spelt)
+        _require_choice("protocol", self.protocol, protocol_names())
+        _require_choice("iou_type", self.iou_type, shape_names())
         super().__post_init__()
         for name in ("iou", "max_dets"):
             self._sort_distinct(name, 1000)
-        if self.protocol == "lvis" and len(self.max_dets or ()) > 1:
-            raise OptionError("max_dets: LVIS has one cap, per image.")
-        if self.protocol not in {"segm": ("coco", "lvis"), "keypoints": ("coco",)}.get(self.iou_type, [self.protocol]):
+
+        protocol = self.chosen_protocol
+        if protocol.caps_whole_images and len(self.max_dets or ()) > 1:
+            raise OptionError(f"max_dets: {protocol.family} has one cap, per image.")
+        if self.iou_type in protocol.refused_shapes:
             raise OptionError(f"iou_type: the {self.protocol} protocol has no {self.iou_type}. Use protocol='coco'.")
-        if self.is_voc and self.area_ranges:
-            raise OptionError("area_ranges: the VOC protocols have none. Use protocol='coco'.")
-        if len(self.sizes) > 15 or len(self.box_format or ()) > 2 or len(self.names) > 2:
+        if self.area_ranges and not protocol.has_area_ranges:
+            raise OptionError(f"area_ranges: the {protocol.family} protocols have none. Use protocol='coco'.")
+        if len(self.named_area_ranges) > 15 or len(self.box_format or ()) > 2 or len(self.names) > 2:
             raise OptionError("Give at most 15 area_ranges, and at most two of box_format and of names.")
 
     def refuse_idle(self) -> None:
-        self._only_with("iou_type='keypoints'", self.iou_type == "keypoints", "sigmas", "keypoints")
-        self._only_with("iou_type='segm'", self.iou_type == "segm", "segmentation")
-        self._only_with("a VOC protocol", self.is_voc, "keep_difficult")
-        self._only_with("ranges of area, which VOC lacks", not self.is_voc, "prediction_area")
+        shape = self.chosen_shape
+        protocol = self.chosen_protocol
+        self._only_with("iou_type='keypoints'", "keypoints" in shape.options, "sigmas", "keypoints")
+        self._only_with("iou_type='segm'", "segmentation" in shape.options, "segmentation")
+        self._only_with("a VOC protocol", "difficult" in protocol.ignored_flags, "keep_difficult")
+        self._only_with(f"ranges of area, which {protocol.family} lacks", protocol.has_area_ranges, "prediction_area")
         if self.match_classes == "id":
             self._only_with("class ids, which `names` turns into names", not self.names, "match_classes")
 
     @property
-    def is_voc(self) -> bool:
-        return self.protocol.startswith("voc")
+    def chosen_shape(self) -> "Shape":
+        return shape_named(self.iou_type)
 
     @property
-    def shape_role(self) -> str:
-        return "segmentation" if self.iou_type == "segm" else self.iou_type
+    def chosen_protocol(self) -> "Protocol":
+        return protocol_named(self.protocol)
 
     @property
-    def keypoint_sigmas(self) -> Sequence[float]:
-        return self.sigmas or [
-            own / 100 / 10 for own in (26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89)
-        ]
+    def named_area_ranges(self) -> dict[str, tuple[float, float]]:
+        """The ranges of area that get figures of their own, closed at both ends."""
+        if self.area_ranges is not None:
+            return dict(map(_parsed_range, self.area_ranges))
+        if self.chosen_protocol.has_area_ranges:
+            return dict(self.chosen_shape.area_ranges)
+        return {}
 
-    @property
-    def sizes(self) -> dict[str, tuple[float, float]]:
-        """The named ranges of area, closed at both ends."""
-        if self.area_ranges is None:
-            usual = [("small", (0, 32**2)), ("medium", (32**2, 96**2)), ("large", (96**2, 1e10))]
-            return {} if self.is_voc else dict(usual[self.iou_type == "keypoints" :])
-        number = r"(inf|\d+\.?\d*(?:e[-+]?\d+)?)"
-        ranges = {}
-        for text in self.area_ranges:
-            if not (match := re.fullmatch(rf"(\w+)={number}:{number}", text)) or float(match[2]) > float(match[3]):
-                raise OptionError(f"area_ranges: {text!r} is not valid. Write it like tiny=0:256.")
-            ranges[match[1]] = float(match[2]), float(match[3])
-        return ranges
+
+def _require_choice(name: str, value: object, choices: Sequence[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise OptionError(f"{name}: {value!r} is not valid. Choose from {', '.join(choices)}.")
+
+
+def _parsed_range(text: str) -> tuple[str, tuple[float, float]]:
+    number = r"(inf|\d+\.?\d*(?:e[-+]?\d+)?)"
+    match = re.fullmatch(rf"(\w+)={number}:{number}", text)
+    if not match or float(match[2]) > float(match[3]):
+        raise OptionError(f"area_ranges: {text!r} is not valid. Write it like tiny=0:256.")
+    return match[1], (float(match[2]), float(match[3]))

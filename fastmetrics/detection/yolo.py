@@ -45,13 +45,15 @@ class DataYaml:
 
     def validation_images(self, encoding: str) -> list[Path]:
         """The images that `val` lists, by folder or in a text file. None of them if one of those is not there."""
-        here, given = Path(self.path.location).parent, self.content.get("val") or []
+        here = Path(self.path.location).parent
+        given = self.content.get("val") or []
         root = here / str(self.content.get("path") or "")
         images = []
         for entry in map(str, given if isinstance(given, list) else [given]):
             # Roboflow writes ../valid/images for a folder beside the file, and `path` is often from elsewhere.
-            places = root / entry, root / entry.removeprefix("../"), here / entry
-            if not (place := next((own for own in places if own.exists()), None)):
+            guesses = (root / entry, root / entry.removeprefix("../"), here / entry)
+            place = next(filter(Path.exists, guesses), None)
+            if place is None:
                 return []
             if place.is_dir():
                 images += [Path(file.location) for file in expand(place) if format_of(file) in _IMAGES]
@@ -66,7 +68,8 @@ def label_file(image: Path) -> Path:
     """Where YOLO looks: under `labels` in place of the last folder called `images`, or else beside the image."""
     parts = list(image.with_suffix(".txt").parts)
     if "images" in parts[:-1]:
-        parts[len(parts) - 1 - parts[::-1].index("images")] = "labels"
+        last = len(parts) - 1 - parts[::-1].index("images")
+        parts[last] = "labels"
     return Path(*parts)
 
 
@@ -92,7 +95,8 @@ def could_be_a_pose(numbers: Floats) -> bool:
     for width in (2, 3):
         if len(rest) % width == 0:
             points = rest.reshape(-1, width)[:, :2]
-            near = (np.abs(points - centre) <= _POSE_REACH * size).all(axis=1)
-            if (near | ~points.any(axis=1)).all():
+            is_near = (np.abs(points - centre) <= _POSE_REACH * size).all(axis=1)
+            is_unlabelled = ~points.any(axis=1)
+            if (is_near | is_unlabelled).all():
                 return True
     return False

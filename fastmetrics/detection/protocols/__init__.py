@@ -1,0 +1,86 @@
+"""How predictions are judged. Each module here is a value of `protocol`, and has a `PROTOCOL`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmetrics.core.arrays import Array, Bools, Floats, Ints
+from fastmetrics.core.rows import Rows
+from fastmetrics.detection.options import DetectionOptions
+from fastmetrics.detection.truth import Truth
+from fastmetrics.io.batch import Batch
+from fastmetrics.matching.match_kernels import Cells
+from fastmetrics.matching.rules import NO_CAP, Rules
+
+
+class Listing(NamedTuple):
+    """The rows in which the truth lists its images, or its classes."""
+
+    batches: list[Batch]
+    places: list[Ints]  # for each batch, each row's item or label
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    family: str
+    """What messages call it, such as "VOC"."""
+
+    rules: Rules
+    """Of matching and of AP, with the defaults of `iou` and `max_dets`."""
+
+    ignored_flags: tuple[str, ...]
+    """Those of `truth.FLAGS` that make an object neither a hit nor a miss. The others are discarded."""
+
+    has_crowds: bool = False
+    """An `iscrowd` object takes any number of predictions, and overlaps each by the share of it that it covers."""
+
+    has_area_ranges: bool = False
+
+    inclusive_corners: bool = False
+    """Both corners are pixels of a box, which makes it one wider and one higher."""
+
+    highest_threshold: float = 1.0
+    """A higher `iou` counts as this one, unless `strict` is set."""
+
+    refused_shapes: tuple[str, ...] = ()
+    """The values of `iou_type` that it does not define."""
+
+    image_columns: tuple[str, ...] = ()
+    class_columns: tuple[str, ...] = ()
+    """What `read_arrays` needs of the truth's images and classes. They may be absent."""
+
+    read_arrays: Callable[[Truth, Listing, Listing], dict[str, Array]] | None = None
+    """Makes `Truth.protocol_arrays`, from the listings of the images and of the classes."""
+
+    kept_objects: Callable[[Truth], Bools] | None = None
+    """The objects that exist for it. Unlike an ignored object, another absorbs no prediction. By default all."""
+
+    evaluated: Callable[[Truth, Rows, Cells, Floats], Bools] | None = None
+    """The predictions that it looks at, given their rows, cells and areas. By default all."""
+
+    excused: Callable[[Truth, Rows], Bools] | None = None
+    """The predictions that are ignored if they hit nothing. By default none."""
+
+    class_groups: Callable[[Truth], dict[str, Bools]] = lambda truth: {}
+    """By name, the sets of classes that get a `map_<name>`."""
+
+    @property
+    def caps_whole_images(self) -> bool:
+        """Whether `max_dets` is one cap per image, and not caps per image and class."""
+        return self.rules.item_cap != NO_CAP
+
+
+def rules_of(options: DetectionOptions) -> Rules:
+    """The protocol's rules, as the shape and the options change them."""
+    protocol = options.chosen_protocol
+    rules = protocol.rules._replace(strict=options.strict)
+    if options.iou:
+        highest = 1.0 if options.strict else protocol.highest_threshold
+        rules = rules._replace(thresholds=np.minimum(options.iou, highest))
+    if caps := options.max_dets or options.chosen_shape.caps:
+        if protocol.caps_whole_images:
+            return rules._replace(item_cap=caps[-1])
+        return rules._replace(caps=np.array(caps))
+    return rules
