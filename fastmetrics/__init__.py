@@ -10,23 +10,23 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package loads neither Numba nor Arrow.
 _PUBLIC = {
-    "face.identification": ["IdentificationEvaluator", "evaluate_identification"],
+    "face.identification.evaluator": ["IdentificationEvaluator", "evaluate_identification"],
     "classification.evaluator": ["ClassificationEvaluator", "evaluate_classification"],
     "classification.arrays": ["average_precision", "confusion_matrix", "pr_curve", "roc_auc", "roc_curve"],
     "detection.evaluator": ["DetectionEvaluator", "evaluate_detection"],
     "detection.boxes": ["box_iou"],
-    "face.verification": ["VerificationEvaluator", "evaluate_verification"],
-    "face.all_pairs": ["AllPairsEvaluator", "evaluate_all_pairs"],
-    "face.retrieval": ["RetrievalEvaluator", "evaluate_retrieval"],
-    "face.arrays": ["eer", "tar_at_far"],
-    "temporal.detection": ["TemporalEvaluator", "evaluate_temporal"],
-    "temporal.proposals": ["ProposalsEvaluator", "evaluate_proposals"],
+    "face.verification.evaluator": ["VerificationEvaluator", "evaluate_verification"],
+    "face.all_pairs.evaluator": ["AllPairsEvaluator", "evaluate_all_pairs"],
+    "face.retrieval.evaluator": ["RetrievalEvaluator", "evaluate_retrieval"],
+    "face.verification.arrays": ["eer", "tar_at_far"],
+    "temporal.detection.evaluator": ["TemporalEvaluator", "evaluate_temporal"],
+    "temporal.proposals.evaluator": ["ProposalsEvaluator", "evaluate_proposals"],
     "quality.evaluator": ["QualityEvaluator", "evaluate_quality"],
     "quality.arrays": ["krocc", "plcc", "rmse", "srocc"],
-    "search.nearest": ["nearest"],
+    "face.nearest.evaluator": ["nearest"],
     "report.plots": ["plot"],
     "report.report": ["Report"],
-    "tasks": ["load_state"],
+    "loading": ["load_state"],
 }
 _MODULES = {name: module for module, names in _PUBLIC.items() for name in names}
 
@@ -41,16 +41,18 @@ if TYPE_CHECKING:
     from fastmetrics.detection.boxes import box_iou as box_iou
     from fastmetrics.detection.evaluator import DetectionEvaluator as DetectionEvaluator
     from fastmetrics.detection.evaluator import evaluate_detection as evaluate_detection
-    from fastmetrics.face.all_pairs import AllPairsEvaluator as AllPairsEvaluator
-    from fastmetrics.face.all_pairs import evaluate_all_pairs as evaluate_all_pairs
-    from fastmetrics.face.arrays import eer as eer
-    from fastmetrics.face.arrays import tar_at_far as tar_at_far
-    from fastmetrics.face.identification import IdentificationEvaluator as IdentificationEvaluator
-    from fastmetrics.face.identification import evaluate_identification as evaluate_identification
-    from fastmetrics.face.retrieval import RetrievalEvaluator as RetrievalEvaluator
-    from fastmetrics.face.retrieval import evaluate_retrieval as evaluate_retrieval
-    from fastmetrics.face.verification import VerificationEvaluator as VerificationEvaluator
-    from fastmetrics.face.verification import evaluate_verification as evaluate_verification
+    from fastmetrics.face.all_pairs.evaluator import AllPairsEvaluator as AllPairsEvaluator
+    from fastmetrics.face.all_pairs.evaluator import evaluate_all_pairs as evaluate_all_pairs
+    from fastmetrics.face.identification.evaluator import IdentificationEvaluator as IdentificationEvaluator
+    from fastmetrics.face.identification.evaluator import evaluate_identification as evaluate_identification
+    from fastmetrics.face.nearest.evaluator import nearest as nearest
+    from fastmetrics.face.retrieval.evaluator import RetrievalEvaluator as RetrievalEvaluator
+    from fastmetrics.face.retrieval.evaluator import evaluate_retrieval as evaluate_retrieval
+    from fastmetrics.face.verification.arrays import eer as eer
+    from fastmetrics.face.verification.arrays import tar_at_far as tar_at_far
+    from fastmetrics.face.verification.evaluator import VerificationEvaluator as VerificationEvaluator
+    from fastmetrics.face.verification.evaluator import evaluate_verification as evaluate_verification
+    from fastmetrics.loading import load_state as load_state
     from fastmetrics.quality.arrays import krocc as krocc
     from fastmetrics.quality.arrays import plcc as plcc
     from fastmetrics.quality.arrays import rmse as rmse
@@ -59,12 +61,10 @@ if TYPE_CHECKING:
     from fastmetrics.quality.evaluator import evaluate_quality as evaluate_quality
     from fastmetrics.report.plots import plot as plot
     from fastmetrics.report.report import Report as Report
-    from fastmetrics.search.nearest import nearest as nearest
-    from fastmetrics.tasks import load_state as load_state
-    from fastmetrics.temporal.detection import TemporalEvaluator as TemporalEvaluator
-    from fastmetrics.temporal.detection import evaluate_temporal as evaluate_temporal
-    from fastmetrics.temporal.proposals import ProposalsEvaluator as ProposalsEvaluator
-    from fastmetrics.temporal.proposals import evaluate_proposals as evaluate_proposals
+    from fastmetrics.temporal.detection.evaluator import TemporalEvaluator as TemporalEvaluator
+    from fastmetrics.temporal.detection.evaluator import evaluate_temporal as evaluate_temporal
+    from fastmetrics.temporal.proposals.evaluator import ProposalsEvaluator as ProposalsEvaluator
+    from fastmetrics.temporal.proposals.evaluator import evaluate_proposals as evaluate_proposals
 else:
     __all__ = ["InputError", "OptionError", *_MODULES]
 

@@ -1,19 +1,21 @@
 """The list of tasks. It imports only their options, so that it costs nothing to look at."""
 
-import os
 import pkgutil
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fastmetrics.classification.options import ClassificationJob
-from fastmetrics.core.errors import InputError
+from fastmetrics.core.figures import Figure
 from fastmetrics.core.options import Options
 from fastmetrics.detection.options import DetectionOptions
-from fastmetrics.face.options import AllPairsJob, IdentificationJob, RetrievalJob, VerificationJob
+from fastmetrics.face.all_pairs.options import AllPairsJob
+from fastmetrics.face.identification.options import IdentificationJob
+from fastmetrics.face.retrieval.options import RetrievalJob
+from fastmetrics.face.verification.options import VerificationJob
 from fastmetrics.quality.options import QualityOptions
 from fastmetrics.temporal.options import ProposalsOptions, TemporalOptions
 
 if TYPE_CHECKING:
-    from fastmetrics.evaluator import Evaluator
+    from fastmetrics.engine.evaluator import Evaluator
     from fastmetrics.report.report import Report
 
 
@@ -21,12 +23,27 @@ class Task(NamedTuple):
     summary: str
     inputs: tuple[str, ...]
     options: type[Options]
+    package: str  # it has the modules `evaluator`, `figures`, `charts` and `warmup`
     function: str  # public names
     evaluator: str
 
     def run(self, *inputs: Any, **options: Any) -> "Report":
-        report: Report = pkgutil.resolve_name(f"fastmetrics:{self.function}")(*inputs, **options)
+        report: Report = self._load("evaluator", self.function)(*inputs, **options)
         return report
+
+    def evaluator_class(self) -> "type[Evaluator[Any, Any, Any]]":
+        evaluator: type[Evaluator[Any, Any, Any]] = self._load("evaluator", self.evaluator)
+        return evaluator
+
+    def figures(self, options: Options) -> list[Figure]:
+        """All that a report under these options may have."""
+        return [figure for figure in self._load("figures", "figures")(options) if figure.at]
+
+    def warm_up(self) -> None:
+        self._load("warmup", "warm_up")()
+
+    def _load(self, module: str, name: str) -> Any:
+        return pkgutil.resolve_name(f"fastmetrics.{self.package}.{module}:{name}")
 
 
 TASKS = {
@@ -34,6 +51,7 @@ TASKS = {
         "Rank-K, CMC and open-set rates of probes searched in a gallery.",
         ("gallery", "probes"),
         IdentificationJob,
+        "face.identification",
         "evaluate_identification",
         "IdentificationEvaluator",
     ),
@@ -41,6 +59,7 @@ TASKS = {
         "TAR at FAR, EER and K-fold accuracy of pairs.",
         ("pairs",),
         VerificationJob,
+        "face.verification",
         "evaluate_verification",
         "VerificationEvaluator",
     ),
@@ -48,6 +67,7 @@ TASKS = {
         "Exact TAR at FAR over every pair of embeddings.",
         ("embeddings",),
         AllPairsJob,
+        "face.all_pairs",
         "evaluate_all_pairs",
         "AllPairsEvaluator",
     ),
@@ -55,6 +75,7 @@ TASKS = {
         "CMC, mAP and mINP for re-identification.",
         ("gallery", "probes"),
         RetrievalJob,
+        "face.retrieval",
         "evaluate_retrieval",
         "RetrievalEvaluator",
     ),
@@ -62,6 +83,7 @@ TASKS = {
         "AUC, AP and threshold figures of binary, multi-class or multi-label outputs.",
         ("data",),
         ClassificationJob,
+        "classification",
         "evaluate_classification",
         "ClassificationEvaluator",
     ),
@@ -69,6 +91,7 @@ TASKS = {
         "mAP and average recall of boxes, masks or keypoints, under the COCO, LVIS or VOC protocol.",
         ("truth", "predictions"),
         DetectionOptions,
+        "detection",
         "evaluate_detection",
         "DetectionEvaluator",
     ),
@@ -76,6 +99,7 @@ TASKS = {
         "mAP of actions in video, under the ActivityNet or THUMOS14 protocol.",
         ("truth", "predictions"),
         TemporalOptions,
+        "temporal.detection",
         "evaluate_temporal",
         "TemporalEvaluator",
     ),
@@ -83,6 +107,7 @@ TASKS = {
         "The AR-AN curve of temporal proposals.",
         ("truth", "predictions"),
         ProposalsOptions,
+        "temporal.proposals",
         "evaluate_proposals",
         "ProposalsEvaluator",
     ),
@@ -90,23 +115,8 @@ TASKS = {
         "SROCC, KROCC, PLCC and RMSE against opinion scores.",
         ("data",),
         QualityOptions,
+        "quality",
         "evaluate_quality",
         "QualityEvaluator",
     ),
 }
-
-
-def load_state(path: str | os.PathLike[str] | bytes, **settings: Any) -> "Evaluator[Any, Any]":
-    """The evaluator that `save` wrote to `path`, or that `to_bytes` gave, ready to update, merge or compute.
-
-    `settings` are options that do not shape the result, such as `threads` and `memory`.
-    """
-    from fastmetrics.io.state import read_records
-
-    origin = "the state" if isinstance(path, bytes) else str(path)
-    records = read_records(path, origin)
-    _, name = next(records)
-    if name not in TASKS:
-        raise InputError(f"{origin} is a state of the unknown task {name!r}. Upgrade fastmetrics.")
-    kind: type[Evaluator[Any, Any]] = pkgutil.resolve_name(f"fastmetrics:{TASKS[name].evaluator}")
-    return kind.from_records(records, **settings)

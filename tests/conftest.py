@@ -30,7 +30,7 @@ def python():
     def run(*args, code=0, cwd=None, **env):
         command = [sys.executable, *map(str, args)]
         done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=os.environ | env, timeout=300)
-        assert done.returncode == code, done.stderr
+        assert done.returncode == code, done.stderr or done.stdout
         return done
 
     return run

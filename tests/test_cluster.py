@@ -3,7 +3,8 @@
 import gc
 import os
 import shutil
-import signal
+import subprocess
+import sys
 import threading
 import time
 
@@ -16,42 +17,62 @@ from distributed import Client, LocalCluster
 
 import fastmetrics as fm
 from fastmetrics.tasks import TASKS
-from tests.test_laws import CASES, assert_same, case  # noqa: F401
+from tests.test_laws import CASES, assert_same, case, stored  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::UserWarning:distributed", "ignore::DeprecationWarning"
 )
 
 
+class Workers:
+    """Processes of our own. Dask's nannies do not always restart a killed one."""
+
+    def __init__(self, client):
+        self._client, self.processes = client, []
+
+    def ready(self, count=3):
+        self.processes = [process for process in self.processes if process.poll() is None]
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", self._client.scheduler.address]
+        command += ["--no-nanny", "--no-dashboard", "--nthreads=1", "--host=127.0.0.1"]
+        while len(self.processes) < count:
+            environment = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "3s"}  # for a killed peer
+            self.processes.append(subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL))
+        self._client.wait_for_workers(count, timeout=60)
+
+    def kill(self, address, pid):
+        [process] = [process for process in self.processes if process.pid == pid]
+        process.kill()
+        process.wait()
+        while address in self._client.nthreads():
+            time.sleep(0.01)
+
+
 @pytest.fixture(scope="module")
-def client():
+def cluster():
     with (
-        dask.config.set({"distributed.comm.timeouts.connect": "8s"}),  # how long a worker waits for a killed one
-        LocalCluster(
-            n_workers=3, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
-        ) as local,
-        Client(local) as own,
+        dask.config.set({"distributed.comm.timeouts.connect": "3s"}),
+        LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None, silence_logs=50) as local,
+        Client(local) as client,
     ):
-        yield own
+        workers = Workers(client)
+        try:
+            yield client, workers
+        finally:
+            for process in workers.processes:
+                process.kill()
+                process.wait()
         gc.collect()  # a traceback may still hold an evaluator, and that its connection
 
 
-def stored(case, folder):  # noqa: F811
-    """The rows that stream as two files of several row groups, and the function's inputs."""
-    folder.mkdir(exist_ok=True)
-    for i, rows in enumerate(case.split(case.size // 3)):
-        table = pa.table(
-            {name: list(column) if getattr(column, "ndim", 1) > 1 else column for name, column in rows.items()}
-        )
-        pq.write_table(table, folder / f"{i}.parquet", row_group_size=case.size // 7)
-    return (folder, *case.fixed) if case.task == "identification" else (*case.fixed, folder)
+@pytest.fixture
+def client(cluster):
+    client, workers = cluster
+    workers.ready()
+    return client
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same(case, client, tmp_path):  # noqa: F811
+def test_a_cluster_that_loses_a_worker_gives_the_same(case, client, cluster, tmp_path):  # noqa: F811
     inputs, done = stored(case, tmp_path), threading.Event()
-    client.wait_for_workers(3, timeout=60)
-    for nanny in client.cluster.workers.values():  # one does not restart a worker that it has yet to see start
-        client.sync(nanny.process.running.wait)
     pids, killed = client.run(os.getpid), []
 
     def kill_a_busy_worker():
@@ -59,7 +80,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same(case, client, tmp_path):  
             killed.extend([worker for worker, tasks in client.processing().items() if tasks and worker in pids][:1])
             time.sleep(0.001)
         for worker in killed:
-            os.kill(pids[worker], signal.SIGKILL)
+            cluster[1].kill(worker, pids[worker])
 
     (killer := threading.Thread(target=kill_a_busy_worker)).start()
     try:
@@ -69,8 +90,6 @@ def test_a_cluster_that_loses_a_worker_gives_the_same(case, client, tmp_path):  
         killer.join()
     assert killed
     assert_same(report, case.whole())
-    while set(killed) & set(client.nthreads()):
-        time.sleep(0.01)
 
 
 def test_nearest(client, tmp_path):
@@ -86,7 +105,7 @@ def test_predictions_stay_on_the_workers_and_are_matched_there(name, client, tmp
     expected, evaluator = own.whole(), own.new(cluster=client)
     monkeypatch.setattr("fastmetrics.matching.evaluator._ROWS_PER_TASK", 100)
     monkeypatch.setattr("fastmetrics.matching.evaluator.MatchingEvaluator._prepared", None)
-    monkeypatch.setattr("fastmetrics.matching.parts.Remote.runs", None)
+    monkeypatch.setattr("fastmetrics.matching.state.RemotePredictions.runs", None)
     assert_same(evaluator.update(stored(own, tmp_path)[-1]).compute(), expected)
 
 
@@ -94,7 +113,7 @@ def test_predictions_on_workers_save_and_merge(client, tmp_path):
     own = CASES["voc"]
     folder = stored(own, tmp_path)[-1]
     first = own.new(cluster=client.scheduler.address, shard=0).update(folder / "0.parquet")
-    rest = own.new(shard=1).update(folder / "1.parquet")
+    rest = own.new(shard=1).update(folder / "[12].parquet")
     assert_same(fm.load_state(first.to_bytes()).merge(rest).compute(), own.whole())
     assert_same(own.new().merge(rest).merge(first).compute(), own.whole())
     assert_same(own.new(cluster=client).merge(rest).merge(first).compute(), own.whole())

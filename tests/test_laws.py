@@ -16,9 +16,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import fastmetrics as fm
-from fastmetrics.core.options import key_text
+from fastmetrics.core.declaring import key_text
 from fastmetrics.tasks import TASKS
 from tests.detection import samples as boxes
+from tests.engine.killing import in_small_steps, killed_until_done
 from tests.face import samples
 from tests.temporal import samples as segments
 
@@ -160,6 +161,16 @@ def assert_same(a, b):
 
 def test_every_task_has_a_case():
     assert {case.task for case in CASES.values()} == set(TASKS)
+
+
+@pytest.mark.parametrize("missing", ["error", "drop"])
+def test_every_figure_is_declared_once(case, missing):
+    evaluator = case.new(missing=missing).update(case.rows)
+    report, figures = evaluator.compute(), TASKS[case.task].figures(evaluator.options)
+    assert len({figure.name for figure in figures}) == len(figures)
+    sliced = [table for name, table in report.tables.items() if name.startswith("by_")]
+    keys = {*report, *(key for table in sliced for key in table.column_names[1:] if key != "id")}
+    assert keys <= {key for figure in figures for key in figure.keys}
 
 
 @pytest.mark.parametrize("size", [7, 32, 1300])
@@ -330,3 +341,28 @@ def test_categoricals(case, kind):
 
     keys = {name: categorical(column.to_pylist()) for name, column in keys_of(case).items()}
     assert_same(case.new().update(case.rows | keys).compute(), case.whole())
+
+
+def stored(case, folder):
+    """The rows that stream as three files of several row groups, and the function's inputs."""
+    folder.mkdir(exist_ok=True)
+    for i, rows in enumerate(case.split(case.size // 5, case.size // 2)):
+        pq.write_table(as_table(rows), folder / f"{i}.parquet", row_group_size=case.size // 7)
+    return (folder, *case.fixed) if case.task == "identification" else (*case.fixed, folder)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("memory", [None, "100kB"])
+def test_a_killed_run_goes_on_to_the_same_report(case, tmp_path, monkeypatch, memory):
+    if case.task == "identification" and memory:
+        memory = "600kB"  # its state does not spill
+    inputs, saved = stored(case, tmp_path / "rows"), tmp_path / "saved"
+    in_small_steps(monkeypatch, case.size // 11)
+
+    def run(**options):
+        return TASKS[case.task].run(*inputs, **case.options, memory=memory, **options)
+
+    report, kills = killed_until_done(lambda: run(checkpoint=saved / "place", checkpoint_every=0), saves=3)
+    assert kills >= 2
+    assert_same(report, run())
+    assert not list(saved.iterdir())

@@ -10,12 +10,12 @@ from fastmetrics.classification import labels as label_columns
 from fastmetrics.classification.confusion import defined_mean
 from fastmetrics.classification.logits import log_odds
 from fastmetrics.classification.options import ClassificationOptions
-from fastmetrics.classification.reader import RowReader
+from fastmetrics.classification.reader import Labelling, RowReader, declared_classes
 from fastmetrics.classification.report import pr_points, roc_points
-from fastmetrics.classification.sums import Cells, by_class, one_vs_rest
+from fastmetrics.classification.sums import ConfusionCells, by_class, one_vs_rest
 from fastmetrics.core.arrays import Array, Bools, Floats
+from fastmetrics.core.declaring import Key
 from fastmetrics.core.errors import OptionError
-from fastmetrics.core.options import Key
 from fastmetrics.core.rows import Rows
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.io import columns
@@ -25,7 +25,7 @@ from fastmetrics.io.codebook import Codebook
 from fastmetrics.io.memory import array_batches
 from fastmetrics.ranking import places
 from fastmetrics.ranking.arrays import checked_chunks, each_batch, ranked, threads_for
-from fastmetrics.ranking.curve import Curve, Tracer
+from fastmetrics.ranking.curve import Curve, CurveBuilder
 from fastmetrics.ranking.groups import group_aucs
 from fastmetrics.ranking.labels import Label, as_number, canonical, read_labels
 from fastmetrics.ranking.runs import Ranking, Stripe, rank, stripes
@@ -327,7 +327,7 @@ def confusion_matrix(
     [[1, 0], [1, 1]]
     """
     batches = array_batches(label=labels, prediction=predictions, weight=weight)
-    declared = None if classes is None else _declared_classes(classes)
+    declared = None if classes is None else declared_classes(_options_with(classes))
     parts = list(each_batch(lambda batch: _count_cells(batch, declared), batches))
     names = {name for part in parts for name in part.true_names + part.predicted_names}
     place_of, size = _class_places(names, declared)
@@ -345,7 +345,7 @@ class _BatchCells(NamedTuple):
 
     true_names: list[str]
     predicted_names: list[str]
-    cells: Cells
+    cells: ConfusionCells
 
 
 def _count_cells(batch: Batch, declared: Codebook | None) -> _BatchCells:
@@ -355,7 +355,7 @@ def _count_cells(batch: Batch, declared: Codebook | None) -> _BatchCells:
         for role in ("label", "prediction"):
             label_columns.class_codes(batch, role, declared, closed=True)  # refuses any other class
     weight = checked_weights(batch) if "weight" in batch else None
-    cells = Cells.tally(None, truth.codes, predicted.codes, weight)
+    cells = ConfusionCells.tally(None, truth.codes, predicted.codes, weight)
     return _BatchCells(truth.keys.to_pylist(), predicted.keys.to_pylist(), cells)
 
 
@@ -383,7 +383,7 @@ def _long_sides(batches: list[Batch], ranking: Ranking) -> tuple[Array, Array] |
 
 def _partial_auc(ranking: Ranking, ordered: Iterator[Stripe], max_fpr: float) -> float:
     checked_fpr = ClassificationOptions(max_fpr=max_fpr).max_fpr or 1.0
-    sweep = Sweep(aims=AREAS_ONLY._replace(thorough=True, max_fpr=checked_fpr))
+    sweep = Sweep(targets=AREAS_ONLY._replace(thorough=True, max_fpr=checked_fpr))
     side_weights = [run["weight"][:].sum() if "weight" in run else len(run["score"]) for [run] in ranking]
     sweep.expect(*np.array(side_weights))
     return float(sweep.finish(ordered).thorough()["pauc"].item())
@@ -400,10 +400,10 @@ def _group_auc(batches: list[Batch], positive: Label | None) -> float:
 
 def _curve(labels: ArrayLike, scores: ArrayLike, positive: Label | None, weight: ArrayLike | None) -> Curve:
     ranking, ordered = ranked(array_batches(label=labels, score=scores, weight=weight), positive)
-    tracer = Tracer(ranking)
+    builder = CurveBuilder(ranking)
     for stripe in ordered:
-        tracer.add(stripe)
-    return tracer.curve()
+        builder.add(stripe)
+    return builder.curve()
 
 
 def _over_classes(
@@ -455,16 +455,14 @@ def _grouped_chunks(batches: list[Batch], positive: Label | None) -> tuple[list[
     return chunks, len(book.keys)
 
 
-def _row_reader(classes: Classes | None) -> RowReader:
-    return RowReader(ClassificationOptions(classes=cast("Sequence[Key] | None", classes)))  # options convert any label
-
-
-def _declared_classes(classes: Classes) -> Codebook:
-    return _row_reader(classes).classes
+def _options_with(classes: Classes | None) -> ClassificationOptions:
+    return ClassificationOptions(classes=cast("Sequence[Key] | None", classes))  # options convert any label
 
 
 def _read_vectors(batches: list[Batch], classes: Classes | None) -> tuple[list[Rows], int, bool]:
     """Checked rows, the number of classes, and whether the scores are logits, which any one batch may show."""
-    reader = _row_reader(classes)
-    checked = [rows for batch in batches if (rows := reader.read(batch))]
-    return checked, len(reader.classes), reader.logits
+    options = _options_with(classes)
+    reader = RowReader(options)
+    labelling = Labelling(classes=declared_classes(options))
+    checked: list[Rows] = [reader.rows_of(batch, labelling) for batch in batches]
+    return checked, len(labelling.classes), labelling.logits

@@ -54,7 +54,7 @@ class LabelSets(NamedTuple):
     codes: Ints  # all rows' classes, end to end
 
 
-def how_several(batch: Batch, role: str) -> str | None:
+def multilabel_form(batch: Batch, role: str) -> str | None:
     """How a column holds several labels per row: "indicator", "sets" or "either"; None if it holds one."""
     values = batch.columns[role]
     if isinstance(values, list):  # a column for each class
@@ -119,7 +119,7 @@ def _flattened(lists: pa.Array) -> tuple[pa.Array, Ints]:
 
 def facts(batch: Batch, multilabel: str | None, key_roles: Sequence[str]) -> Iterator[tuple[str, list[Any]]]:
     """A batch's part of the evaluation set: its true labels, the columns of `key_roles` (slices, group) and weights."""
-    how = multilabel or how_several(batch, "label")
+    how = multilabel or multilabel_form(batch, "label")
     per_row = []
     if how == "sets":
         classes = Codebook()

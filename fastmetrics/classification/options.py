@@ -1,19 +1,16 @@
 """The options of classification."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from fastmetrics.core.declaring import Count, Key, Many, ManyOrNone, Rate, Source, option, options_class
 from fastmetrics.core.errors import OptionError
-from fastmetrics.core.options import Count, Key, Options, Rate, Source, option
+from fastmetrics.core.options import Options
 
 
-@dataclass(frozen=True, kw_only=True)
+@options_class
 class ClassificationOptions(Options):
-    better_low = "fpr|fnr|fp|fn|log_loss|brier|hamming_loss|auc_variance|groups_skipped"
-    neither = "delong_p"
     table_by = "class"
 
     label: str = option("label", "The column of true labels.")
@@ -23,7 +20,7 @@ class ClassificationOptions(Options):
     group: str | None = option(None, "A column of groups, such as users, for group AUC.")
     versus: str | None = option(None, "A second column of scores, for DeLong's paired test.")
     positive: Key | None = option(None, "The positive class. Default: 1 or true.")
-    classes: Sequence[Key] | None = option(None, "The classes, in the order of a score vector. Default: 0, 1, 2 …")
+    classes: ManyOrNone[Key] = option(None, "The classes, in the order of a score vector. Default: 0, 1, 2 …")
     multilabel: Literal["indicator", "sets"] | None = option(
         None, "How a row holds several labels: a 0/1 vector, or a list of them. Default: from the column."
     )
@@ -33,9 +30,9 @@ class ClassificationOptions(Options):
     )
     beta: Annotated[float, Meta(gt=0)] | None = option(None, "Also give F-beta.")
     max_fpr: Annotated[float, Meta(gt=0, le=1)] | None = option(None, "Also give the partial AUC up to this FPR.")
-    at_precision: Sequence[Rate] = option((), "Also give the best recall at this precision or more.")
-    at_fpr: Sequence[Rate] = option((), "Also give the best TPR at this FPR or less.")
-    top_k: Sequence[Count] = option((), "Also give top-K accuracy.")
+    at_precision: Many[Rate] = option((), "Also give the best recall at this precision or more.")
+    at_fpr: Many[Rate] = option((), "Also give the best TPR at this FPR or less.")
+    top_k: Many[Count] = option((), "Also give top-K accuracy.")
     zero_division: Literal["skip", "zero"] = option("skip", "How means over classes treat an undefined figure.")
     confidence: Annotated[float, Meta(gt=0, lt=1)] = option(0.95, "The level of intervals.")
     curve_points: Annotated[int, Meta(ge=8)] = option(100_000, "Thin the curves in the report past this many points.")
@@ -51,7 +48,7 @@ class ClassificationOptions(Options):
         self._only_with("intervals, which `weight` rules out", not self.weight, "confidence")
 
 
-@dataclass(frozen=True, kw_only=True)
+@options_class
 class ClassificationJob(ClassificationOptions):
     """Adds what only a run over a whole input takes."""
 

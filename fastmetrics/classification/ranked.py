@@ -11,12 +11,12 @@ from fastmetrics.classification.confusion import Confusion
 from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.classification.sums import OVERALL
 from fastmetrics.core.arrays import Floats
-from fastmetrics.ranking.curve import Curve, Tracer
+from fastmetrics.core.figures import spell
+from fastmetrics.ranking.curve import Curve, CurveBuilder
 from fastmetrics.ranking.paired import compare
 from fastmetrics.ranking.runs import Ranking, stripes
 from fastmetrics.ranking.sweep import AREAS_ONLY, Sweep
-from fastmetrics.ranking.sweep_kernels import Aims
-from fastmetrics.report.report import spell
+from fastmetrics.ranking.sweep_kernels import SweepTargets
 
 
 class Ranked(NamedTuple):
@@ -36,12 +36,12 @@ def measure(
     groups: int = 0,
 ) -> Ranked:
     """One pass over `ranking`. Each view gives its slices' confusion counts for the ranking's class."""
-    aims = _thorough_aims(options) if thorough else AREAS_ONLY
+    targets = _thorough_aims(options) if thorough else AREAS_ONLY
     sweeps = {}
     for view, counts in views.items():
-        sweep = Sweep(len(counts.tp), None if view == OVERALL else view, aims)
+        sweep = Sweep(len(counts.tp), None if view == OVERALL else view, targets)
         sweeps[view] = sweep.expect(counts.support, counts.fp + counts.tn)
-    tracer = Tracer(ranking, curve_points) if curve_points else None
+    builder = CurveBuilder(ranking, curve_points) if curve_points else None
     by_group = Sweep(groups, "group") if groups else None
 
     payload = [view for view in views if view != OVERALL]
@@ -50,18 +50,18 @@ def measure(
     if groups:
         payload.append("group")
     for stripe in stripes(ranking, threads, payload):
-        for consumer in filter(None, (*sweeps.values(), tracer, by_group)):
+        for consumer in filter(None, (*sweeps.values(), builder, by_group)):
             consumer.add(stripe)
 
     return Ranked(
         figures={view: _figures(sweep.finish(), thorough, options) for view, sweep in sweeps.items()},
-        curve=tracer.curve() if tracer else None,
+        curve=builder.curve() if builder else None,
         groups=by_group.finish() if by_group else None,
     )
 
 
-def _thorough_aims(options: ClassificationOptions) -> Aims:
-    return Aims(
+def _thorough_aims(options: ClassificationOptions) -> SweepTargets:
+    return SweepTargets(
         thorough=True,
         max_fpr=options.max_fpr or 0.0,
         precisions=np.array(options.at_precision, float),
@@ -80,9 +80,9 @@ def _figures(sweep: Sweep, thorough: bool, options: ClassificationOptions) -> di
         figures["auc_low"] = (sweep.auc - margin).clip(0)
         figures["auc_high"] = (sweep.auc + margin).clip(max=1)
         figures["auc_variance"] = variance
-    aims = [("recall", f"precision={spell(aim)}") for aim in options.at_precision]
-    aims += [("tpr", f"fpr={spell(aim)}") for aim in options.at_fpr]
-    for index, (name, point) in enumerate(aims):
+    targets = [("recall", f"precision={spell(target)}") for target in options.at_precision]
+    targets += [("tpr", f"fpr={spell(target)}") for target in options.at_fpr]
+    for index, (name, point) in enumerate(targets):
         figures[f"{name}@{point}"], figures[f"threshold@{point}"] = sweep.reached(index)
     return figures
 

@@ -1,7 +1,8 @@
 """From batches to checked rows."""
 
-from collections.abc import Iterator
-from typing import Literal, NamedTuple, Self
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -9,10 +10,11 @@ from fastmetrics.classification import labels
 from fastmetrics.classification.logits import are_logits
 from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.core.arrays import Array, Bools
-from fastmetrics.core.backlog import shallow_copy
 from fastmetrics.core.errors import InputError, OptionError
-from fastmetrics.core.options import Source, per_options
-from fastmetrics.core.rows import Rows
+from fastmetrics.engine.backlog import Columns
+from fastmetrics.engine.inputs import Input
+from fastmetrics.engine.intake import Checked, Reader, slices_in
+from fastmetrics.engine.state import State
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch
@@ -22,7 +24,7 @@ from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches, side_by_side
 from fastmetrics.ranking.labels import MISSING_LABELS, canonical, positive_keys, positive_label, read_labels
 from fastmetrics.ranking.scores import checked_scores, checked_weights
-from fastmetrics.report.slices import SliceBook, slice_columns
+from fastmetrics.report.slices import slice_columns
 
 
 class Layout(NamedTuple):
@@ -32,165 +34,175 @@ class Layout(NamedTuple):
     width: int  # scores per row: 0 with predicted labels
 
     def __str__(self) -> str:
-        return f"{self.kind} labels with {f'{self.width} score(s) per row' if self.width else 'predicted labels'}"
+        outputs = f"{self.width} score(s) per row" if self.width else "predicted labels"
+        return f"{self.kind} labels with {outputs}"
 
 
-def read_batches(source: Source, apart: Source, options: ClassificationOptions) -> Iterator[Batch]:
-    """Batches with every column that `options` name. The labels are in `apart`, if that is given."""
-    whole, outputs, rest = _requests(options)
-    if apart is None:
-        return batches(source, whole, "data")
-    pairs = side_by_side((source, apart), (outputs, rest), ("data", "labels"))
-    return (scored.beside(labelled) for scored, labelled in pairs)
+@dataclass(kw_only=True)
+class Labelling(State):
+    """What the rows so far have shown, which later ones must agree with."""
+
+    classes: Codebook  # one that no counted row has is left out of the report
+    layout: Layout | None = None  # None before the first row
+    binary_labels: set[str] = field(default_factory=set)
+    multilabel_forms: dict[str, str] = field(default_factory=dict)  # by role: "indicator" or "sets"
+    score_parts: list[str] = field(default_factory=list)  # what stood for the `*` in a pattern of score columns
+    logits: bool = False  # one row that is no probability shows it for all
+
+    @property
+    def has_indicators(self) -> bool:
+        """Whether labels came as 0/1 vectors, whose every column is a class."""
+        return "indicator" in self.multilabel_forms.values()
 
 
-@per_options
-def _requests(options: ClassificationOptions) -> tuple[Request, Request, Request]:
-    """For all columns together; for the model's outputs alone; and for the rest."""
-    nulls = tuple(word for word in MISSING_LABELS if word not in (*(options.classes or ()), options.positive))
-    classes = tuple(map(str, options.classes or ()))
-    outputs = {
-        role: Column(name or role, True, required=name is not None, numeric=role == "score", nulls=nulls, parts=classes)
-        for role, name, other in (
-            ("score", options.score, options.prediction),
-            ("prediction", options.prediction, options.score),
-        )
-        if other is None
-    }
-    rest = {"label": Column(options.label, vector=True, nulls=nulls, parts=classes), **slice_columns(options.by)}
-    rest |= {
-        role: Column(name, numeric=role != "group")
-        for role in ("weight", "group", "versus")
-        if (name := getattr(options, role))
-    }
-    return (
-        Request.of(rest | outputs, options, None, outputs),
-        Request.of(outputs, options, next(iter(outputs)), outputs),
-        Request.of(rest, options, "label"),
-    )
+def declared_classes(options: ClassificationOptions) -> Codebook:
+    names = options.classes or ()
+    classes = Codebook(text_array([canonical(str(name)) for name in names]))
+    if len(classes) < len(names):
+        raise OptionError("classes: a class is listed twice.")
+    return classes
 
 
-class RowReader:
-    """Gives rows as arrays by name, and remembers the classes, groups and slices that it has met.
+class RowReader(Reader[Columns, Labelling]):
+    """Gives rows as arrays by name.
 
     "truth" and "prediction" are flags in a binary task, and otherwise class codes; with several labels per row,
     "truth_sizes" and "prediction_sizes" say how many belong to each. The rest is "score" and its payload.
     """
 
+    options: ClassificationOptions
+
     def __init__(self, options: ClassificationOptions) -> None:
-        self._options = options
-        self.positive = positive_label(options.positive)
-        self.layout: Layout | None = None
-        self.binary_labels: set[str] = set()
-        self.dropped = 0
-        self.score_parts: list[str] = []  # of the columns that a pattern took
-        self.logits = options.logits == "yes"  # one row that is no probability shows it for all
-        self.classes = Codebook(text_array([canonical(str(name)) for name in options.classes or ()]))
-        if len(self.classes) < len(options.classes or ()):
-            raise OptionError("classes: a class is listed twice.")
-        self.books = {role: SliceBook() for role in [*slice_columns(options.by), *["group"] * bool(options.group)]}
-        self._several: dict[str, str] = {}
+        self.options = options
+        self._positive = positive_label(options.positive)
+        self._outputs, self._rest = _columns(options)
+        self._request = Request.of(self._rest | self._outputs, options, None, self._outputs)
 
-    def copy(self) -> Self:
-        """Books only ever grow, so copies share them; an entry that no counted row uses is ignored later."""
-        twin = shallow_copy(self)
-        twin.binary_labels, twin._several = self.binary_labels.copy(), self._several.copy()
-        return twin
+    def batches(self, given: Input) -> Iterator[Batch]:
+        if given.labels is None:
+            return batches(given.source, self._request, given.name)
+        outputs = Request.of(self._outputs, self.options, next(iter(self._outputs)), self._outputs)
+        rest = Request.of(self._rest, self.options, "label")
+        pairs = side_by_side((given.source, given.labels), (outputs, rest), (given.name, "labels"))
+        return (scored.beside(labelled) for scored, labelled in pairs)
 
-    def read(self, batch: Batch) -> Rows | None:
+    def unusable(self, batch: Batch, given: Input) -> Bools:
         output = "score" if "score" in batch else "prediction"
-        if self._options.missing == "drop" and (unusable := self._unusable(batch, output)).any():
-            self.dropped += int(unusable.sum())
-            batch = batch.filtered(~unusable)
-            if not len(batch):
-                return None
-        rows = {"score": checked_scores(batch, "score", vectors=True)} if output == "score" else {}
-        self.score_parts = batch.request.parts_of("score") or self.score_parts
-        layout = self._settle(batch, rows.get("score"))
-        if layout.kind == "multi-class" and layout.width and not self.logits and self._options.logits is None:
-            self.logits = are_logits(rows["score"])
-        for role, name in [("label", "truth"), ("prediction", "prediction")][: 1 if layout.width else 2]:
-            if layout.kind == "binary":
-                found = read_labels(batch, role)
-                rows[name] = found.translate(positive_keys(batch, role, found, self.positive, self.binary_labels))
-            elif layout.kind == "multi-class":
-                rows[name] = labels.class_codes(batch, role, self.classes, closed=self._closed)
-            else:
-                rows[f"{name}_sizes"], rows[name] = self._label_sets(batch, role)
+        unusable = np.zeros(len(batch), bool)
+        for role in {"label", output, "weight", "versus", "group"} & batch.columns.keys():
+            form = self._multilabel_form(batch, role) if role in ("label", "prediction") else None
+            if form == "indicator" or (role == "score" and columns.is_vector(batch, role)):
+                vectors = columns.vectors(batch, role)
+                unusable |= np.isnan(vectors).any(axis=1) if vectors.shape[1] else True
+            elif role in ("score", "weight", "versus"):
+                unusable |= np.isnan(columns.numbers(batch, role))
+            elif not form:
+                unusable |= null_rows(categories(batch, role))
+        return unusable
+
+    def checked(self, batches: Iterable[Batch], given: Input, state: Labelling) -> Iterator[Checked[Columns]]:
+        for batch in batches:
+            rows = self.rows_of(batch, state)
+            slices = slices_in(batch, self.options.by)
+            if self.options.group:
+                slices["group"] = read_labels(batch, "group")
+            yield Checked(rows, slices=slices)
+
+    def rows_of(self, batch: Batch, state: Labelling) -> Columns:
+        rows = Columns()
+        if "score" in batch:
+            rows["score"] = checked_scores(batch, "score", vectors=True)
+            state.score_parts = batch.request.parts_of("score") or state.score_parts
+        layout = self._settle_layout(batch, rows.get("score"), state)
+        if layout.kind == "multi-class" and layout.width and not state.logits and self.options.logits is None:
+            state.logits = are_logits(rows["score"])
+        self._add_labels(rows, "truth", batch, "label", state)
+        if not layout.width:
+            self._add_labels(rows, "prediction", batch, "prediction", state)
         if "weight" in batch:
             rows["weight"] = checked_weights(batch)
         if "versus" in batch:
             rows["versus"] = checked_scores(batch, "versus")
-        for role, book in self.books.items():
-            found = read_labels(batch, role) if role == "group" else categories(batch, role)
-            rows[role] = found.translate(book.add(found.keys))
         return rows
 
-    @property
-    def indicators(self) -> bool:
-        return "indicator" in self._several.values()
+    def _multilabel_form(self, batch: Batch, role: str) -> str | None:
+        return self.options.multilabel or labels.multilabel_form(batch, role)
 
-    @property
-    def _closed(self) -> bool:
-        return self._options.classes is not None or bool(self.layout and self.layout.width)
-
-    def _unusable(self, batch: Batch, output: str) -> Bools:
-        unusable = np.zeros(len(batch), bool)
-        for role in {"label", output, "weight", "versus", "group"} & batch.columns.keys():
-            several = role in ("label", "prediction") and (self._options.multilabel or labels.how_several(batch, role))
-            if role in ("score", "weight", "versus") or several == "indicator":
-                values = (
-                    columns.vectors(batch, role)
-                    if several or columns.is_vector(batch, role)
-                    else columns.numbers(batch, role)[:, None]
-                )
-                unusable |= np.isnan(values).any(axis=1) | (not values.shape[1])
-            elif not several:
-                unusable |= null_rows(categories(batch, role))
-        return unusable
-
-    def _settle(self, batch: Batch, scores: Array | None) -> Layout:
+    def _settle_layout(self, batch: Batch, scores: Array | None, state: Labelling) -> Layout:
         """The layout, which the first batch fixes."""
-        options = self._options
-        width = 0 if scores is None else 1 if scores.ndim == 1 else scores.shape[1]
-        several = options.multilabel or labels.how_several(batch, "label")
-        binary = width == 1 or (not width and self.positive is not None)
-        layout = Layout("multi-label" if several else "binary" if binary else "multi-class", width)
-        if self.layout is None:
-            _check_options(options, layout)
-            if width > 1 and options.classes is None:
-                self.classes = Codebook(text_array(list(map(str, range(width)))))
-            self.layout = layout
-        elif layout != self.layout:
-            raise InputError(f"{batch.origin}, row {batch.start}: has {layout}, but earlier rows have {self.layout}.")
+        width = 0 if scores is None else scores[0].size
+        if self._multilabel_form(batch, "label"):
+            layout = Layout("multi-label", width)
+        elif width == 1 or (not width and self._positive is not None):
+            layout = Layout("binary", width)
+        else:
+            layout = Layout("multi-class", width)
+        if state.layout is None:
+            _check_options(self.options, layout)
+            if width > 1 and self.options.classes is None:
+                state.classes = _numbered_classes(width)
+            state.layout = layout
+        elif layout != state.layout:
+            raise InputError(f"{batch.origin}, row {batch.start}: has {layout}, but earlier rows have {state.layout}.")
         return layout
 
-    def _label_sets(self, batch: Batch, role: str) -> labels.LabelSets:
-        assert self.layout
-        how = self._options.multilabel or labels.how_several(batch, role) or "sets"
-        if how == "either" and role not in self._several:
+    def _add_labels(self, rows: Columns, name: str, batch: Batch, role: str, state: Labelling) -> None:
+        assert state.layout
+        closed = self.options.classes is not None or state.layout.width > 0  # no further class may turn up
+        if state.layout.kind == "binary":
+            column = read_labels(batch, role)
+            rows[name] = column.translate(positive_keys(batch, role, column, self._positive, state.binary_labels))
+        elif state.layout.kind == "multi-class":
+            rows[name] = labels.class_codes(batch, role, state.classes, closed=closed)
+        else:
+            rows[f"{name}_sizes"], rows[name] = self._label_sets(batch, role, state, closed=closed)
+
+    def _label_sets(self, batch: Batch, role: str, state: Labelling, *, closed: bool) -> labels.LabelSets:
+        forms = state.multilabel_forms
+        form = self._multilabel_form(batch, role) or "sets"
+        if form == "either" and role not in forms:
             problem = "could be 0/1 vectors or lists of labels. Set `multilabel` to 'indicator' or 'sets'."
             raise batch.error(role, None, problem)
-        if how == "either":
-            how = self._several[role]
-        if self._several.setdefault(role, how) == "sets":
-            if how != "sets":
+        if forms.setdefault(role, form) == "sets":
+            if form == "indicator":
                 raise batch.error(role, 0, "is a 0/1 vector, but earlier rows list labels. Set `multilabel`.")
-            return labels.label_sets(batch, role, self.classes, closed=self._closed)
+            return labels.label_sets(batch, role, state.classes, closed=closed)
         flags = labels.indicator(batch, role)
-        if not len(self.classes):
-            self.classes = Codebook(text_array(list(map(str, range(flags.shape[1])))))
-        if flags.shape[1] != len(self.classes) or (not self._closed and "sets" in self._several.values()):
-            problem = (
-                f"has {flags.shape[1]} flags, which do not match the {len(self.classes)} classes. Check `classes`."
-            )
-            raise batch.error(role, 0, problem)
+        if not len(state.classes):
+            state.classes = _numbered_classes(flags.shape[1])
+        if flags.shape[1] != len(state.classes) or (not closed and "sets" in forms.values()):
+            problem = f"has {flags.shape[1]} flags, which do not match the {len(state.classes)} classes."
+            raise batch.error(role, 0, f"{problem} Check `classes`.")
         return labels.LabelSets(flags.sum(axis=1), np.nonzero(flags)[1].astype(np.int32))
+
+
+def _numbered_classes(count: int) -> Codebook:
+    return Codebook(text_array([str(number) for number in range(count)]))
+
+
+def _columns(options: ClassificationOptions) -> tuple[dict[str, Column], dict[str, Column]]:
+    """The model's outputs, of which one must be there; and the rest, which may be stored apart."""
+    classes = tuple(map(str, options.classes or ()))
+    nulls = tuple(word for word in MISSING_LABELS if word not in (*classes, options.positive))
+    by_class = Column("", vector=True, nulls=nulls, parts=classes)
+    outputs = {}
+    if options.prediction is None:
+        name = options.score
+        outputs["score"] = by_class._replace(name=name or "score", required=name is not None, numeric=True)
+    if options.score is None:
+        name = options.prediction
+        outputs["prediction"] = by_class._replace(name=name or "prediction", required=name is not None)
+    rest = {"label": by_class._replace(name=options.label)} | slice_columns(options.by)
+    for role in ("weight", "group", "versus"):
+        if name := getattr(options, role):
+            rest[role] = Column(name, numeric=role != "group")
+    return outputs, rest
 
 
 def _check_options(options: ClassificationOptions, layout: Layout) -> None:
     """Refuse an option that would have no effect."""
-    one_score, single = layout == ("binary", 1), layout.kind != "multi-label"
+    one_score = layout == ("binary", 1)
+    single = layout.kind != "multi-label"
     has_positive = one_score or (single and layout.width == 2)
     usable = {
         "group": one_score,
@@ -212,5 +224,5 @@ def _check_options(options: ClassificationOptions, layout: Layout) -> None:
     if layout == ("multi-label", 1):
         raise InputError("The rows have several labels but one score. Give a vector of scores, one for each class.")
     if options.classes is not None and layout.width not in (0, len(options.classes)):
-        fix = " Give each class on its own, as in --classes cat --classes dog." * (len(options.classes) == 1)
+        fix = " Give each class on its own, as in --classes cat --classes dog." if len(options.classes) == 1 else ""
         raise InputError(f"There are {layout.width} scores per row, but `classes` lists {len(options.classes)}.{fix}")

@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from fastmetrics.classification import ranked
 from fastmetrics.classification.confusion import Confusion, defined_mean
-from fastmetrics.classification.findings import Combined
 from fastmetrics.classification.options import ClassificationOptions
+from fastmetrics.classification.shards import Combined
 from fastmetrics.classification.sums import OVERALL, threshold_of
 from fastmetrics.core.arrays import Array, Floats
 from fastmetrics.core.errors import InputError
+from fastmetrics.core.figures import spell
 from fastmetrics.core.rows import joined
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.io.arrow import make_table, take
@@ -20,7 +21,7 @@ from fastmetrics.io.spelling import look_alike_notes
 from fastmetrics.ranking.curve import Curve
 from fastmetrics.ranking.runs import Ranking
 from fastmetrics.ranking.sweep import Sweep
-from fastmetrics.report.report import Report, spell
+from fastmetrics.report.report import Report
 from fastmetrics.report.slices import ratio, slice_table
 
 _AREAS = "auc", "ap"

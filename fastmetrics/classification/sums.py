@@ -21,7 +21,7 @@ OVERALL = "all"  # the view with one slice
 _CLASS_BITS = 31  # the low bits of a (row, class) pair that is packed into an int64
 
 
-class Cells(NamedTuple):
+class ConfusionCells(NamedTuple):
     """The non-zero cells of each slice's confusion matrix, in order."""
 
     slice: Ints
@@ -75,12 +75,12 @@ def _sums_by_key(keys: Ints, weight: Floats | None) -> tuple[Ints, Floats]:
 
 
 class Sums(NamedTuple):
-    cells: Cells
+    cells: ConfusionCells
     totals: dict[str, Floats]  # by slice: "rows", "weight", and weighted sums of per-row figures
 
     @classmethod
     def add(cls, parts: Sequence[Self]) -> Self:
-        cells = Cells.tally(*map(np.concatenate, zip(*(part.cells for part in parts), strict=True)))
+        cells = ConfusionCells.tally(*map(np.concatenate, zip(*(part.cells for part in parts), strict=True)))
         slices = max(len(part.totals["rows"]) for part in parts)
         totals = {name: np.zeros(slices) for part in parts for name in part.totals}
         for part in parts:
@@ -92,7 +92,7 @@ class Sums(NamedTuple):
         """With each code replaced by its entry in `slices` or `classes`."""
         classes = np.append(classes, NONE)  # NONE is −1, so it picks this entry
         old = self.cells
-        cells = Cells(slices[old.slice], classes[old.truth], classes[old.prediction], old.weight)
+        cells = ConfusionCells(slices[old.slice], classes[old.truth], classes[old.prediction], old.weight)
         return type(self)(cells, {name: np.bincount(slices[: len(row)], row) for name, row in self.totals.items()})
 
 
@@ -107,7 +107,7 @@ class _Outcomes(NamedTuple):
     positive: Bools | None  # (rankings, rows); None without scores
 
 
-def digest(
+def summarise(
     rows: Rows, layout: Layout, options: ClassificationOptions, *, logits: bool = False
 ) -> tuple[dict[str, Sums], Chunk | None]:
     """The sums of `rows` for each view, and their scores laid out for ranking."""
@@ -136,11 +136,11 @@ def digest(
     return sums, Chunk(outcomes.positive, by_class(scores), payload)
 
 
-def _cells(outcomes: _Outcomes, slices: Ints | None, weight: Floats | None) -> Cells:
+def _cells(outcomes: _Outcomes, slices: Ints | None, weight: Floats | None) -> ConfusionCells:
     if outcomes.row is not None:
         slices = None if slices is None else slices[outcomes.row]
         weight = None if weight is None else weight[outcomes.row]
-    return Cells.tally(slices, outcomes.truth, outcomes.prediction, weight)
+    return ConfusionCells.tally(slices, outcomes.truth, outcomes.prediction, weight)
 
 
 def _overall_totals(count: int, addends: dict[str, Array], flags: dict[str, int]) -> dict[str, Floats]:

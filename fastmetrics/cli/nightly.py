@@ -14,7 +14,9 @@ _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON in plac
 
 @click.command()
 @_JOB
-@click.option("--check", is_flag=True, help="Validate the file and the inputs' columns, and compute nothing.")
+@click.option(
+    "--check", is_flag=True, help="Validate the file, the gates' names and the inputs' columns, and compute nothing."
+)
 @click.option("--plots/--no-plots", default=True, help="Draw plots on the page.")
 @_JSON
 def run(job_file: Path, check: bool, plots: bool, as_json: bool) -> int:
@@ -23,9 +25,9 @@ def run(job_file: Path, check: bool, plots: bool, as_json: bool) -> int:
 
     job = load_job(job_file)
     if check:
-        from fastmetrics.nightly.check import check_inputs
+        from fastmetrics.nightly.check import check_job
 
-        faults = check_inputs(job)
+        faults = check_job(job)
         for name in job.tasks:
             click.echo(printable(f"{name}: {faults.get(name, 'ok')}"), err=name in faults)
         return 3 if faults else 0
@@ -41,7 +43,7 @@ def run(job_file: Path, check: bool, plots: bool, as_json: bool) -> int:
     for name, task in done.tasks.items():
         if task.error:
             click.echo(printable(f"Error in {name}: {task.error}"), err=True)
-    return ["pass", "fail", "", "error"].index(done.verdict)
+    return {"pass": 0, "fail": 1, "error": 3}[done.verdict]
 
 
 @click.command()
@@ -72,7 +74,7 @@ def history(job_file: Path, last: int, as_json: bool) -> None:
         click.echo(msgspec.json.encode({"format": records.FORMAT, "runs": runs, "notes": problems}))
         return
     rows = [
-        [own.time, own.verdict, own.version, f"{sum(task.seconds for task in own.tasks.values()):.1f}"] for own in runs
+        [run.time, run.verdict, run.version, f"{sum(task.seconds for task in run.tasks.values()):.1f}"] for run in runs
     ]
     grids = [Grid(["time", "verdict", "version", "seconds"], rows), outputs.trend_grid(runs)]
     show(renderable(f"{len(runs)} runs", grids, problems))
@@ -92,13 +94,13 @@ def compare(before: Path, after: Path, top: int, as_json: bool) -> None:
     sides = [records.load(path) for path in (before, after)]
     if type(sides[0]) is not type(sides[1]):
         raise click.UsageError("Compare two runs, or two reports. Each task of a run has its report in a folder.")
-    found, remarks = changes(*(side.reports() if isinstance(side, records.Run) else {"": side} for side in sides))
+    moved, remarks = changes(*(side.reports() if isinstance(side, records.Run) else {"": side} for side in sides))
     if as_json:
         click.echo(
-            json.dumps({"format": records.FORMAT, "changes": [own._asdict() for own in found], "notes": remarks})
+            json.dumps({"format": records.FORMAT, "changes": [change._asdict() for change in moved], "notes": remarks})
         )
     else:
-        show(renderable(f"{len(found):,} figures differ", [change_grid(found, top)], remarks))
+        show(renderable(f"{len(moved):,} figures differ", [change_grid(moved, top)], remarks))
 
 
 COMMANDS = [compare, history, promote, run]

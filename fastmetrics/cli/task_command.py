@@ -1,12 +1,11 @@
 """A task's command, derived from its options."""
 
-import typing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from fastmetrics.core.options import Declared, Source, declared
+from fastmetrics.core.declaring import Declared, Source, declared
 from fastmetrics.tasks import Task
 
 if TYPE_CHECKING:
@@ -55,7 +54,10 @@ def show(drawing: Any) -> None:
     from fastmetrics.report.display import plain
 
     console = Console()
-    console.print(drawing) if console.is_terminal else click.echo(plain(drawing))
+    if console.is_terminal:
+        console.print(drawing)
+    else:
+        click.echo(plain(drawing))
 
 
 def flag(option: Declared) -> click.Option:
@@ -65,18 +67,19 @@ def flag(option: Declared) -> click.Option:
         return click.Option(
             [f"{name}/--no-{name[2:]}" if option.default else name], is_flag=True, default=None, help=option.help
         )
-    plain = typing.get_args(option.item)[0] if typing.get_origin(option.item) is typing.Annotated else option.item
-    kind = click.Choice(option.choices) if option.choices else plain if plain in (int, float) else str
-    default = ", ".join(map(str, option.default)) if option.many and option.default else option.default
-    text = option.help + " Repeatable." * option.many + (f" Default: {default}." if default not in (None, ()) else "")
-    source = option.item is Source
+    kind: Any = str
+    if option.choices:
+        kind = click.Choice(option.choices)
+    elif option.plain_type in (int, float):
+        kind = option.plain_type
+    is_source = option.item is Source
     return click.Option(
         [name],
         type=kind,
         multiple=True,
-        callback=None if option.many or source else _once,
-        metavar="PATH" if source else None,
-        help=text,
+        callback=None if option.many or is_source else _once,
+        metavar="PATH" if is_source else None,
+        help=option.help + (" Repeatable." if option.many else "") + option.default_text,
     )
 
 

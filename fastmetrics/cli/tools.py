@@ -9,9 +9,10 @@ import click
 
 from fastmetrics import __version__
 from fastmetrics.cli.task_command import deliver, flag, output_flags, set_options, show
+from fastmetrics.core.declaring import declared
 from fastmetrics.core.errors import InputError
-from fastmetrics.core.options import declared
-from fastmetrics.search.options import NearestOptions
+from fastmetrics.face.nearest.options import NearestOptions
+from fastmetrics.tasks import TASKS
 
 
 @click.command()
@@ -30,7 +31,7 @@ def demo(gallery: int, probes: int, width: int, job: Path | None) -> None:
             raise click.BadParameter("the folder must be new or empty", param_hint="--job")
         click.echo(f"Now try: fastmetrics run {write_example(job)}")
         return
-    from fastmetrics.face.identification import evaluate_identification
+    from fastmetrics.face.identification.evaluator import evaluate_identification
     from fastmetrics.face.synthetic import SyntheticFaces
 
     click.echo(f"Searching {gallery:,} generated faces of width {width} for {probes:,} probes.", err=True)
@@ -68,12 +69,24 @@ def info() -> None:
 @click.command()
 def warmup() -> None:
     """Compile the usual kernels now, so that later runs do not."""
-    from fastmetrics.cli.exercises import EXERCISES
+    from fastmetrics.face.nearest.warmup import warm_up as warm_up_nearest
 
-    for name, exercise in EXERCISES.items():
+    jobs = {name: task.warm_up for name, task in TASKS.items()} | {"nearest": warm_up_nearest}
+    for name, warm_up in jobs.items():
         started = time.perf_counter()
-        exercise()
+        warm_up()
         click.echo(f"{name:<16}ready in {time.perf_counter() - started:.1f} s")
+
+
+@click.command()
+@click.argument("task", type=click.Choice(list(TASKS)))
+def figures(task: str) -> None:
+    """List a task's figures under its default options: what each means, and which way is better."""
+    from fastmetrics.report.display import Grid, renderable
+
+    declared_figures = TASKS[task].figures(TASKS[task].options())
+    rows = [[figure.pattern, figure.better, figure.meaning] for figure in declared_figures]
+    show(renderable(task, [Grid(["figure", "better", "meaning"], rows)], []))
 
 
 @click.command()
@@ -96,7 +109,7 @@ def convert(dump: str, parquet: str, encoding: str) -> None:
 def merge(states: tuple[str, ...], save_state: str | None, memory: str | None, partial: bool, **outputs: Any) -> None:
     """Merge saved states, and report on them all."""
     from fastmetrics.io.listing import files_of
-    from fastmetrics.tasks import load_state
+    from fastmetrics.loading import load_state
 
     first, *others = files_of(states) or []
     merged = load_state(first.location, memory=memory, save_state=save_state)
@@ -110,7 +123,7 @@ def merge(states: tuple[str, ...], save_state: str | None, memory: str | None, p
 
 
 @click.command(
-    params=[flag(own) for own in declared(NearestOptions) if own.name not in NearestOptions.only_for_reports]
+    params=[flag(entry) for entry in declared(NearestOptions) if entry.name not in NearestOptions.only_for_reports]
 )
 @click.argument("gallery")
 @click.argument("probes")
@@ -122,9 +135,9 @@ def nearest(gallery: str, probes: str, out: str | None, **given: Any) -> None:
     """
     import pyarrow.parquet as pq
 
+    from fastmetrics.face.nearest.evaluator import nearest
     from fastmetrics.io.files import writing
     from fastmetrics.report.display import excerpt, renderable
-    from fastmetrics.search.nearest import nearest
 
     if out:
         _require_parquet(out, "--out")
@@ -141,4 +154,4 @@ def _require_parquet(path: str, parameter: str) -> None:
         raise click.BadParameter("it must end in .parquet", param_hint=parameter)
 
 
-COMMANDS = [convert, demo, info, merge, nearest, warmup]
+COMMANDS = [convert, demo, figures, info, merge, nearest, warmup]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastmetrics.compat import mask
-from fastmetrics.core.options import is_path
+from fastmetrics.core.declaring import is_path
 from fastmetrics.io.files import InputFile
 
 _INDEXES = "anns", "imgs", "cats", "imgToAnns", "catToImgs"

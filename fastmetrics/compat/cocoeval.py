@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from fastmetrics.compat.coco import COCO
+from fastmetrics.core.declaring import key_text
 from fastmetrics.core.errors import InputError
-from fastmetrics.core.options import key_text
 from fastmetrics.detection.evaluator import DetectionEvaluator
 from fastmetrics.detection.geometry import ALL_AREAS
 from fastmetrics.detection.options import DetectionOptions

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fastmetrics.core.declaring import Source
 from fastmetrics.core.errors import InputError
-from fastmetrics.core.options import Source
 from fastmetrics.detection.boxes import read_boxes
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.section_boxes import format_of_boxes

@@ -10,8 +10,9 @@ from fastmetrics.core.arrays import Bools, Floats, Ints
 from fastmetrics.core.rows import Rows
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.io.arrow import make_table, take, text_array
-from fastmetrics.io.spill import SpillArea
+from fastmetrics.io.spill import Room
 from fastmetrics.matching.accumulate import Accumulation
+from fastmetrics.matching.accumulate_kernels import EXCUSED_SHIFT, HAS_STATES
 from fastmetrics.matching.buckets import KeyedRun
 from fastmetrics.matching.match import Matched, find_candidates, whole_items
 from fastmetrics.matching.match_kernels import HIT, MISS
@@ -22,8 +23,6 @@ LEAST_OVERLAP = 0.1  # a smaller one is no overlap
 KINDS = ("class", "localisation", "both", "duplicate", "background", "missed")
 CLASS, LOCALISATION, BOTH, DUPLICATE, BACKGROUND, MISSED = range(6)
 _NONE = -1  # in place of a kind or an object
-_HAS_STATE = 1  # the lowest bits of `Matched.code`
-_EXCUSED = 2  # in the range of all sizes
 _WORST_IMAGES = 100
 
 
@@ -66,9 +65,8 @@ class ErrorAnalysis:
         self._threshold = np.nextafter(rules.thresholds[0], 2) if rules.strict else rules.thresholds[0]
 
         one_curve = rules._replace(thresholds=rules.thresholds[:1], caps=np.array([NO_CAP]))
-        budget = 0.03 * options.memory_bytes
-        disk = SpillArea(options.temp_dir)
-        self._fixed_tallies = [Accumulation(self._objects, class_count, None, one_curve, budget, disk) for _ in KINDS]
+        room = Room.of(options, 0.03)
+        self._fixed_tallies = [Accumulation(self._objects, class_count, None, one_curve, room) for _ in KINDS]
         self._kind_counts = np.zeros(len(KINDS), np.int64)
         self._confusion = Counter[tuple[int, int]]()
         self._is_explained = ~self._is_counted
@@ -106,9 +104,9 @@ class ErrorAnalysis:
     def _hits_and_misses(self, matched: Matched) -> tuple[Rows, Bools]:
         """The predictions that are not ignored, and which of them hit."""
         states = np.full(len(matched.code), MISS, np.uint8)
-        states[(matched.code & _HAS_STATE) != 0] = matched.states[:, 0, 0]
+        states[(matched.code & HAS_STATES) != 0] = matched.states[:, 0, 0]
         is_hit = states == HIT
-        is_excused = (matched.code & _EXCUSED) != 0
+        is_excused = (matched.code & (1 << EXCUSED_SHIFT)) != 0
         has_known_class = matched.rows["label"] < self._class_count
         counts = is_hit | ((states == MISS) & ~is_excused & has_known_class)
         return {name: column[counts] for name, column in matched.rows.items()}, is_hit[counts]
@@ -162,7 +160,7 @@ class ErrorAnalysis:
         missed_labels = self._objects.label[~self._is_explained]
         self._kind_counts[MISSED] = len(missed_labels)
         unfixed_map = self._mean_ap(self._fixed_tallies[MISSED])
-        self._fixed_tallies[MISSED].forgive(missed_labels)
+        self._fixed_tallies[MISSED].remove_objects(missed_labels)
         costs = np.array([self._mean_ap(tally) - unfixed_map for tally in self._fixed_tallies])
         return Breakdown(
             metrics={f"cost_{kind}": float(cost) for kind, cost in zip(KINDS, costs, strict=True)},

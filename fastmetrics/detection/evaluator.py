@@ -1,34 +1,32 @@
 """Detection: how well do predicted shapes find the objects?"""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmetrics.core.options import Source, takes
-from fastmetrics.core.rows import Rows
+from fastmetrics.core.declaring import Source
+from fastmetrics.core.signatures import takes
+from fastmetrics.detection.charts import CHARTS
 from fastmetrics.detection.errors import ErrorAnalysis
-from fastmetrics.detection.format1 import predictions_from_format_1, truth_as_fields, truth_from_format_1
 from fastmetrics.detection.geometry import DetectionGeometry
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.predictions import PredictionReader
 from fastmetrics.detection.protocols import rules_of
-from fastmetrics.detection.report import Reporter, Slices
+from fastmetrics.detection.report import Reporter
 from fastmetrics.detection.section_boxes import format_of_boxes
 from fastmetrics.detection.sources import annotations
-from fastmetrics.detection.truth import FLAGS
+from fastmetrics.detection.truth import FLAGS, Truth
 from fastmetrics.detection.truth_reader import read_truth
-from fastmetrics.evaluator import Facts
+from fastmetrics.engine.evaluator import Facts
+from fastmetrics.engine.saving import Schema
 from fastmetrics.io.arrow import take
-from fastmetrics.io.batch import Batch
-from fastmetrics.io.state import Record
-from fastmetrics.matching.buckets import KeyedRun
 from fastmetrics.matching.evaluator import MatchingEvaluator
-from fastmetrics.matching.parts import Collected, Part
-from fastmetrics.matching.survey import Matches
+from fastmetrics.matching.item_pass import Matches
+from fastmetrics.matching.state import Predictions
 from fastmetrics.report.report import Report
+from fastmetrics.report.slices import Slicing
 
 
 class CocoArrays(NamedTuple):
@@ -39,26 +37,27 @@ class CocoArrays(NamedTuple):
     scores: NDArray[np.float64]  # as `precision`
 
 
-class DetectionEvaluator(MatchingEvaluator[DetectionOptions, Matches]):
+class DetectionEvaluator(MatchingEvaluator[DetectionOptions, Truth, Matches]):
     """Holds the truth, while predictions stream through `update` in any order.
 
     `truth` is the ground truth as it was read, and `rules` are those of matching and of AP.
     """
 
-    task = "detection"
-    options_type = DetectionOptions
+    schema = Schema("detection", DetectionOptions, Truth, Predictions)
+    charts = CHARTS
+    _reader: PredictionReader
 
     @takes(DetectionOptions)
     def __init__(self, truth: Source, options: DetectionOptions) -> None:
-        self._begin(options, truth_as_fields(read_truth(truth, options)))
+        self._begin(options, read_truth(truth, options))
 
-    def _begin(self, options: DetectionOptions, fixed: dict[str, Any]) -> None:
-        self.truth = truth_from_format_1(fixed)
-        super()._begin(options, truth_as_fields(self.truth))
+    def _prepare(self) -> None:
+        options = self.options
+        self.truth = self._fixed
         self.rules = rules_of(options)
         self._geometry = DetectionGeometry.of(self.truth, options)
         self._reader = PredictionReader(self.truth, self._geometry.comparer, options)
-        self._slices = {column: Slices.of(values) for column, values in self.truth.images.slices.items()}
+        self._slices = {column: Slicing.of(values) for column, values in self.truth.images.slices.items()}
         self._items = len(self.truth.images.ids)
         self._numbered = self.rules.ties == "input"
 
@@ -77,39 +76,17 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions, Matches]):
         for name, column in options.chosen_shape.facts(truth).items():
             yield name, [*image_and_class, column]
 
-    def _batches(self, source: Source) -> Iterator[Batch]:
-        return self._reader.batches(source)
-
-    def _checked(self, batch: Batch) -> tuple[Rows, Counter[str]]:
-        unusable = self._reader.unusable(batch)
-        if not unusable.any():
-            return self._reader.check(batch)
-        rows, counts = self._reader.check(batch.filtered(~unusable))
-        counts["dropped"] += int(unusable.sum())
-        return rows, counts
-
-    def _load(self, records: Iterator[Record]) -> Collected:
-        def migrated() -> Iterator[Record]:
-            yield next(records)  # the counts
-            for run in KeyedRun.from_records(records):
-                rows = {name: column[:] for name, column in run.rows.items()}
-                if "first_row" not in rows:
-                    rows = predictions_from_format_1(rows, self.options)
-                yield from run._replace(rows=rows).records()
-
-        return super()._load(migrated())
-
-    def _new_survey(self) -> Matches:
+    def _new_pass(self) -> Matches:
         options = self.options
         objects = self._geometry.objects
         class_count = len(self.truth.classes.ids)
-        views = {"class": None} | {column: slices.of_image for column, slices in self._slices.items()}
+        views = {"class": None} | {column: slices.codes for column, slices in self._slices.items()}
         analyses = [ErrorAnalysis(objects, class_count, self.rules, options)] if options.errors else []
         return Matches(objects, class_count, views, self.rules, self._geometry, options, analyses)
 
-    def _report(self, parts: list[Part]) -> Report:
+    def _report(self, states: list[Predictions]) -> Report:
         options = self.options
-        matches, predictions_per_image, counts = self._survey(parts)
+        matches, predictions_per_image, counts = self._run_pass(states)
         counts.update(matches.counts, images_without_predictions=int(np.count_nonzero(predictions_per_image == 0)))
         self._reader.check_totals(counts)
         results = {
@@ -120,7 +97,7 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions, Matches]):
 
     def arrays(self) -> CocoArrays:
         """Every precision-recall curve of the predictions so far."""
-        matches, _, _ = self._survey(self._parts())
+        matches = self._run_pass(self._states()).item_pass
         results = matches.tallies["class"].results(self.options.threshold, self.options.thread_count, every_curve=True)
         for values in (results.precision, results.recall, results.scores):
             values[results.objects == 0] = -1

@@ -82,9 +82,6 @@ class LinkComparer:
         locate(rows["item"], rows["label"], self.objects, cells)
         return cells
 
-    def no_rows(self) -> Rows:
-        return {"area": np.empty(0), "shape": np.empty((0, 1))} | _NO_LINKS._asdict()
-
     def gathered(self, rows: Rows) -> tuple[Rows, Self]:
         overlap = rows["overlap"].astype(np.float64, copy=False)  # it may have been stored as float32
         links = Links(rows["first_row"], rows["object"], overlap)

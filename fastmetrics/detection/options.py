@@ -1,14 +1,14 @@
 """The options of detection."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta
 
+from fastmetrics.core.declaring import Count, Many, ManyOrNone, ManyPaths, Rate, Source, option, options_class
 from fastmetrics.core.errors import OptionError
-from fastmetrics.core.options import Count, Options, Rate, Source, option
+from fastmetrics.core.options import Options
 from fastmetrics.detection.registry import protocol_named, protocol_names, shape_named, shape_names
 
 if TYPE_CHECKING:
@@ -16,32 +16,31 @@ if TYPE_CHECKING:
     from fastmetrics.detection.shapes import Shape
 
 
-@dataclass(frozen=True, kw_only=True)
+@options_class
 class DetectionOptions(Options):
-    better_low = "fp|fn|duplicates|capped|cost_.*|errors_.*"
     table_by = "class"
     sizes_of_set = (("images",), ("objects", "objects_ignored"))
 
-    protocol: str = option("coco", "The rules of matching and of AP.")
-    iou_type: str = option("bbox", "What is compared: boxes, masks or keypoints.")
-    iou: Sequence[Rate] | None = option(None, "An IoU threshold. Default: 0.5 to 0.95 by 0.05; for VOC 0.5.")
+    protocol: str = option("coco", "The rules of matching and of AP.", choices=protocol_names)
+    iou_type: str = option("bbox", "What is compared: boxes, masks or keypoints.", choices=shape_names)
+    iou: ManyOrNone[Rate] = option(None, "An IoU threshold. Default: 0.5 to 0.95 by 0.05; for VOC 0.5.")
     strict: bool = option(False, "An overlap must exceed the threshold, not just reach it.")
-    max_dets: Sequence[Count] | None = option(
+    max_dets: ManyOrNone[Count] = option(
         None, "A cap per image and class; for LVIS per image. Default: 1, 10, 100; LVIS 300; VOC none."
     )
-    area_ranges: Sequence[str] | Mapping[str, Sequence[float]] | None = option(
+    area_ranges: ManyOrNone[str] = option(
         None, "A range of object areas, such as tiny=0:256. Default: COCO's small, medium and large."
     )
     threshold: float = option(0.5, "The score from which a detection counts for TP, FP, precision and recall.")
     errors: bool = option(False, "Also break the errors down, with the mAP that each kind costs.")
-    sigmas: Sequence[Annotated[float, Meta(gt=0)]] | None = option(None, "Each keypoint's spread. Default: COCO's 17.")
-    box_format: Sequence[Literal["xywh", "xyxy", "cxcywh", "yolo"]] | None = option(
+    sigmas: ManyOrNone[Annotated[float, Meta(gt=0)]] = option(None, "Each keypoint's spread. Default: COCO's 17.")
+    box_format: ManyOrNone[Literal["xywh", "xyxy", "cxcywh", "yolo"]] = option(
         None, "Where the format or columns do not tell: one for both inputs, or the truth's and the predictions'."
     )
     score_place: Literal["second", "last"] | None = option(
         None, "Where per-image text has its score. Default: second; YOLO text must say."
     )
-    names: Sequence[str] = option((), "A data.yaml or file of class names: one, or the truth's and the predictions'.")
+    names: ManyPaths = option((), "A data.yaml or file of class names: one, or the truth's and the predictions'.")
     images: Source = option(None, "A table of all images, with width, height or columns to slice by.", defining=False)
     allow_unknown_classes: bool = option(False, "Count and leave out classes that the truth does not declare.")
     renumber: Literal["none", "minus1", "plus1", "coco80to91", "coco91to80"] | None = option(
@@ -54,20 +53,19 @@ class DetectionOptions(Options):
         None, "What a prediction's class is given by. Default: the one way that fits."
     )
     keep_difficult: bool = option(False, "Under VOC, treat difficult objects as any other.")
-    image_id: Sequence[str] = option(("image_id",), "The image column: one name, or the truth's and the predictions'.")
-    category_id: Sequence[str] = option(("category_id",), "The class column.")
-    bbox: Sequence[str] = option(("bbox",), "The box column, or four joined by commas: x1,y1,x2,y2.")
+    image_id: Many[str] = option(("image_id",), "The image column: one name, or the truth's and the predictions'.")
+    category_id: Many[str] = option(("category_id",), "The class column.")
+    bbox: Many[str] = option(("bbox",), "The box column, or four joined by commas: x1,y1,x2,y2.")
     score: str = option("score", "The score column.")
-    segmentation: Sequence[str] = option(("segmentation",), "The mask column.")
-    keypoints: Sequence[str] = option(("keypoints",), "The keypoints column.")
+    segmentation: Many[str] = option(("segmentation",), "The mask column.")
+    keypoints: Many[str] = option(("keypoints",), "The keypoints column.")
     prediction_area: str | None = option(None, "A column of the predictions' areas. Default: that of the box.")
 
     def __post_init__(self) -> None:
-        if isinstance(self.area_ranges, Mapping):
-            spelt = [f"{name}={':'.join(map(str, ends))}" for name, ends in self.area_ranges.items()]
+        given: object = self.area_ranges
+        if isinstance(given, Mapping):
+            spelt = [f"{name}={':'.join(map(str, ends))}" for name, ends in given.items()]
             object.__setattr__(self, "area_ranges", spelt)
-        _require_choice("protocol", self.protocol, protocol_names())
-        _require_choice("iou_type", self.iou_type, shape_names())
         super().__post_init__()
         for name in ("iou", "max_dets"):
             self._sort_distinct(name, 1000)
@@ -108,11 +106,6 @@ class DetectionOptions(Options):
         if self.chosen_protocol.has_area_ranges:
             return dict(self.chosen_shape.area_ranges)
         return {}
-
-
-def _require_choice(name: str, value: object, choices: Sequence[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise OptionError(f"{name}: {value!r} is not valid. Choose from {', '.join(choices)}.")
 
 
 def _parsed_range(text: str) -> tuple[str, tuple[float, float]]:

@@ -3,12 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
 from fastmetrics.core.arrays import Floats, Ints
+from fastmetrics.core.figures import spell
 from fastmetrics.detection.errors import ErrorAnalysis
 from fastmetrics.detection.geometry import named_area_ranges
 from fastmetrics.detection.options import DetectionOptions
@@ -18,8 +18,8 @@ from fastmetrics.io.spelling import look_alike_notes
 from fastmetrics.matching.accumulate import ClassResults
 from fastmetrics.matching.figures import class_means, pr_table, precision_figures
 from fastmetrics.matching.rules import NO_CAP, Rules
-from fastmetrics.report.report import Report, spell
-from fastmetrics.report.slices import ratio, slice_table, unite
+from fastmetrics.report.report import Report
+from fastmetrics.report.slices import Slicing, ratio, slice_table
 
 _HEADLINES: Sequence[str] = ("map", "map@0.5", "map@0.75")
 # What a note says after each count that is not 0.
@@ -32,20 +32,8 @@ _REMARKS = {
 }
 
 
-class Slices(NamedTuple):
-    """The images, grouped by one `by` column."""
-
-    values: pa.Array  # distinct
-    of_image: Ints  # each image's place among them
-
-    @classmethod
-    def of(cls, image_values: pa.Array) -> Self:
-        values, [of_image] = unite([image_values], [None])
-        return cls(values, of_image)
-
-
 class Reporter:
-    def __init__(self, truth: Truth, slices: Mapping[str, Slices], rules: Rules, options: DetectionOptions) -> None:
+    def __init__(self, truth: Truth, slices: Mapping[str, Slicing], rules: Rules, options: DetectionOptions) -> None:
         self._truth = truth
         self._slices = slices
         self._rules = rules
@@ -73,7 +61,7 @@ class Reporter:
         }
         for column, slices in self._slices.items():
             means = class_means(self._per_class(results[column]), results[column], len(slices.values))
-            images = np.bincount(slices.of_image)
+            images = np.bincount(slices.codes)
             tables[f"by_{column}"] = slice_table(column, slices.values, {"images": images} | means)
 
         for analysis in analyses:
@@ -113,7 +101,8 @@ class Reporter:
         figures = {name: precisions[name] for name in _HEADLINES if name in precisions}
         for index, name in area_ranges:
             figures[f"map_{name}"] = results.ap[:, index].mean(axis=1)
-        for name, is_member in self._options.chosen_protocol.class_groups(self._truth).items():
+        for name, members in self._options.chosen_protocol.class_groups.items():
+            is_member = members(self._truth)
             figures[f"map_{name}"] = np.where(is_member[results.label], figures["map"], np.nan)
 
         for index, cap in enumerate(np.minimum(self._rules.caps, self._rules.item_cap)):

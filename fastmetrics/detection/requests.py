@@ -101,7 +101,8 @@ def _box_columns(name: str) -> dict[str, Column]:
         names = {_PLAIN_BOX.role: name} | {boxes.role: spelling for spelling, boxes in _SPELT_BOXES.items()}
     else:
         names = {_SPELT_BOXES.get(name, _PLAIN_BOX).role: name}
-    return {role: Column(column, vector=True, required=False, numeric=True) for role, column in names.items()}
+    box = Column("", vector=True, required=False, numeric=True, option="bbox")
+    return {role: box._replace(name=column) for role, column in names.items()}
 
 
 def _optional(*names: str) -> dict[str, Column]:

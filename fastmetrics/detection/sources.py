@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastmetrics.core.declaring import Source
 from fastmetrics.core.errors import InputError
-from fastmetrics.core.options import Source
 from fastmetrics.detection import coco_json, folders
 from fastmetrics.detection.in_memory import read_objects
 from fastmetrics.detection.options import DetectionOptions

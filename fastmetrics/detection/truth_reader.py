@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Bools, Floats, Ints
+from fastmetrics.core.declaring import Source
 from fastmetrics.core.errors import InputError
-from fastmetrics.core.options import Source
 from fastmetrics.core.rows import Rows, joined
 from fastmetrics.detection.boxes import are_fractions
 from fastmetrics.detection.catalogue import ClassFinder, ImageFinder, holds_text_ids

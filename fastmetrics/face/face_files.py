@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastmetrics.core.arrays import Ints
+from fastmetrics.core.declaring import Source
 from fastmetrics.core.errors import InputError, shorten
-from fastmetrics.core.options import Dialect, Source
-from fastmetrics.face.options import IdentificationOptions
+from fastmetrics.core.options import Dialect
+from fastmetrics.face.options import SearchOptions
 from fastmetrics.face.pair_lists import bob_layout, is_lfw, layout_of
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import text_array, to_numpy
@@ -35,14 +37,15 @@ def _read_pairs(path: InputFile, request: Request, positive: str | None) -> Iter
     if lines and not request.lacking(request.find(lines[0])):  # a header, though it may hold a number
         lines = []
     if is_lfw(lines):
-        found: Iterator[Batch] = iter([_read_lfw(path, request.dialect)])
+        read: Iterator[Batch] = iter([_read_lfw(path, request.dialect)])
     elif roles := layout_of(lines, path, positive):
-        found = map(_with_label, read_words(path, roles, request.dialect))
+        read = map(_with_label, read_words(path, roles, request.dialect))
     else:
         yield from batches(path, request, "")
         return
-    for batch in found:
-        for role in request.lacking(batch.columns):
+    for batch in read:
+        if lacking := request.lacking(batch.columns):
+            role = lacking[0]
             fix = "give `embeddings` to score its ids" if role == "score" else "check `embeddings`"
             raise InputError(
                 f"{path} has no header, and its lines read as {','.join(batch.columns)}, which leaves no "
@@ -80,7 +83,8 @@ def _read_lfw(path: InputFile, dialect: Dialect) -> Batch:
         "right": text_array(right),
         "label": np.array([len(words) == 3 for _, words in lines]),
     }
-    cells |= {"fold": np.arange(len(lines)) // per_fold} if folds > 1 else {}
+    if folds > 1:
+        cells["fold"] = np.arange(len(lines)) // per_fold
     return Batch(
         cells, Request({role: Column(role) for role in cells}), str(path), 0, place=lambda row: f"line {lines[row][0]}"
     )
@@ -96,23 +100,23 @@ def bob_layouts(source: Source, dialect: Dialect) -> dict[InputFile, Sequence[st
     return layouts
 
 
-def bob_inputs(source: Source, options: IdentificationOptions) -> tuple[Any, Any, Any] | None:
+def bob_inputs(source: Source, options: SearchOptions) -> tuple[Any, Any, Any] | None:
     """The gallery, probes and score list in bob's files; None if `source` is something else."""
     if not (layouts := bob_layouts(source, options.dialect)):
         return None
     read = [batch for path, roles in layouts.items() for batch in read_words(path, roles, options.dialect)]
-    sides, codes = [], []
-    for person, name in (("claimed", "model"), ("real", "probe")):
-        people, names = (
-            [columns.keys(batch, role if role in batch else person) for batch in read] for role in (person, name)
-        )
-        people, names = pa.concat_arrays(people), pa.concat_arrays(names)
-        ids, [own] = unite([pc.binary_join_element_wise(people, names, text_array([" "])[0])], [None], ordered=False)
-        sides.append({"id": ids, "identity": pc.replace_substring_regex(ids, " .*", "")})
-        codes.append(own)
-    scores = np.full((len(sides[1]["id"]), len(sides[0]["id"])), np.nan)
-    # Four columns do not tell a person's models apart, so the best of them counts.
-    np.fmax.at(
-        scores, (codes[1], codes[0]), options.sign * np.concatenate([columns.numbers(batch, "score") for batch in read])
-    )
-    return sides[0], sides[1], options.sign * scores
+    gallery, gallery_rows = _bob_side(read, person="claimed", name="model")
+    probes, probe_rows = _bob_side(read, person="real", name="probe")
+    listed = options.sign * np.concatenate([columns.numbers(batch, "score") for batch in read])
+    scores = np.full((len(probes["id"]), len(gallery["id"])), np.nan)
+    np.fmax.at(scores, (probe_rows, gallery_rows), listed)  # four columns do not tell a person's models apart
+    return gallery, probes, options.sign * scores
+
+
+def _bob_side(read: list[Batch], person: str, name: str) -> tuple[dict[str, pa.Array], Ints]:
+    """The distinct images in the roles `person` and `name`, and which of them each line has."""
+    people = pa.concat_arrays([columns.keys(batch, person) for batch in read])
+    names = pa.concat_arrays([columns.keys(batch, name if name in batch else person) for batch in read])
+    images = pc.binary_join_element_wise(people, names, text_array([" "])[0])
+    ids, [rows] = unite([images], [None], ordered=False)
+    return {"id": ids, "identity": pc.replace_substring_regex(ids, " .*", "")}, rows

@@ -21,8 +21,9 @@ class Placeholders:
     def __init__(self, options: EmbeddingOptions, *, has_junk: bool = False) -> None:
         """In retrieval, which `has_junk`, the identity −1 has a meaning of its own."""
         explained = list(map(str, options.unlabelled or ()))
-        all_are_real = options.unlabelled == ()
-        suspects = [] if all_are_real else [word for word in _SUSPECTS if not (has_junk and word == JUNK)]
+        suspects = [word for word in _SUSPECTS if not (has_junk and word == JUNK)]
+        if options.unlabelled == ():  # which says that all are real
+            suspects = []
         self._explained = len(set(explained))
         self._book = Codebook(text_array(explained + suspects))
 
@@ -31,7 +32,9 @@ class Placeholders:
         codes = self._book.find(identities)
         if codes.max(initial=-1) < 0:
             return identities
-        for row in np.flatnonzero(codes >= self._explained)[:1]:
+        is_suspect = codes >= self._explained
+        if is_suspect.any():
+            row = int(is_suspect.argmax())
             value = identities[row].as_py()
             raise batch.error(
                 "identity",

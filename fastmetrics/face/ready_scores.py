@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Array, Floats, Ints
+from fastmetrics.core.declaring import Source
 from fastmetrics.core.errors import InputError
-from fastmetrics.core.options import Source
-from fastmetrics.face.faces import FaceBatch, Faces
-from fastmetrics.face.fixed_side import FixedSide
+from fastmetrics.face.faces import Faces
+from fastmetrics.face.held import HeldFaces
 from fastmetrics.face.options import SearchOptions
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import take
@@ -23,9 +23,16 @@ from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.io.listing import require_one_order
 from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches, whole_array
+from fastmetrics.search.devices import Cpu, Device, Scan, device_of
 from fastmetrics.search.exact import Pairs, Vectors
 from fastmetrics.search.ladder import Ladder
 from fastmetrics.search.race import Race
+
+ONE_SHARD = (
+    "score_matrix: its scores are counted from the start of one shard, so it cannot serve a second. "
+    "Give each shard an evaluator with its own part of the matrix, and merge."
+)
+NOT_SAVED = "A loaded state does not hold its score_matrix. Update a new evaluator, and merge."
 
 _REQUEST = {
     "score": Column("score", vector=True, numeric=True),
@@ -36,43 +43,27 @@ _REQUEST = {
 }
 
 
-class Matrix(NamedTuple):
-    scores: Array  # (probes, gallery rows)
-    keys: dict[str, pa.Array]  # the id and identity of each row's probe, where a table has them
-
-    def require_rows_of(self, probes: Faces) -> None:
-        """Rows meet probes by position, so what names them must agree."""
-        for role, keys in self.keys.items():
-            own = take(keys, np.where(probes.row < len(keys), probes.row, -1))
-            for i in pc.indices_nonzero(pc.not_equal(own, probes.keys[role]))[:1].to_pylist():
-                raise InputError(
-                    f"score_matrix, row {probes.row[i]}: its {role} is {own[i].as_py()!r}, but that probe's is "
-                    f"{probes.keys[role][i].as_py()!r}. Put both in one order."
-                )
+def device_for(held: HeldFaces, options: SearchOptions) -> Device:
+    """What compares the held faces with others: their embeddings' device, or one that looks scores up."""
+    return device_of(options) if held.faces.width else _ReadyScores(options)
 
 
-ONE_SHARD = (
-    "score_matrix: its scores are counted from the start of one shard, so it cannot serve a second. "
-    "Give each shard an evaluator with its own part of the matrix, and merge."
-)
+class _ReadyScores(Cpu):
+    def scan(self, probes: Vectors) -> Scan:
+        return _ScoreScan()
 
 
-def require_one_order_each(gallery: Source, probes: Source, options: SearchOptions) -> None:
-    """A matrix meets both inputs by position."""
-    for source in (gallery, probes, options.score_matrix):
-        require_one_order(source)
-
-
-class ScoreScan:
-    """A `search.devices.Scan` over ready scores."""
-
+class _ScoreScan:
     raises_cuts = False
 
     def reaching(self, gallery: Vectors, rows: Ints, cuts: Floats, race: Race | None = None) -> Iterator[Pairs]:
-        first, span = rows[0], rows[-1] + 1 - rows[0]
-        dense = span < 2 * len(rows)  # then looking at a few other rows is cheaper than gathering these
-        looked_at = np.arange(first, first + span) if dense else rows
-        scores = gallery.values.T[:, first : first + span] if dense else gallery.values.T[:, rows]
+        first, stop = rows[0], rows[-1] + 1
+        if stop - first < 2 * len(rows):  # looking at a few other rows is cheaper than gathering these
+            looked_at = np.arange(first, stop)
+            scores = gallery.values.T[:, first:stop]
+        else:
+            looked_at = rows
+            scores = gallery.values.T[:, rows]
         lowest = np.maximum(cuts, np.finfo(scores.dtype).min).astype(scores.dtype)  # cuts are scores: no rounding
         probe, place = np.divmod(np.flatnonzero(scores >= lowest[:, None]), len(looked_at))
         wanted = np.isin(looked_at, rows)[place]
@@ -85,85 +76,86 @@ class ScoreScan:
         return Pairs(probe.astype(np.int32), row.astype(np.int32), gallery.values[row, probe].astype(np.float64))
 
 
-class ScoreMatrix:
-    """A row for each probe and a column for each gallery row, in their order."""
+class Matrix(NamedTuple):
+    """It meets both inputs by position."""
 
-    def __init__(self, matrix: Array, probes: FixedSide) -> None:
-        if matrix.ndim != 2 or len(matrix) != probes.rows or matrix.dtype.kind not in "biuf":
-            raise InputError(
-                f"score_matrix has shape {matrix.shape} and type {matrix.dtype}, but there are {probes.rows:,} "
-                "probes. It needs a row of numbers for each probe, and a column for each gallery row."
-            )
-        self._matrix = matrix
+    scores: Array  # (probes, gallery rows)
+    keys: dict[str, pa.Array]  # the id and identity of each row's probe, where a table has them
 
-    def scores(self, batch: FaceBatch, rows: slice) -> Floats:
-        """(probes, rows) scores; NaN where there is none."""
-        numbers = batch.faces.row[rows]
-        if numbers[-1] >= self._matrix.shape[1]:
-            raise InputError(f"score_matrix has {self._matrix.shape[1]:,} columns, but the gallery has more rows.")
-        block = self._matrix[:, numbers[0] : numbers[-1] + 1]
-        return block.astype(np.result_type(block, np.float32), copy=False)
+    def block(self, probes: slice, rows: slice) -> Floats:
+        scores = self.scores[probes, rows]
+        return scores.astype(np.result_type(scores, np.float32), copy=False)
 
-    def check_used(self, rows: int) -> None:
-        if rows != self._matrix.shape[1]:
-            raise InputError(f"score_matrix has {self._matrix.shape[1]:,} columns, but the gallery has {rows:,} rows.")
+    def require_rows_of(self, probes: Faces) -> None:
+        """What names a row must be what names its probe."""
+        for role, keys in self.keys.items():
+            stated = take(keys, np.where(probes.row < len(keys), probes.row, -1))
+            true = probes.id if role == "id" else probes.identity
+            differing = pc.indices_nonzero(pc.not_equal(stated, true))
+            if len(differing):
+                i = differing[0].as_py()
+                raise InputError(
+                    f"score_matrix, row {probes.row[i]}: its {role} is {stated[i].as_py()!r}, but that probe's is "
+                    f"{true[i].as_py()!r}. Put both in one order."
+                )
+
+
+def require_one_order_each(gallery: Source, probes: Source, options: SearchOptions) -> None:
+    for source in (gallery, probes, options.score_matrix):
+        require_one_order(source)
 
 
 class ScoreList:
     """One comparison per row, naming the probe and the gallery row by id (by identity, if they have no id)."""
 
-    def __init__(self, listed: list[Batch], probes: FixedSide) -> None:
-        self._probes, self._gallery = len(probes), Codebook()
-        names = _names(probes.faces.keys)
+    def __init__(self, listed: list[Batch], probes: HeldFaces) -> None:
+        self._probes = len(probes)
+        self.gallery = Codebook()
+        names = _names(probes.faces)
         known = Codebook(names)
         if len(known) < len(probes):
             raise InputError("probes: a score list needs a distinct id for each probe. Add an id column.")
-        probe, gallery, score = [], [], []
-        for batch in listed:
-            probe.append(known.find(keys := columns.keys(batch, "probe")))
-            for row in np.flatnonzero(probe[-1] == ABSENT)[:1]:
-                raise batch.error("probe", row, f"{keys[row].as_py()!r} is not among the probes. Check the ids.")
-            gallery.append(self._gallery.add(columns.keys(batch, "gallery")))
-            for row in np.flatnonzero(gallery[-1] == ABSENT)[:1]:
-                raise batch.error("gallery", row, "is null. Name a gallery row.")
-            score.append(columns.numbers(batch, "score").astype(np.float64))
-        pairs = np.concatenate(gallery).astype(np.int64) * len(probes) + np.concatenate(probe)
+        # A pair's number is its gallery row's code times the probes, plus its probe.
+        pairs = np.concatenate([self._pair_numbers(batch, known) for batch in listed])
+        scores = np.concatenate([columns.numbers(batch, "score").astype(np.float64) for batch in listed])
         order = np.argsort(pairs)
-        self._pairs, self._scores = pairs[order], np.concatenate(score)[order]
-        for twice in self._pairs[1:][np.diff(self._pairs) == 0][:1]:
-            row, column = divmod(int(twice), len(probes))
+        self._pairs = pairs[order]
+        self._scores = scores[order]
+        repeated = self._pairs[1:][np.diff(self._pairs) == 0]
+        if len(repeated):
+            row, probe = divmod(int(repeated[0]), len(probes))
             raise InputError(
-                f"score_matrix compares probe {names[column].as_py()!r} with {self._gallery.keys[row].as_py()!r} "
+                f"score_matrix compares probe {names[probe].as_py()!r} with {self.gallery.keys[row].as_py()!r} "
                 "more than once. Keep one score for each pair."
             )
-        self._starts = np.searchsorted(self._pairs, np.arange(len(self._gallery) + 1) * len(probes))
-        self._met = np.zeros(len(self._gallery), bool)
+        self._starts = np.searchsorted(self._pairs, np.arange(len(self.gallery) + 1) * len(probes))
 
-    def scores(self, batch: FaceBatch, rows: slice) -> Floats:
-        block = np.full((rows.stop - rows.start, self._probes), np.nan)
-        codes = self._gallery.find(_names(batch.faces.keys)[rows])
+    def _pair_numbers(self, batch: Batch, probes: Codebook) -> Ints:
+        names = columns.keys(batch, "probe")
+        probe = probes.find(names)
+        if (probe == ABSENT).any():
+            row = int(np.argmax(probe == ABSENT))
+            raise batch.error("probe", row, f"{names[row].as_py()!r} is not among the probes. Check the ids.")
+        gallery_row = self.gallery.add(columns.keys(batch, "gallery"))
+        if (gallery_row == ABSENT).any():
+            raise batch.error("gallery", np.argmax(gallery_row == ABSENT), "is null. Name a gallery row.")
+        return gallery_row.astype(np.int64) * self._probes + probe
+
+    def codes_of(self, faces: Faces) -> Ints:
+        """Each gallery row's code in `gallery`, or ABSENT."""
+        return self.gallery.find(_names(faces))
+
+    def block(self, codes: Ints) -> Floats:
+        """(probes, rows) scores; NaN where there is none."""
+        scores = np.full((len(codes), self._probes), np.nan)
         for row in np.flatnonzero(codes != ABSENT):
-            listed = slice(*self._starts[codes[row] : codes[row] + 2])
-            block[row, self._pairs[listed] % self._probes] = self._scores[listed]
-        self._met[codes[codes != ABSENT]] = True
-        return block.T
-
-    def check_used(self, _: int) -> None:
-        for code in np.flatnonzero(~self._met)[:1]:
-            name = self._gallery.keys[code].as_py()
-            raise InputError(f"score_matrix names {name!r}, which is not in the gallery. Check the ids.")
+            listed = slice(self._starts[codes[row]], self._starts[codes[row] + 1])
+            scores[row, self._pairs[listed] % self._probes] = self._scores[listed]
+        return scores.T
 
 
-def _names(keys: dict[str, pa.Array]) -> pa.Array:
-    return keys["identity"] if keys["id"].null_count == len(keys["id"]) else keys["id"]
-
-
-def open_scores(options: SearchOptions, probes: FixedSide) -> ScoreMatrix | ScoreList:
-    stored = read_scores(options)
-    if isinstance(stored, list):
-        return ScoreList(stored, probes)
-    stored.require_rows_of(probes.faces)
-    return ScoreMatrix(stored.scores, probes)
+def _names(faces: Faces) -> pa.Array:
+    return faces.identity if faces.id.null_count == len(faces.id) else faces.id
 
 
 def read_scores(options: SearchOptions) -> Matrix | list[Batch]:
@@ -176,9 +168,9 @@ def read_scores(options: SearchOptions) -> Matrix | list[Batch]:
     if all("probe" in batch and "gallery" in batch for batch in stored):
         return stored
     blocks = [columns.vectors(batch, "score") for batch in stored]
-    if len({block.shape[1] for block in blocks}) > 1 or (
-        blocks[0].shape[1] == 1 and stored[0].columns.keys() & {"probe", "gallery"}
-    ):
+    widths = {block.shape[1] for block in blocks}
+    is_half_a_list = widths == {1} and ("probe" in stored[0] or "gallery" in stored[0])
+    if len(widths) > 1 or is_half_a_list:
         raise InputError(
             "score_matrix must be a matrix with equal rows, or a list with the columns probe, gallery and score."
         )

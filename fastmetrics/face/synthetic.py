@@ -13,7 +13,9 @@ class SyntheticFaces:
     """All vectors share a mean, mates are scattered through the gallery, and many lie in the impostor tail."""
 
     def __init__(self, gallery: int, probes: int, width: int, *, non_mated: float = 0, seed: int = 0) -> None:
-        self._size, self._width, self._seed = gallery, width, seed
+        self._size = gallery
+        self._width = width
+        self._seed = seed
         random = np.random.default_rng([seed, 0])
         self._mean = 0.5 * random.standard_normal(width, np.float32)
         self._normal = random.standard_normal(2**16, np.float32)  # drawing from these is several times faster
@@ -37,3 +39,10 @@ class SyntheticFaces:
             vectors[self._mate_rows[here] - start] = self._mates[here]
             vectors += self._mean
             yield {"identity": rows, "embedding": vectors}
+
+
+def tiny_sets() -> Iterator[dict[str, Array]]:
+    """A hundred people with three images each, in each usual type."""
+    rows = np.arange(300)
+    for dtype in (np.float32, np.float64):
+        yield {"id": rows, "identity": rows // 3, "embedding": np.random.default_rng(0).random((300, 8)).astype(dtype)}

@@ -78,6 +78,8 @@ class Batch:
     decimal: str | None = None  # the mark, if an option names it
     rows: Ints | None = None  # each row's place from `start`, where they are not consecutive
     place: Callable[[int], str] = "row {}".format  # what a row is called in errors
+    number: int = 0  # the first row's within its shard, once a task has taken the batch in
+    labels: "Batch | None" = None  # the same rows' labels, where they are stored apart and stay so
 
     def __len__(self) -> int:
         for values in self.columns.values():
@@ -96,7 +98,8 @@ class Batch:
 
     def sliced(self, start: int, stop: int) -> Self:
         columns = {role: sliced(values, start, stop) for role, values in self.columns.items()}
-        return replace(self, columns=columns, start=self.start + start)
+        labels = None if self.labels is None else self.labels.sliced(start, stop)
+        return replace(self, columns=columns, start=self.start + start, labels=labels)
 
     def filtered(self, kept: Bools) -> Self:
         columns = {role: filtered(values, kept) for role, values in self.columns.items()}

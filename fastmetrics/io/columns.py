@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Array, Bools, Floats
+from fastmetrics.core.declaring import key_text
 from fastmetrics.core.errors import shorten
-from fastmetrics.core.options import key_text
 from fastmetrics.core.tensors import is_tensor
 from fastmetrics.core.transpose import transposed
 from fastmetrics.io import decimals

@@ -206,7 +206,7 @@ def reading(origin: object) -> Iterator[None]:
 def writing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only once it is complete."""
     path = Path(path)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = path.with_name(f"{_partial_prefix(path)}{uuid.uuid4().hex}.partial")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with partial.open("xb") as file:
@@ -218,3 +218,14 @@ def writing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise OSError(error.errno, f"cannot write {path}: {error.strerror or error}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partials(path: Path) -> None:
+    """Remove what killed processes left of their `writing` to `path`."""
+    for partial in path.parent.glob(f"{_partial_prefix(path)}*.partial"):
+        partial.unlink(missing_ok=True)
+
+
+def _partial_prefix(path: Path) -> str:
+    """Short, however long the name is."""
+    return f".{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}-"

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
+from fastmetrics.core.declaring import Source, is_path
 from fastmetrics.core.errors import InputError
-from fastmetrics.core.options import Source, is_path
 from fastmetrics.io.files import InputFile, format_of, reading
 
 _WILDCARD = re.compile(r"[*?\[]")

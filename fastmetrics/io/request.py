@@ -33,11 +33,12 @@ class Column(NamedTuple):
     nulls: tuple[str, ...] = ()  # words that stand for a missing value in a text file
     keeps_tensors: bool = False  # a tensor of floats stays one, wherever it is
     parts: tuple[str, ...] | None = ()  # what a vector's columns stand for, in order. None: the order means nothing
+    option: str | None = None  # the one that picks it, where that is not named as its role is
 
 
 @dataclass(frozen=True)
 class Request:
-    """The columns that a task wants, by role. A role is also the name of the option that picks its column."""
+    """The columns that a task wants, by role."""
 
     columns: Mapping[str, Column]
     bare: str | None = None  # the role of an array that has no name
@@ -89,10 +90,11 @@ class Request:
 
     def _checked(self, present: Sequence[str], origin: str) -> dict[str, list[str]]:
         found = self.find(present)
-        for role in self.lacking(found):
+        if lacking := self.lacking(found):
+            role = lacking[0]
             raise InputError(
                 f"{origin} has no column {self.columns[role].name!r}. Its columns are {listed(present)}. "
-                f"Name the right one with the `{role.partition(':')[0]}` option."
+                f"Name the right one with the `{self.columns[role].option or role}` option."
             )
         for role, names in found.items():
             column = self.columns[role]
@@ -117,7 +119,7 @@ class Request:
         if column.parts is None:
             return names if all(map(_number_in, names)) else [by_part[part] for part in sorted(by_part)]
         orders = [*self._orders.values(), list(by_part)]
-        order = next(own for own in orders if sorted(own) == sorted(by_part))
+        order = next(earlier for earlier in orders if sorted(earlier) == sorted(by_part))
         if self._orders.setdefault(role, order) != order:
             raise InputError(
                 f"{origin}: the pattern {column.name!r} takes in {listed(names)}, but earlier it took in columns "
@@ -130,13 +132,18 @@ def _named_after(classes: Sequence[str], names: list[str]) -> list[str] | None:
     """Columns such as p_cat and p_dog in the order of the `classes`, if each is named after one."""
     if len(classes) != len(names) or all(map(str.isdecimal, classes)):
         return None
-    by_name, parts = {_squeezed(name): name for name in names}, list(map(_squeezed, classes))
-    first = min(by_name, key=len)  # it has the shortest class in it
-    for start, _, end in (
-        split(part) for part in parts if part and part in first for split in (first.rpartition, first.partition)
-    ):
-        if {start + part + end for part in parts} == by_name.keys() and len(by_name) == len(names):
-            return [by_name[start + part + end] for part in parts]
+    by_name = {_squeezed(name): name for name in names}
+    if len(by_name) < len(names):
+        return None
+    parts = [_squeezed(name) for name in classes]
+    shortest = min(by_name, key=len)  # it has the shortest class in it, between the prefix and suffix of all
+    for part in parts:
+        if not part or part not in shortest:
+            continue
+        for prefix, _, suffix in (shortest.rpartition(part), shortest.partition(part)):
+            expected = [prefix + other + suffix for other in parts]
+            if set(expected) == by_name.keys():
+                return [by_name[name] for name in expected]
     return None
 
 
@@ -187,8 +194,8 @@ def _matches(column: Column, present: Sequence[str]) -> list[str]:
 
 def spellings(column: Column) -> list[str]:
     """The names that a column goes by, in lower case and without spaces, `_` and `-`."""
-    own = _squeezed(column.name)
-    return [own] if column.required else [own, *_OTHER_NAMES.get(own, ())]
+    name = _squeezed(column.name)
+    return [name] if column.required else [name, *_OTHER_NAMES.get(name, ())]
 
 
 def _number_in(name: str) -> str:

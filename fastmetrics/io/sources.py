@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Array
+from fastmetrics.core.declaring import Source
 from fastmetrics.core.errors import InputError
-from fastmetrics.core.options import Source
 from fastmetrics.io import binary, columns, memory, text
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch, Piece, Pieces, Values, copy_arrays, length

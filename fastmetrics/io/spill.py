@@ -1,15 +1,22 @@
 """Arrays parked on disk when memory runs short."""
 
+import math
 import mmap
 import os
 import tempfile
 import threading
 import weakref
-from typing import IO, Any, Protocol
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO, Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from fastmetrics.core.arrays import Array
+from fastmetrics.core.errors import InputError
+from fastmetrics.core.options import Options
+
+_ALIGNMENT = 64  # bytes: a cache line
 
 
 class Sliceable(Protocol):
@@ -21,34 +28,48 @@ class Sliceable(Protocol):
     def __getitem__(self, rows: slice, /) -> Array: ...
 
 
-class _File:
-    """A temporary file without a name: the system frees it however the process ends."""
+class SpillFile:
+    """An open file, closed when no array refers to it any more. Only one that has a `name` outlasts the process."""
 
-    def __init__(self, folder: str | None) -> None:
-        self.stream: IO[bytes] = tempfile.TemporaryFile(buffering=0, prefix="fastmetrics-", dir=folder)  # noqa: SIM115
+    def __init__(self, stream: IO[bytes], name: str | None) -> None:
+        self.stream = stream
+        self.name = name
         self.owner = os.getpid()
-        weakref.finalize(self, self.stream.close)
+        weakref.finalize(self, stream.close)
+
+    @classmethod
+    def reopened(cls, path: Path) -> Self:
+        if not path.exists():
+            raise InputError(f"{path} is missing, and its checkpoint needs it. Put it back, or delete the checkpoint.")
+        return cls(path.open("rb", buffering=0), path.name)
 
 
 class Spilled:
     """Each range is mapped on its own, so only what is in use counts as the process's memory."""
 
-    def __init__(self, file: _File, offset: int, array: Array) -> None:
-        self._file, self._offset = file, offset
-        self.dtype, self._shape = array.dtype, array.shape
+    def __init__(self, file: SpillFile, offset: int, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
+        self.file = file
+        self.offset = offset
+        self.dtype = dtype
+        self.shape = shape
+        self._row_bytes = dtype.itemsize * math.prod(shape[1:])
 
     def __len__(self) -> int:
-        return int(self._shape[0])
+        return self.shape[0]
 
     def __getitem__(self, rows: slice) -> Array:
         start, stop, _ = rows.indices(len(self))
-        shape, row_size = (stop - start, *self._shape[1:]), self.dtype.itemsize * int(np.prod(self._shape[1:]))
         if stop <= start:
-            return np.empty((0, *shape[1:]), self.dtype)
-        page, skip = divmod(self._offset + start * row_size, mmap.ALLOCATIONGRANULARITY)
-        size, offset = skip + shape[0] * row_size, page * mmap.ALLOCATIONGRANULARITY
-        window = mmap.mmap(self._file.stream.fileno(), size, access=mmap.ACCESS_READ, offset=offset)
-        return np.ndarray(shape, self.dtype, window, skip)
+            return np.empty((0, *self.shape[1:]), self.dtype)
+        page, skip = divmod(self.offset + start * self._row_bytes, mmap.ALLOCATIONGRANULARITY)
+        size = skip + (stop - start) * self._row_bytes
+        offset = page * mmap.ALLOCATIONGRANULARITY
+        window = mmap.mmap(self.file.stream.fileno(), size, access=mmap.ACCESS_READ, offset=offset)
+        return np.ndarray((stop - start, *self.shape[1:]), self.dtype, window, skip)
+
+    def require_whole(self) -> None:
+        if len(self) and os.fstat(self.file.stream.fileno()).st_size < self.offset + len(self) * self._row_bytes:
+            raise InputError(f"{self.file.name} is cut short, and its checkpoint needs it. Delete the checkpoint.")
 
 
 def held(column: Sliceable, start: int, stop: int) -> Array:
@@ -57,24 +78,80 @@ def held(column: Sliceable, start: int, stop: int) -> Array:
 
 
 class SpillArea:
-    def __init__(self, folder: str | None) -> None:
-        self._folder, self._lock = folder, threading.Lock()
-        self._file: _File | None = None
+    """By default a temporary file without a name, which the system frees however the process ends."""
+
+    def __init__(self, folder: str | None, name: str | None = None) -> None:
+        self._folder = folder
+        self._name = name
+        self._lock = threading.Lock()
+        self._file: SpillFile | None = None
+
+    @classmethod
+    def lasting(cls, path: Path) -> Self:
+        return cls(str(path.parent), path.name)
 
     def park(self, array: Array) -> Spilled:
+        return self.park_parts([array])
+
+    def park_parts(self, parts: Iterable[Array]) -> Spilled:
+        """One array from consecutive ranges of it."""
         try:
             with self._lock:
-                if self._file is None or self._file.owner != os.getpid():  # a forked child must not share an end
-                    self._file = _File(self._folder)
-                stream = self._file.stream
-                offset = stream.seek(-(-stream.seek(0, os.SEEK_END) // 64) * 64)
-                data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-                while data:
-                    data = data[stream.write(data) :]
-                return Spilled(self._file, offset, array)
+                file = self._opened()
+                end = file.stream.seek(0, os.SEEK_END)
+                offset = file.stream.seek(-(-end // _ALIGNMENT) * _ALIGNMENT)
+                rows = 0
+                for part in parts:
+                    unwritten = np.ascontiguousarray(part).reshape(-1).view(np.uint8).data
+                    while unwritten:
+                        unwritten = unwritten[file.stream.write(unwritten) :]
+                    rows += len(part)
+                return Spilled(file, offset, part.dtype, (rows, *part.shape[1:]))
         except OSError as error:
+            option = "checkpoint" if self._name else "temp_dir"
             raise OSError(
                 error.errno,
                 f"cannot spill to {self._folder or tempfile.gettempdir()}: {error.strerror}. "
-                "Free some disk space, point `temp_dir` at a folder with more, or raise `memory`",
+                f"Free some disk space, point `{option}` at a folder with more, or raise `memory`",
             ) from error
+
+    def flush(self) -> None:
+        """Make what is parked safe from a loss of power."""
+        if self._file:
+            os.fsync(self._file.stream.fileno())
+
+    def _opened(self) -> SpillFile:
+        if self._file is None or self._file.owner != os.getpid():  # a forked child must not share the file's end
+            stream: IO[bytes]
+            if self._name:
+                stream = Path(self._folder or "", self._name).open("x+b", buffering=0)  # noqa: SIM115
+            else:
+                stream = tempfile.TemporaryFile(buffering=0, prefix="fastmetrics-", dir=self._folder)  # noqa: SIM115
+            self._file = SpillFile(stream, self._name)
+        return self._file
+
+
+class Room(NamedTuple):
+    """What a collection of rows may use."""
+
+    size: float  # bytes of memory
+    threads: int
+    disk: SpillArea
+
+    @classmethod
+    def of(cls, options: Options, share: float) -> Self:
+        """A `share` of the memory budget, and a spill file of its own."""
+        return cls(share * options.memory_bytes, options.thread_count, SpillArea(options.temp_dir))
+
+
+class Keeper:
+    """Keeps arrays that are being loaded: in memory up to `size` bytes in all, and then on disk."""
+
+    def __init__(self, size: float, disk: SpillArea) -> None:
+        self._left = size
+        self._disk = disk
+
+    def keep(self, parts: Iterable[Array], size: int) -> Sliceable:
+        """One array of `size` bytes, from consecutive ranges of it."""
+        self._left -= size
+        return np.concatenate(list(parts)) if self._left >= 0 else self._disk.park_parts(parts)

@@ -1,117 +1,127 @@
-"""The container of saved states: an Arrow IPC file holding a JSON header and a stream of named arrays.
+"""State files and checkpoints: a tree of JSON values with arrays among its leaves. docs/streaming.md has the format.
 
-Each record batch is one record. Its checksum continues the one before, and a last record closes the
-stream, so a changed, missing or reordered record shows. docs/streaming.md describes the format.
+The first record is the outline: the tree with a null for each array, and where each of them belongs.
+The arrays follow in that order, so none needs to be held while another is read or written.
 """
 
+import hashlib
+import itertools
 import json
+import math
 import os
-import zlib
-from collections.abc import Iterable, Iterator
-from typing import Any, BinaryIO
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from fastmetrics.core.errors import InputError
-from fastmetrics.core.tensors import is_tensor, on_host
-from fastmetrics.io.arrow import text_array, text_buffers, text_from_bytes, to_arrow, validity
-from fastmetrics.io.files import InputFile, reading
+from fastmetrics.core.tensors import is_tensor
+from fastmetrics.io.records import Record, encoded, format_of_records, read_records, write_records
+from fastmetrics.io.spill import Keeper, Sliceable, SpillArea, Spilled, SpillFile
 
-FORMAT = 1
+type Tree = Any
+"""Dicts and lists of JSON scalars, NumPy arrays, tensors, Arrow arrays of text, and `LongArray`."""
 
-type Record = tuple[str, Any]
-"""A name, and a NumPy array of numbers, an Arrow array of text, or a JSON value."""
+type _Path = list[str | int]  # the keys and indices that lead to a leaf
 
-_SCHEMA = pa.schema(
-    [("about", pa.large_string()), ("data", pa.large_binary()), ("checksum", pa.uint32())],
-    metadata={"fastmetrics.format": str(FORMAT)},
-)
-_END = "end of state"
+_ROWS_PER_RECORD = 1 << 23  # of a long array
 
 
-def write_records(file: BinaryIO, records: Iterable[Record]) -> None:
-    checksum = 0
-    with pa.ipc.new_file(file, _SCHEMA) as writer:
+class LongArray(NamedTuple):
+    """An array that may not fit in memory. It is written in parts, and may be loaded onto disk."""
 
-        def write(name: str, value: Any) -> None:
-            nonlocal checksum
-            about, data = _encode(name, value)
-            checksum = zlib.crc32(data, zlib.crc32(about.encode(), checksum))
-            blob = text_from_bytes(np.array([0, len(data)]), data).view(pa.large_binary())
-            columns = [text_array([about]), blob, to_arrow(np.array([checksum], np.uint32))]
-            writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=_SCHEMA))
-
-        for record in records:
-            write(*record)
-        write(_END, None)
+    values: Sliceable
 
 
-def read_records(file: str | os.PathLike[str] | bytes, origin: str) -> Iterator[Record]:
-    """The records of a state, one at a time, each checked before it is given out."""
-    with (
-        reading(origin),
-        pa.BufferReader(file) if isinstance(file, bytes) else InputFile(os.fspath(file)).open() as source,
-    ):
-        reader = pa.ipc.open_file(source) if source.read(6) == b"ARROW1" else None
-        if reader is None or (version := (reader.schema.metadata or {}).get(b"fastmetrics.format")) is None:
-            raise InputError(f"{origin} is not a fastmetrics state. Pass a file that `save` wrote.")
-        if version != str(FORMAT).encode() or not reader.schema.equals(_SCHEMA):
-            raise InputError(f"{origin} has state format {version.decode()!r}, not {FORMAT}. Upgrade fastmetrics.")
-        checksum = 0
-        for index in range(reader.num_record_batches):
-            batch = reader.get_batch(index)
-            batch.validate(full=True)
-            if batch.num_rows != 1 or any(column.null_count for column in batch.columns):
-                break
-            about, data = batch[0][0].as_py(), batch[1][0].as_buffer()
-            checksum = zlib.crc32(data, zlib.crc32(about.encode(), checksum))
-            if checksum != batch[2][0].as_py():
-                break
-            name, value = _decode(json.loads(about), data)
-            if name == _END:
-                return
-            yield name, value
-        raise InputError(f"{origin} was altered after it was saved: its checksum is wrong. Save or copy it again.")
+def write_tree(file: BinaryIO, tree: Tree, *, refer_to_spills: bool = False) -> None:
+    """With `refer_to_spills`, an array that is in a lasting spill file stays there."""
+    leaves: list[tuple[_Path, Any]] = []
+    outline = _outline(tree, [], leaves)
+    places: list[dict[str, Any]] = [{"path": path} | _layout(leaf, refer_to_spills) for path, leaf in leaves]
+
+    def records() -> Iterator[Record]:
+        yield "outline", {"tree": outline, "arrays": places}
+        for place, (_, leaf) in zip(places, leaves, strict=True):
+            if "parts" in place:
+                for part in range(place["parts"]):
+                    yield "part", leaf.values[part * _ROWS_PER_RECORD : (part + 1) * _ROWS_PER_RECORD]
+            elif "file" not in place:
+                yield "array", leaf
+
+    write_records(file, records())
 
 
-def digest(records: Iterable[Record]) -> str:
-    """A fingerprint that is equal for equal records."""
-    import hashlib
-
-    total = hashlib.sha256()
-    for record in records:
-        about, data = _encode(*record)
+def digest(tree: Tree) -> str:
+    """A fingerprint that is equal for equal trees, whatever the order of their keys."""
+    leaves: list[tuple[_Path, Any]] = []
+    total = hashlib.sha256(json.dumps(_outline(tree, [], leaves), sort_keys=True).encode())
+    for path, leaf in sorted(leaves, key=lambda placed: json.dumps(placed[0])):
+        about, data = encoded(json.dumps(path), leaf)
         total.update(about.encode())
         total.update(data)
     return total.hexdigest()
 
 
-def _encode(name: str, value: Any) -> tuple[str, Any]:
-    about: dict[str, Any] = {"name": name}
-    data: Any = b""
-    value = on_host(value) if is_tensor(value) else value
-    if isinstance(value, np.ndarray):
-        about |= {"dtype": value.dtype.str, "shape": value.shape}
-        data = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
-    elif isinstance(value, pa.Array):  # each item's size (−1 for a null), then the items
-        valid = validity(value)
-        offsets, text = text_buffers(value.drop_null())
-        sizes = np.full(len(value), -1, "<i8")
-        sizes[valid] = np.diff(offsets)
-        about |= {"texts": len(value)}
-        data = np.concatenate([sizes.view(np.uint8), text[offsets[0] : offsets[-1]]])
-    else:
-        about |= {"value": value}
-    return json.dumps(about), data
+def _outline(tree: Tree, path: _Path, leaves: list[tuple[_Path, Any]]) -> Tree:
+    """`tree` with a null for each array, which is added to `leaves`."""
+    if isinstance(tree, LongArray | np.ndarray | pa.Array) or is_tensor(tree):
+        leaves.append((path, tree))
+        return None
+    if isinstance(tree, dict):
+        return {key: _outline(branch, [*path, key], leaves) for key, branch in tree.items()}
+    if isinstance(tree, list):
+        return [_outline(branch, [*path, index], leaves) for index, branch in enumerate(tree)]
+    return tree.item() if isinstance(tree, np.generic) else tree
 
 
-def _decode(about: dict[str, Any], data: pa.Buffer) -> Record:
-    if "dtype" in about:
-        return about["name"], np.require(np.frombuffer(data, about["dtype"]), None, "A").reshape(about["shape"])
-    if "texts" in about:
-        sizes = np.frombuffer(data, "<i8", about["texts"])
-        text = text_from_bytes(np.append(0, np.cumsum(np.maximum(sizes, 0))), data[sizes.nbytes :], sizes >= 0)
-        text.validate(full=True)
-        return about["name"], text
-    return about["name"], about["value"]
+def _layout(leaf: Any, refer_to_spills: bool) -> dict[str, Any]:
+    if not isinstance(leaf, LongArray):
+        return {}
+    values = leaf.values
+    if refer_to_spills and isinstance(values, Spilled) and values.file.name:
+        return {"file": values.file.name, "offset": values.offset, "dtype": values.dtype.str, "shape": values.shape}
+    return {"parts": max(-(-len(values) // _ROWS_PER_RECORD), 1), "bytes": len(values) * values[:1].nbytes}
+
+
+class StateFile:
+    """A file, or its bytes, read once from front to back."""
+
+    def __init__(self, file: str | os.PathLike[str] | bytes) -> None:
+        self._origin = "the state" if isinstance(file, bytes) else str(file)
+        self.format = format_of_records(file, self._origin)
+        self.records = read_records(file, self._origin)  # a file of format 1 has nothing else
+        if self.format > 1:
+            _, first = next(self.records)
+            self.outline: dict[str, Any] = first["tree"]
+            self._places: list[dict[str, Any]] = first["arrays"]
+
+    def __str__(self) -> str:
+        return self._origin
+
+    def tree(self, keeper: Keeper | None = None, *, spills: Path | None = None) -> Tree:
+        """The outline with its arrays in place. Without a `keeper`, long ones are all held in memory.
+
+        `spills` is the folder of the files that a checkpoint refers to.
+        """
+        keeper = keeper or Keeper(math.inf, SpillArea(None))
+        spill_files: dict[str, SpillFile] = {}
+        for place in self._places:
+            if "parts" in place:
+                parts = (part for _, part in itertools.islice(self.records, place["parts"]))
+                leaf: Any = keeper.keep(parts, place["bytes"])
+            elif "file" in place:
+                assert spills is not None
+                name = Path(place["file"]).name
+                spill_files[name] = spill_files.get(name) or SpillFile.reopened(spills / name)
+                leaf = Spilled(spill_files[name], place["offset"], np.dtype(place["dtype"]), tuple(place["shape"]))
+                leaf.require_whole()
+            else:
+                _, leaf = next(self.records)
+            *branches, last = place["path"]
+            parent: Any = self.outline
+            for key in branches:
+                parent = parent[key]
+            parent[last] = leaf
+        next(self.records, None)  # checks the end of the file
+        return self.outline

@@ -7,7 +7,7 @@ import numpy as np
 from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.rows import Rows
 from fastmetrics.core.threads import ordered_map
-from fastmetrics.io.spill import SpillArea
+from fastmetrics.io.spill import Room
 from fastmetrics.matching import accumulate_kernels as kernels
 from fastmetrics.matching.buckets import Buckets, KeyedRun, key_ranges, key_sizes, read
 from fastmetrics.matching.match import Matched
@@ -49,9 +49,7 @@ class Accumulation:
     A key names a class, or a (slice, class). Predictions are stored by the place of theirs among the keys in use.
     """
 
-    def __init__(
-        self, objects: Objects, classes: int, slices: Ints | None, rules: Rules, budget: float, disk: SpillArea
-    ) -> None:
+    def __init__(self, objects: Objects, classes: int, slices: Ints | None, rules: Rules, room: Room) -> None:
         self._classes = classes
         self._slices = slices
         self._rules = rules
@@ -60,7 +58,9 @@ class Accumulation:
         places = self._keys.searchsorted(object_keys)
         by_range = [np.bincount(places[~ignored], minlength=len(self._keys)) for ignored in objects.ignored.T]
         self._objects = np.stack(by_range, axis=1)  # (keys, ranges): how many count
-        self._rows, self._states = Buckets(budget / 2, disk), Buckets(budget / 2, disk)
+        self._rows = Buckets()
+        self._states = Buckets()
+        self._room = room._replace(size=room.size / 2)  # for each of the two
 
     def _keys_of(self, item: Ints, label: Ints) -> Ints:
         return label if self._slices is None else self._slices[item].astype(np.int64) * self._classes + label
@@ -83,10 +83,10 @@ class Accumulation:
         return KeyedRun.of(places, rows), KeyedRun.of(places[has_states], {"states": matched.states})
 
     def add(self, runs: tuple[KeyedRun, KeyedRun]) -> None:
-        self._rows.add(runs[0])
-        self._states.add(runs[1])
+        self._rows.add(runs[0], self._room)
+        self._states.add(runs[1], self._room)
 
-    def forgive(self, labels: Ints) -> None:
+    def remove_objects(self, labels: Ints) -> None:
         """Take one object away for each of `labels`."""
         self._objects = self._objects - np.bincount(labels, minlength=self._classes)[:, None]
 

@@ -1,25 +1,25 @@
 """Rows collected in any order, and read back by ranges of a small integer key. Past a budget they spill."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fastmetrics.core.arrays import Ints
-from fastmetrics.core.backlog import shallow_copy
 from fastmetrics.core.rows import Rows
-from fastmetrics.io.spill import Sliceable, SpillArea, held
-from fastmetrics.io.state import Record
+from fastmetrics.io.spill import Room, Sliceable, held
 from fastmetrics.ranking.order import grouped_order
 
-_SPILLED_ROWS = 1 << 20  # per run
+_MERGED_ROWS = 1 << 20  # per run
+_BYTES_PER_KEY = 12  # an int32 key and an int64 start
 
 
 class KeyedRun(NamedTuple):
     """Rows by ascending key, in the order of arrival within a key."""
 
     keys: Ints  # distinct
-    starts: Ints
+    starts: Ints  # of each key's rows, and lastly their number
     rows: Mapping[str, Sliceable]
 
     @classmethod
@@ -27,50 +27,44 @@ class KeyedRun(NamedTuple):
         """A sorted copy of `rows`."""
         order = grouped_order(keys)
         keys = keys.take(order)
-        starts = np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]])[: len(keys) + 1]
+        changes = np.flatnonzero(keys[1:] != keys[:-1]) + 1
+        starts = np.concatenate([[0], changes, [len(keys)]]) if len(keys) else np.zeros(1, np.int64)
         return cls(keys[starts[:-1]], starts, {name: column.take(order, axis=0) for name, column in rows.items()})
 
     def in_memory(self) -> Self:
         return self._replace(rows={name: held(column, 0, len(column)) for name, column in self.rows.items()})
 
-    def records(self) -> Iterator[Record]:
-        yield "run", list(self.rows)
-        yield from {"keys": self.keys, "starts": self.starts}.items()
-        yield from ((name, column[:]) for name, column in self.rows.items())
 
-    @classmethod
-    def from_records(cls, records: Iterator[Record]) -> Iterator[Self]:
-        for _, names in records:
-            yield cls(next(records)[1], next(records)[1], dict(next(records) for _ in names))
-
-
+@dataclass
 class Buckets:
-    def __init__(self, budget: float, disk: SpillArea) -> None:
-        self._budget, self._disk = budget, disk
-        self._parked: list[KeyedRun] = []
-        self._held: list[KeyedRun] = []
-        self._size = 0
+    earlier: list[KeyedRun] = field(default_factory=list)  # merged, and perhaps on disk
+    recent: list[KeyedRun] = field(default_factory=list)  # as they came
+    size: int = 0  # of those, in bytes
 
     @property
     def runs(self) -> list[KeyedRun]:
-        return self._parked + self._held
+        return self.earlier + self.recent
 
-    def copy(self) -> Self:
-        twin = shallow_copy(self)
-        twin._parked, twin._held = self._parked.copy(), self._held.copy()
-        return twin
-
-    def add(self, run: KeyedRun) -> None:
+    def add(self, run: KeyedRun, room: Room) -> None:
         if not len(run.keys):
             return
-        self._held.append(run)
-        self._size += 12 * len(run.keys) + sum(column[:].nbytes for column in run.rows.values())
-        if self._size > self._budget:
-            # Merging first keeps the runs few, so that reading a range stays cheap for shuffled input.
-            for keys in key_ranges(key_sizes(self._held), _SPILLED_ROWS):
-                merged = KeyedRun.of(*read(self._held, keys))
-                self._parked.append(merged._replace(rows={n: self._disk.park(c[:]) for n, c in merged.rows.items()}))
-            self._held, self._size = [], 0
+        self.recent.append(run)
+        self.size += _BYTES_PER_KEY * len(run.keys) + sum(column[:].nbytes for column in run.rows.values())
+        if self.size > room.size:
+            for merged in _merged(self.recent):
+                parked = {name: room.disk.park(column[:]) for name, column in merged.rows.items()}
+                self.earlier.append(merged._replace(rows=parked))
+            self.recent = []
+            self.size = 0
+
+    def all_merged(self) -> Self:
+        return type(self)([*self.earlier, *_merged(self.recent)])
+
+
+def _merged(runs: Sequence[KeyedRun]) -> Iterator[KeyedRun]:
+    """Few runs whose keys do not overlap. So a range is cheap to read from disk, even for shuffled input."""
+    for keys in key_ranges(key_sizes(runs), _MERGED_ROWS):
+        yield KeyedRun.of(*read(runs, keys))
 
 
 def key_sizes(runs: Sequence[KeyedRun], count: int = 0) -> Ints:
@@ -93,21 +87,32 @@ def key_ranges(sizes: Ints, rows: int) -> Iterator[range]:
         start = stop
 
 
+class _Stretch(NamedTuple):
+    """A run's share of a range of keys."""
+
+    run: KeyedRun
+    keys: Ints
+    starts: Ints
+
+
 def read(runs: Iterable[KeyedRun], keys: range) -> tuple[Ints, Rows]:
     """The keys and rows in a range, run after run."""
-    parts = []
+    stretches = []
     for run in runs:
         if run.keys[0] < keys.stop and run.keys[-1] >= keys.start:
             first, last = run.keys.searchsorted([keys.start, keys.stop])
-            parts.append((run, run.keys[first:last], run.starts[first : last + 1]))
-    if not parts:
+            stretches.append(_Stretch(run, run.keys[first:last], run.starts[first : last + 1]))
+    if not stretches:
         return np.empty(0, np.int32), {}
-    total, rows = sum(starts[-1] - starts[0] for *_, starts in parts), {}
-    for name, example in parts[0][0].rows.items():
-        kind = np.result_type(*(run.rows[name].dtype for run, *_ in parts))
-        rows[name], at = np.empty((total, *example[:0].shape[1:]), kind), 0
-        for run, _, starts in parts:
-            rows[name][at : at + starts[-1] - starts[0]] = run.rows[name][starts[0] : starts[-1]]
-            at += starts[-1] - starts[0]
-    sizes = np.concatenate([starts[1:] - starts[:-1] for *_, starts in parts])
-    return np.repeat(np.concatenate([own for _, own, _ in parts]), sizes), rows
+    sizes = np.concatenate([stretch.starts[1:] - stretch.starts[:-1] for stretch in stretches])
+    row_keys = np.repeat(np.concatenate([stretch.keys for stretch in stretches]), sizes)
+    rows = {}
+    for name, example in stretches[0].run.rows.items():
+        dtype = np.result_type(*(stretch.run.rows[name].dtype for stretch in stretches))
+        rows[name] = np.empty((len(row_keys), *example[:0].shape[1:]), dtype)
+        filled = 0
+        for run, _, starts in stretches:  # one at a time, since each range on disk holds a file descriptor
+            part = run.rows[name][starts[0] : starts[-1]]
+            rows[name][filled : filled + len(part)] = part
+            filled += len(part)
+    return row_keys, rows

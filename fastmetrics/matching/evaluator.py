@@ -3,146 +3,135 @@
 A later prediction with a higher score changes what earlier ones match, so nothing is matched before `compute`.
 """
 
+import dataclasses
 import itertools
 from abc import abstractmethod
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics.cluster import divided
-from fastmetrics.core.arrays import Bools, Ints
-from fastmetrics.core.backlog import Backlog
-from fastmetrics.core.options import Options, Source
-from fastmetrics.core.progress import Progress
-from fastmetrics.core.rows import Rows, joined, size_of
+from fastmetrics.core.arrays import Ints
+from fastmetrics.core.options import Options
+from fastmetrics.core.rows import Rows, joined
 from fastmetrics.core.threads import ordered_map
-from fastmetrics.evaluator import Evaluator
-from fastmetrics.io.batch import Batch
-from fastmetrics.io.spill import SpillArea
-from fastmetrics.io.state import Record
+from fastmetrics.engine.backlog import Columns
+from fastmetrics.engine.cluster import divided
+from fastmetrics.engine.evaluator import Evaluator
+from fastmetrics.engine.inputs import Input
 from fastmetrics.matching.buckets import Buckets, KeyedRun, key_ranges, key_sizes, read
-from fastmetrics.matching.parts import Collected, Part, Read, Remote, by_item, shares
-from fastmetrics.matching.survey import Survey
+from fastmetrics.matching.item_pass import ItemPass
+from fastmetrics.matching.state import Predictions, RemotePredictions, by_item
 from fastmetrics.ranking.order import distinct
-from fastmetrics.ranking.scores import as_floats
 
-type _Prepared = tuple[range, Ints, Any]  # items, how many predictions each has, and the survey's findings
+_SHARE_IN_MEMORY = 0.4  # of the budget; matching needs the rest
 _ROWS_PER_JOB = 1 << 16
 _ROWS_PER_SHARD = 1 << 40  # more than any has
-_ROWS_PER_TASK, _PIECE_BYTES = 1 << 24, 1 << 30  # what a worker holds at a time
+_ROWS_PER_TASK = 1 << 24  # what a worker matches at a time
+_PIECE_BYTES = 1 << 30  # and what it reads
 
 
-def scored(batch: Batch, rows: Rows, usable: Bools | None, missing: str, counts: Counter[str]) -> Rows:
-    """`rows` with the batch's scores, less those that are not `usable` or whose score is missing and may be."""
-    rows["score"] = as_floats(batch, "score", missing).astype(np.float64, copy=False)
-    if missing != "drop":
-        return rows
-    kept = ~np.isnan(rows["score"]) & (True if usable is None else usable)
-    counts["dropped"] += len(kept) - int(kept.sum())
-    return {name: column[kept] for name, column in rows.items()}
+class _Prepared(NamedTuple):
+    items: range
+    sizes: Ints  # each one's stored rows
+    result: Any  # of `ItemPass.prepare`
 
 
-class MatchingEvaluator[OptionsT: Options, SurveyT: Survey](Evaluator[OptionsT, Part]):
-    fixed_side = "ground truth"
+class Finished[PassT](NamedTuple):
+    item_pass: PassT
+    sizes: Ints  # each item's stored rows
+    counts: Counter[str]  # "predictions", "dropped", and the reader's events
+
+
+class MatchingEvaluator[OptionsT: Options, TruthT, PassT: ItemPass](Evaluator[OptionsT, TruthT, Predictions]):
+    """Its reader gives the columns item, label, score and shape. An item is an image or a video."""
+
+    streamed = Input(None, "predictions", 1)
+    fixed_name = "ground truth"
     _items: int
     _numbered = False  # whether predictions must remember their place in the input
 
     @abstractmethod
-    def _new_survey(self) -> SurveyT: ...
+    def _new_pass(self) -> PassT: ...
 
-    @abstractmethod
-    def _batches(self, source: Source) -> Iterator[Batch]: ...
+    def _block_bytes(self) -> int:
+        return 1 << 20
 
-    @abstractmethod
-    def _checked(self, batch: Batch) -> tuple[Rows, Counter[str]]:
-        """The columns item, label, score and shape, and counts of anything notable. This runs on the pool."""
+    def _absorb(self, state: Predictions, blocks: Iterable[Columns]) -> None:
+        def counted() -> Iterator[Rows]:
+            for block in blocks:
+                first = state.stored
+                state.stored += len(block["item"])
+                yield block | {"order": np.arange(first, state.stored)} if self._numbered else block
 
-    def _empty(self, of_memory: float = 0.4) -> Collected:
-        buckets = Buckets(of_memory * self.options.memory_bytes, SpillArea(self.options.temp_dir))
-        return Collected(buckets, Backlog(size_of, joined, 1 << 20), Counter())
+        for run in ordered_map(by_item, counted(), self.options.thread_count):
+            state.buckets.add(run, self._room(_SHARE_IN_MEMORY))
 
-    def _extend(self, part: Part | None, source: Source, progress: Progress) -> Collected:
-        buckets, backlog, counts = part = part.copy() if isinstance(part, Collected) else self._empty()
-        threads = self.options.thread_count
+    def _compacted(self, state: Predictions) -> Predictions:
+        buckets = Buckets(recent=state.runs()) if isinstance(state, RemotePredictions) else state.buckets
+        return Predictions(rows=state.rows, dropped=state.dropped, events=state.events, buckets=buckets.all_merged())
 
-        def checked() -> Iterator[Rows]:
-            for done, (rows, notable) in ordered_map(
-                lambda b: (b.done, self._checked(b)), self._batches(source), threads
-            ):
-                if self._numbered:
-                    rows["order"] = np.arange(len(rows["item"])) + counts["predictions"]
-                counts.update(notable, predictions=len(rows["item"]))
-                progress.advance(len(rows["item"]), done)
-                yield rows
-
-        for run in ordered_map(by_item, backlog.feed(checked()), threads):
-            buckets.add(run)
-        return part
-
-    def _dump(self, part: Part) -> Iterator[Record]:
-        yield "counts", dict(part.counts)
-        for run in part.runs():
-            yield from run.records()
-
-    def _load(self, records: Iterator[Record]) -> Collected:
-        part = self._empty(0.02)  # many states may be loaded to be merged
-        part.counts.update(next(records)[1])
-        for run in KeyedRun.from_records(records):
-            part.buckets.add(run)
-        return part
-
-    def _read_on_workers(self, source: Source) -> list[Part]:
-        cluster, pieces = self._cluster, divided(source, self._cluster.slots, _PIECE_BYTES)
-        return list(Remote.of(cluster, cluster.spread(self._read_piece, self._empty_state(), zip(pieces))))
-
-    @classmethod
-    def _read_piece(cls, empty: bytes, piece: Source) -> Read:
-        [part] = cls._on_worker(empty).update(piece)._parts()
-        return Read([run.in_memory() for run in part.runs()], part.counts)
-
-    def _survey(self, parts: list[Part]) -> tuple[SurveyT, Ints, Counter[str]]:
-        """The finished survey of all predictions, each item's number of them, and the counts of their checks."""
-        survey, sizes = self._new_survey(), np.zeros(self._items, np.int64)
-        counts = sum((part.counts for part in parts), Counter[str]())
+    def _run_pass(self, states: list[Predictions]) -> Finished[PassT]:
+        """Show all predictions to a new pass."""
+        counts = Counter[str]()
+        for state in states:
+            counts.update(state.events, predictions=state.kept, dropped=state.dropped)
+        item_pass = self._new_pass()
         if self.options.cluster is None:
-            ranges = self._prepared([part.runs() for part in parts], survey)
+            ranges = self._prepared([state.runs() for state in states], item_pass)
         else:
-            ranges = self._prepared_on_workers(parts, counts["predictions"])
-        for items, own_sizes, prepared in ranges:
-            sizes[items.start : items.stop] = own_sizes
-            survey.add(prepared)
-        return survey, sizes, counts
+            ranges = self._prepared_on_workers(states, counts["predictions"])
+        sizes = np.zeros(self._items, np.int64)
+        for prepared in ranges:
+            sizes[prepared.items.start : prepared.items.stop] = prepared.sizes
+            item_pass.add(prepared.result)
+        return Finished(item_pass, sizes, counts)
 
-    def _prepared(self, shards: Sequence[list[KeyedRun]], survey: Survey) -> Iterator[_Prepared]:
-        """What `survey` makes of one range of items after another."""
+    def _prepared(self, shards: Sequence[list[KeyedRun]], item_pass: ItemPass) -> Iterator[_Prepared]:
+        """What `item_pass` makes of one range of items after another."""
         sizes = key_sizes([run for runs in shards for run in runs])
 
-        def work(items: range) -> _Prepared:
-            found = []
-            for index, runs in enumerate(shards):
+        def prepare(items: range) -> _Prepared:
+            parts = []
+            for shard, runs in enumerate(shards):
                 keys, rows = read(runs, items)
                 if len(keys):
-                    numbers = {"order": rows["order"] + index * _ROWS_PER_SHARD} if self._numbered else {}
-                    found.append(rows | {"item": keys} | numbers)
-            rows = found[0] if len(found) == 1 else joined(found)
-            rows |= {name: rows[name].astype(np.float64, copy=False) for name in ("score", "shape")}
-            return items, sizes[items.start : items.stop], survey.prepare(rows, items)
+                    rows["item"] = keys
+                    if self._numbered:
+                        rows["order"] += shard * _ROWS_PER_SHARD
+                    parts.append(rows)
+            rows = parts[0] if len(parts) == 1 else joined(parts)
+            for name in ("score", "shape"):
+                rows[name] = rows[name].astype(np.float64, copy=False)
+            return _Prepared(items, sizes[items.start : items.stop], item_pass.prepare(rows, items))
 
-        return ordered_map(work, key_ranges(sizes, _ROWS_PER_JOB), self.options.thread_count)
+        return ordered_map(prepare, key_ranges(sizes, _ROWS_PER_JOB), self.options.thread_count)
 
-    def _prepared_on_workers(self, parts: list[Part], predictions: int) -> Iterator[_Prepared]:
+    # On a cluster, predictions stay with the workers that read them.
+
+    def _states_from_workers(self, given: Input) -> list[Predictions]:
+        cluster = self._cluster
+        pieces = divided(given, cluster.slots, _PIECE_BYTES)
+        return list(RemotePredictions.of(cluster, cluster.spread(self._hold_piece, self._as_bytes([]), zip(pieces))))
+
+    @classmethod
+    def _hold_piece(cls, empty: bytes, piece: Input) -> Predictions:
+        [state] = cls._on_worker(empty).update(piece)._states()
+        return dataclasses.replace(state, buckets=Buckets([run.in_memory() for run in state.runs()]))
+
+    def _prepared_on_workers(self, states: list[Predictions], predictions: int) -> Iterator[_Prepared]:
         """Each task gets a range of items, and fetches their predictions from the workers that read them."""
-        cluster, tasks = self._cluster, max(self._cluster.slots, predictions // _ROWS_PER_TASK)
+        cluster = self._cluster
+        tasks = max(cluster.slots, predictions // _ROWS_PER_TASK)
         edges = distinct(np.arange(tasks + 1) * self._items // tasks).tolist()
         ranges = list(itertools.starmap(range, itertools.pairwise(edges)))
-        jobs = zip(*(shares(part, ranges, cluster) for part in parts), strict=True)
-        futures = deque(cluster.spread(self._prepare_range, self._empty_state(), jobs))
+        jobs = zip(*(state.shares(ranges, cluster) for state in states), strict=True)
+        futures = deque(cluster.spread(self._prepare_range, self._as_bytes([]), jobs))
         while futures:
             yield from cluster.results([futures.popleft()])[0]
 
     @classmethod
     def _prepare_range(cls, empty: bytes, *shards: list[KeyedRun]) -> list[_Prepared]:
         evaluator = cls._on_worker(empty)
-        return list(evaluator._prepared(shards, evaluator._new_survey()))
+        return list(evaluator._prepared(shards, evaluator._new_pass()))

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from fastmetrics.core.arrays import Array, Floats
+from fastmetrics.core.figures import spell
 from fastmetrics.io.arrow import make_table, to_arrow
 from fastmetrics.matching.accumulate import ClassResults
-from fastmetrics.report.report import spell
 from fastmetrics.report.slices import ratio
 
 

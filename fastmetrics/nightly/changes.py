@@ -3,9 +3,13 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from fastmetrics.core.declaring import declared
+from fastmetrics.core.figures import Figure, Selector
 from fastmetrics.nightly.records import Run, StoredReport
 from fastmetrics.report.display import Grid, cell
 from fastmetrics.tasks import TASKS
+
+_VERDICTS = "lost", "worse", "changed", "new", "better"
 
 
 class Change(NamedTuple):
@@ -13,7 +17,7 @@ class Change(NamedTuple):
     selector: str
     before: float | None
     after: float | None
-    verdict: str  # worse, better, changed, lost or new
+    verdict: str
 
     @property
     def size(self) -> float:
@@ -24,47 +28,49 @@ class Change(NamedTuple):
 
 def changes(before: Mapping[str, StoredReport], after: Mapping[str, StoredReport]) -> tuple[list[Change], list[str]]:
     """The figures that differ, worst first and metrics before counts; and remarks on what cannot be compared."""
-    found, remarks = [], [f"{name} is only in one of them." for name in sorted(before.keys() ^ after.keys())]
+    moved = []
+    remarks = [f"{name} is only in one of them." for name in sorted(before.keys() ^ after.keys())]
     for name in (name for name in after if name in before):
         if differing := after[name].differences(before[name]):
             remarks.append(f"{name or 'The reports'}: not comparable, as they differ in `{'`, `'.join(differing)}`.")
-        old, new, options = before[name].figures(), after[name].figures(), TASKS[after[name].task].options
+        old, new = before[name].figures(), after[name].figures()
+        declared_figures = {figure.name: figure for figure in _figures_of(after[name])}
         for selector in old | new:
             was, now = old.get(selector), new.get(selector)
             if was != now:
-                gain = 0 if was is None or now is None else options.direction(selector, was) * (now - was)
-                verdict = (
-                    "lost"
-                    if now is None
-                    else "new"
-                    if was is None
-                    else "worse"
-                    if gain < 0
-                    else "better"
-                    if gain
-                    else "changed"
-                )
-                found.append(Change(name, selector, was, now, verdict))
-    order = ["lost", "worse", "changed", "new", "better"]
-    found.sort(
-        key=lambda c: (order.index(c.verdict), isinstance(c.after, int), c.size if c.verdict == "better" else -c.size)
-    )
-    return found, remarks
+                figure = declared_figures.get(Selector.of(selector).name)
+                moved.append(Change(name, selector, was, now, _verdict(was, now, figure)))
+    return sorted(moved, key=_worst_first), remarks
 
 
-def change_grid(found: list[Change], most: int) -> Grid:
-    rows = [
-        [
-            f"{c.task} {c.selector}".strip(),
-            c.before,
-            c.after,
-            None if c.before is None or c.after is None else c.after - c.before,
-            c.verdict,
-        ]
-        for c in found[:most]
-    ]
-    caption = f"The worst {most} of {len(found):,} changes" if len(found) > most else ""
-    return Grid(["figure", "before", "after", "change", ""], [list(map(cell, row)) for row in rows], caption)
+def _figures_of(report: StoredReport) -> list[Figure]:
+    task = TASKS[report.task]
+    known = {entry.name for entry in declared(task.options)}
+    return task.figures(task.options(**{name: value for name, value in report.options.items() if name in known}))
+
+
+def _verdict(was: float | None, now: float | None, figure: Figure | None) -> str:
+    if now is None:
+        return "lost"
+    if was is None:
+        return "new"
+    if figure is None or figure.better == "neither":
+        return "changed"
+    return "better" if figure.direction(was) * (now - was) > 0 else "worse"
+
+
+def _worst_first(change: Change) -> tuple[int, bool, float]:
+    is_count = isinstance(change.after, int)
+    return _VERDICTS.index(change.verdict), is_count, change.size if change.verdict == "better" else -change.size
+
+
+def change_grid(moved: list[Change], most: int) -> Grid:
+    rows = []
+    for task, selector, before, after, verdict in moved[:most]:
+        difference = None if before is None or after is None else after - before
+        rows.append([cell(value) for value in (f"{task} {selector}".strip(), before, after, difference, verdict)])
+    caption = f"The worst {most} of {len(moved):,} changes" if len(moved) > most else ""
+    return Grid(["figure", "before", "after", "change", ""], rows, caption)
 
 
 def trends(runs: list[Run]) -> dict[str, list[float | None]]:

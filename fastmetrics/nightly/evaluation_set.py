@@ -1,7 +1,7 @@
 """What a task was measured on: its truth, labels and identities, and never the model's outputs."""
 
 import hashlib
-import pkgutil
+import itertools
 
 import numpy as np
 import pyarrow as pa
@@ -17,11 +17,11 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 def digest_of(task: JobTask) -> str:
     """Equal for the same rows in any order, however they are stored or split into files."""
-    evaluator = pkgutil.resolve_name(f"fastmetrics:{TASKS[task.kind].evaluator}")
+    evaluator = TASKS[task.kind].evaluator_class()
     sums: dict[str, int] = {}
     for part, columns in evaluator.evaluation_set(task.inputs, task.options):
         rows = np.zeros(len(columns[0]), np.uint64)
-        for words in (own for column in columns for own in _words(column)):
+        for words in itertools.chain.from_iterable(map(_words, columns)):
             rows = (rows + words + np.uint64(1)) * _MIXER
             rows ^= rows >> np.uint64(29)
         sums[part] = (sums.get(part, 0) + int(rows.sum())) % 2**64
@@ -41,7 +41,7 @@ def changed_sizes(report: StoredReport, baseline: StoredReport) -> list[str]:
     """How the counts show two sets to differ. Rows that were dropped belong to the set."""
     changes = []
     for names in TASKS[report.task].options.sizes_of_set:
-        now, before = (sum(own.counts.get(name, 0) for name in names) for own in (report, baseline))
+        now, before = (sum(side.counts.get(name, 0) for name in names) for side in (report, baseline))
         if now != before:
             changes.append(f"{names[0]} went from {before:,} to {now:,}")
     return changes

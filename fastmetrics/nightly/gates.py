@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from fractions import Fraction
 
+from fastmetrics.core.figures import find_figure
 from fastmetrics.nightly.evaluation_set import changed_sizes
 from fastmetrics.nightly.job import JobTask
 from fastmetrics.nightly.records import Check, StoredReport, TaskRecord
@@ -27,28 +28,28 @@ def comparable(task: JobTask, report: StoredReport, evaluation_set: str, baselin
 
 def judge(task: JobTask, report: StoredReport | None, baseline: StoredReport | str) -> Iterator[Check]:
     """`baseline` is the earlier report, or why there is none to compare with."""
-    figures, earlier = (
-        own.figures() if isinstance(own, StoredReport) and task.gates else {} for own in (report, baseline)
-    )
+    if not task.gates:
+        return
+    values = report.figures() if report else {}
+    earlier = {} if isinstance(baseline, str) else baseline.figures()
     for selector, gate in task.gates.items():
-        value, before = figures.get(selector), earlier.get(selector)
+        value, before = values.get(selector), earlier.get(selector)
+        figure = find_figure(task.figures, selector)
         for rule, limit in gate.rules().items():
-            if value is None:
-                failure: str | None = (
-                    "the task failed"
-                    if report is None
-                    else f"it is {'undefined' if selector in figures else 'missing'}"
-                )
+            failure: str | None
+            if report is None:
+                failure = "the task failed"
+            elif value is None:
+                failure = "it is undefined" if selector in values else "it is missing"
             elif rule in ("min", "max"):
-                failure = (
-                    None
-                    if (value >= limit if rule == "min" else value <= limit)
-                    else f"{value:.6g} is past the {rule} of {limit:g}"
-                )
+                holds = value >= limit if rule == "min" else value <= limit
+                failure = None if holds else f"{value:.6g} is past the {rule} of {limit:g}"
             elif before is None:
                 failure = baseline if isinstance(baseline, str) else "the baseline has no value for it"
+            elif figure is None:
+                failure = "nothing says which way it is better"
             else:
-                failure = _dropped(value, before, task.options.direction(selector, before), rule, limit)
+                failure = _dropped(value, before, figure.direction(before), rule, limit)
             yield Check(selector, rule, limit, value, before, failure)
 
 
@@ -57,7 +58,10 @@ def _dropped(value: float, before: float, direction: int, rule: str, limit: floa
     if limit == float("inf"):
         return None
     now, then, allowed = (Fraction(repr(number)) for number in (value, before, limit))
-    drop, percent = direction * (then - now), rule == "max_drop_pct"
-    if drop <= (allowed * abs(then) / 100 if percent else allowed):
+    unit = ""
+    if rule == "max_drop_pct":
+        allowed *= abs(then) / 100
+        unit = "%"
+    if direction * (then - now) <= allowed:
         return None
-    return f"it worsened from {before:.6g} to {value:.6g}, by more than {limit:g}{'%' * percent}"
+    return f"it worsened from {before:.6g} to {value:.6g}, by more than {limit:g}{unit}"

@@ -9,8 +9,10 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
+from fastmetrics.core.declaring import Source, declared
 from fastmetrics.core.errors import OptionError
-from fastmetrics.core.options import Options, declared
+from fastmetrics.core.figures import Figure, find_figure
+from fastmetrics.core.options import Options
 from fastmetrics.tasks import TASKS
 
 _Allowance = Annotated[float, msgspec.Meta(ge=0)]
@@ -33,6 +35,14 @@ class JobTask(NamedTuple):
     options: Options
     gates: dict[str, Gate]
     same_data: bool  # whether the baseline must have been measured on the same evaluation set
+
+    @property
+    def figures(self) -> list[Figure]:
+        return TASKS[self.kind].figures(self.options)
+
+    def sources(self) -> dict[str, Source]:
+        """All that it reads, by name."""
+        return dict(zip(TASKS[self.kind].inputs, self.inputs, strict=True)) | self.options.sources()
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
@@ -70,25 +80,26 @@ def _task(table: dict[str, Any]) -> JobTask:
     if not isinstance(kind, str) or kind not in TASKS:
         raise OptionError(f"`task` is {kind!r}. Choose from {', '.join(TASKS)}.")
     task = TASKS[kind]
-    for key in table.keys() - (
-        known := {"gates", "same_data", *task.inputs, *(option.name for option in declared(task.options))}
-    ):
+    known = {"gates", "same_data", *task.inputs, *(option.name for option in declared(task.options))}
+    if unknown := [key for key in table if key not in known]:
+        key = unknown[0]
         raise OptionError(f"{key!r} is not a key of {kind}.{_nearest(key, known)}")
     for name in task.inputs:
         if name not in table:
             raise OptionError(f"the input {name!r} is missing. Add its path.")
-    inputs, gates = [table.pop(name) for name in task.inputs], table.pop("gates", {})
+    inputs = [table.pop(name) for name in task.inputs]
+    gates = table.pop("gates", {})
     if not isinstance(gates, dict):
         raise OptionError("`gates` must be a table.")
     if not isinstance(same_data := table.pop("same_data", True), bool):
         raise OptionError("`same_data` must be true or false.")
     options = task.options(**table)
     options.refuse_idle()
-    checked = {name: _gate(name, own, task.options) for name, own in gates.items()}
+    checked = {selector: _gate(selector, rules, task.figures(options)) for selector, rules in gates.items()}
     return JobTask(kind, inputs, table, options, checked, same_data)
 
 
-def _gate(selector: str, table: Any, options: type[Options]) -> Gate:
+def _gate(selector: str, table: Any, figures: list[Figure]) -> Gate:
     try:
         gate = msgspec.convert(table, Gate)
     except msgspec.ValidationError as error:
@@ -97,7 +108,8 @@ def _gate(selector: str, table: Any, options: type[Options]) -> Gate:
         ) from None
     if not gate.rules() or any(limit != limit for limit in gate.rules().values()):
         raise OptionError(f"gate {selector!r} has no limit. Give it min, max, max_drop or max_drop_pct.")
-    if gate.rules().keys() - {"min", "max"} and not options.direction(selector):
+    figure = find_figure(figures, selector)  # a run fails the gate of one that it lacks
+    if figure and figure.better == "neither" and gate.rules().keys() - {"min", "max"}:
         raise OptionError(
             f"gate {selector!r}: this figure is neither better high nor low, so it cannot drop. Use min and max."
         )
@@ -105,4 +117,5 @@ def _gate(selector: str, table: Any, options: type[Options]) -> Gate:
 
 
 def _nearest(word: str, known: Iterable[str]) -> str:
-    return "".join(f" Is {close!r} meant?" for close in difflib.get_close_matches(word, list(known), 1))
+    close = difflib.get_close_matches(word, list(known), 1)
+    return f" Is {close[0]!r} meant?" if close else ""

@@ -11,6 +11,7 @@ import shutil
 import time
 import traceback
 import uuid
+from collections.abc import Collection
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -18,8 +19,8 @@ from typing import Any, Literal
 import msgspec
 
 from fastmetrics import __version__
+from fastmetrics.core.declaring import Source
 from fastmetrics.core.errors import InputError
-from fastmetrics.core.options import Source, declared
 from fastmetrics.io.files import writing
 from fastmetrics.io.listing import files_of
 from fastmetrics.nightly import outputs, records
@@ -38,20 +39,21 @@ _TREND_RUNS = 60
 def run_job(job: Job, *, with_plots: bool = True) -> Run:
     now = datetime.now(UTC)
     name = f"{now:%Y%m%dT%H%M%S.%f}Z-{uuid.uuid4().hex[:6]}"
-    partial, folder = job.out / "runs" / f".{name}.partial", job.out / "runs" / name
+    partial = job.out / "runs" / f".{name}.partial"
+    folder = job.out / "runs" / name
     baseline, absence = _baseline(job)
-    earlier, tasks, reports = baseline.reports() if baseline else {}, {}, dict[str, Report]()
+    earlier = baseline.reports() if baseline else {}
+    tasks: dict[str, TaskRecord] = {}
+    reports: dict[str, Report] = {}
     partial.mkdir(parents=True)
     try:
         for key, task in job.tasks.items():
             with contextlib.chdir(job.path.parent):
                 before = baseline.tasks[key] if baseline and key in earlier else absence
                 tasks[key], report = _run_task(task, before, partial / key)
-            reports |= {key: report} if report else {}
-        failed = any(check.failure for task in tasks.values() for check in task.checks)
-        verdict: Literal["pass", "fail", "error"] = (
-            "error" if len(reports) < len(tasks) else "fail" if failed else "pass"
-        )
+            if report is not None:
+                reports[key] = report
+        verdict = _verdict(tasks.values())
         run = Run(name, f"{now:%Y-%m-%dT%H:%M:%SZ}", __version__, verdict, baseline.id if baseline else None, tasks)
         records.store(run, partial / "run.json")
         partial.rename(folder)
@@ -59,20 +61,28 @@ def run_job(job: Job, *, with_plots: bool = True) -> Run:
         shutil.rmtree(partial, ignore_errors=True)
     records.store(run.in_brief(), job.out / "history" / f"{name}.json")
 
-    found, remarks = changes(earlier, run.reports()) if baseline else ([], [])
+    moved, remarks = changes(earlier, run.reports()) if baseline else ([], [])
     past, problems = records.history(job.out, _TREND_RUNS)
-    remarks += problems + ['Plots need the extra: pip install ".[plots]"'] * (with_plots and not can_plot())
+    remarks += problems
+    if with_plots and not can_plot():
+        remarks.append('Plots need the extra: pip install ".[plots]"')
     _publish(
         job,
         folder,
         {
             "metrics.json": outputs.flat_json(run),
             "junit.xml": outputs.junit(run),
-            "summary.md": outputs.markdown(run, found, remarks),
+            "summary.md": outputs.markdown(run, moved, remarks),
         },
     )
-    _publish(job, folder, {"index.html": outputs.html(run, found, remarks, past, reports, with_plots and can_plot())})
+    _publish(job, folder, {"index.html": outputs.html(run, moved, remarks, past, reports, with_plots and can_plot())})
     return run
+
+
+def _verdict(tasks: Collection[TaskRecord]) -> Literal["pass", "fail", "error"]:
+    if any(task.error is not None for task in tasks):
+        return "error"
+    return "fail" if any(check.failure for task in tasks for check in task.checks) else "pass"
 
 
 def _publish(job: Job, folder: Path, files: dict[str, bytes]) -> None:
@@ -95,10 +105,12 @@ def _baseline(job: Job) -> tuple[Run | None, str]:
 
 def _run_task(task: JobTask, baseline: TaskRecord | str, folder: Path) -> tuple[TaskRecord, Report | None]:
     """`baseline` is the task's record there, or why it has none."""
-    started, inputs, report, stored, evaluation_set, error = time.perf_counter(), {}, None, None, None, None
+    started = time.perf_counter()
+    inputs = {}
+    report = stored = evaluation_set = error = None
     earlier: StoredReport | str = baseline if isinstance(baseline, str) else baseline.report or ""
     try:
-        inputs = {name: _fingerprint(source) for name, source in sources_of(task).items()}
+        inputs = {name: _fingerprint(source) for name, source in task.sources().items()}
         report = TASKS[task.kind].run(*task.inputs, **task.given)
         evaluation_set = digest_of(task)
         report.write(folder)
@@ -111,13 +123,6 @@ def _run_task(task: JobTask, baseline: TaskRecord | str, folder: Path) -> tuple[
         report, error = None, traceback.format_exc(-3)
     checks = list(judge(task, stored, earlier))
     return TaskRecord(round(time.perf_counter() - started, 3), inputs, checks, stored, error, evaluation_set), report
-
-
-def sources_of(task: JobTask) -> dict[str, Source]:
-    named = [
-        option.name for option in declared(type(task.options)) if option.item is Source and option.name in task.given
-    ]
-    return dict(zip(TASKS[task.kind].inputs, task.inputs, strict=True)) | {name: task.given[name] for name in named}
 
 
 def _fingerprint(source: Source) -> dict[str, Any]:

@@ -1,26 +1,20 @@
 """The options of quality."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from fastmetrics.core.declaring import Many, option, options_class
 from fastmetrics.core.errors import OptionError
-from fastmetrics.core.options import Options, option
+from fastmetrics.core.options import Options
 
 
-@dataclass(frozen=True, kw_only=True)
+@options_class
 class QualityOptions(Options):
-    better_low = "rmse.*|outlier_ratio|.*_p"
-    better_away_from_zero = "(srocc|krocc|plcc).*"
-    neither = "concordant|discordant|tied_.*"
     table_by = "prediction"
 
     mos: str = option("mos", "The column of opinion scores.")
-    prediction: Sequence[str] = option(
-        ("prediction",), "A column of predictions. The first gives the headline figures."
-    )
+    prediction: Many[str] = option(("prediction",), "A column of predictions. The first gives the headline figures.")
     mapping: Literal["logistic4", "logistic5", "linear", "cubic", "none"] = option(
         "logistic4", "How predictions are mapped onto the MOS scale, for PLCC and RMSE."
     )

@@ -29,7 +29,7 @@ class _StripePoints(NamedTuple):
     fp: Floats
 
 
-class Tracer:
+class CurveBuilder:
     """Takes the stripes of one ranking, and keeps a point for each distinct score.
 
     Past `limit` points it keeps only the landmarks: the scores at fixed depths in each side's order, so that the

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from fastmetrics.core.arrays import Bools
+from fastmetrics.core.declaring import key_text
 from fastmetrics.core.errors import listed
-from fastmetrics.core.options import key_text
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import take, text_array
 from fastmetrics.io.batch import Batch

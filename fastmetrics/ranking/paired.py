@@ -13,9 +13,10 @@ import numpy as np
 from fastmetrics.core.arrays import Floats
 from fastmetrics.core.options import Options
 from fastmetrics.core.rows import Rows
+from fastmetrics.io.spill import Room
 from fastmetrics.ranking.places import places
 from fastmetrics.ranking.runs import Ranking, Run, stripes
-from fastmetrics.ranking.store import Chunk, ScoreStore
+from fastmetrics.ranking.store import USUAL_SHARE, Chunk, ScoreStore
 
 
 class Comparison(NamedTuple):
@@ -25,12 +26,13 @@ class Comparison(NamedTuple):
 
 def compare(ranking: Ranking, column: str, options: Options) -> Comparison:
     """Compare a ranking with the one by its payload `column`. Each side must have rows."""
-    second = ScoreStore(options)
+    second = ScoreStore()
+    room = Room.of(options, USUAL_SHARE)
     for side, rows, placements in _placements(ranking, column, options.thread_count):
         flags = np.full((1, len(placements)), side == 0)
-        second.add(Chunk(flags, np.array(rows[column][None]), {"placement": placements}))
+        second.add(Chunk(flags, np.array(rows[column][None]), {"placement": placements}), room)
     sums, squares = [0.0, 0.0], [0.0, 0.0]
-    for side, rows, placements in _placements(second.rankings()[0], "placement", options.thread_count):
+    for side, rows, placements in _placements(second.rankings(room.threads)[0], "placement", options.thread_count):
         differences = rows["placement"] - placements
         sums[side] += float(differences.sum())
         squares[side] += float(np.square(differences).sum())

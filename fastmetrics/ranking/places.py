@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types
+from numba import types
 
 from fastmetrics.core.arrays import Array, Ints
 from fastmetrics.core.intrinsics import I32, I64, call_llvm

@@ -1,20 +1,18 @@
 """Collects scored rows, and spills them as sorted runs when they outgrow the memory budget."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from fastmetrics.core.arrays import Array, Bools, Ints
-from fastmetrics.core.backlog import shallow_copy
-from fastmetrics.core.options import Options
 from fastmetrics.core.rows import Rows
 from fastmetrics.core.threads import ordered_map
-from fastmetrics.io.spill import Sliceable, SpillArea
-from fastmetrics.io.state import Record
+from fastmetrics.io.spill import Room, Sliceable
 from fastmetrics.ranking.runs import Ranking, Run, rank
 
 type Translation = Ints | Callable[[Ints], Ints]
 
-_SAVED_ROWS = 1 << 23  # per record of a state file
+USUAL_SHARE = 0.7  # of the memory budget, for a task's one store
 
 
 class Chunk(NamedTuple):
@@ -31,72 +29,48 @@ class Chunk(NamedTuple):
         return self.score.size * (3 * per_row + 9 if self.payload else 2 * per_row + 1)
 
 
+@dataclass
 class ScoreStore:
-    def __init__(self, options: Options, share: float = 0.7) -> None:
-        self._threads, self._budget = options.thread_count, share * options.memory_bytes
-        self._disk = SpillArea(options.temp_dir)
-        self._chunks: list[Chunk] = []
-        self._cost = 0
-        self._sorted: list[list[Ranking]] = []
+    chunks: list[Chunk] = field(default_factory=list)  # not yet sorted
+    cost: int = 0  # of those
+    sorted: list[list[Ranking]] = field(default_factory=list)  # for each earlier lot of chunks, its rankings
 
-    def copy(self) -> Self:
-        twin = shallow_copy(self)
-        twin._chunks, twin._sorted = self._chunks.copy(), self._sorted.copy()
-        return twin
-
-    def add(self, chunk: Chunk) -> None:
+    def add(self, chunk: Chunk, room: Room) -> None:
         """Take over `chunk`, whose arrays must not change afterwards."""
-        if self._chunks and not chunk.score.size:
+        if self.chunks and not chunk.score.size:
             return
-        self._chunks.append(chunk)
-        self._cost += chunk.cost
-        if self._cost > self._budget:
-            self._sorted.append(
-                [_mapped(ranking, lambda _, column: self._disk.park(column[:])) for ranking in self._sort()]
-            )
-            self._chunks, self._cost = [], 0
+        self.chunks.append(chunk)
+        self.cost += chunk.cost
+        if self.cost > room.size:
+            rankings = self._sort(room.threads)
+            self.sorted.append([_mapped(ranking, lambda _, column: room.disk.park(column[:])) for ranking in rankings])
+            self.chunks = []
+            self.cost = 0
 
-    def rankings(self) -> list[Ranking]:
-        groups = self._sorted + [list(self._sort())] * bool(self._chunks)
-        return [Ranking.union(runs) for runs in zip(*groups, strict=True)]
+    def all_sorted(self, threads: int) -> Self:
+        """The same rows in a store without chunks."""
+        if not self.chunks:
+            return self
+        return type(self)(sorted=[*self.sorted, list(self._sort(threads))])
 
-    def _sort(self) -> Iterator[Ranking]:
-        count = len(self._chunks[0].score) if self._chunks else 0
+    def rankings(self, threads: int) -> list[Ranking]:
+        lots = self.all_sorted(threads).sorted
+        return [Ranking.union(parts) for parts in zip(*lots, strict=True)]
 
-        def one(k: int) -> Ranking:
-            chunks = [(chunk.positive[k], {"score": chunk.score[k], **chunk.payload}) for chunk in self._chunks]
-            return rank(chunks, max(self._threads // count, 1))
+    def _sort(self, threads: int) -> Iterator[Ranking]:
+        count = len(self.chunks[0].score)
 
-        return ordered_map(one, range(count), self._threads)
+        def ranking(k: int) -> Ranking:
+            chunks = [(chunk.positive[k], {"score": chunk.score[k], **chunk.payload}) for chunk in self.chunks]
+            return rank(chunks, max(threads // count, 1))
 
-    def records(self) -> Iterator[Record]:
-        """The runs, cut to a size that is read back in little memory."""
-        for k, ranking in enumerate(self.rankings()):
-            for side, runs in enumerate(ranking):
-                for run in runs:
-                    for start in range(0, max(len(run["score"]), 1), _SAVED_ROWS):
-                        yield "run", {"ranking": k, "side": side, "columns": list(run)}
-                        yield from ((name, column[start : start + _SAVED_ROWS]) for name, column in run.items())
-
-    def load(self, records: Iterator[Record]) -> None:
-        """Read what `records` gave. Little stays in memory, since many states may be loaded to be merged."""
-        rankings: list[Ranking] = []
-        size = 0
-        for _, about in records:
-            run: dict[str, Sliceable] = {}
-            for name in about["columns"]:
-                _, column = next(records)
-                size += column.nbytes
-                run[name] = column if size < self._budget / 64 else self._disk.park(column)
-            if about["ranking"] == len(rankings):
-                rankings.append(Ranking([], []))
-            rankings[about["ranking"]][about["side"]].append(run)
-        self._sorted += [rankings] * bool(rankings)
+        return ordered_map(ranking, range(count), threads)
 
 
 class _Recoded:
     def __init__(self, column: Sliceable, table: Translation) -> None:
-        self._column, self._translate = column, table if callable(table) else table.take
+        self._column = column
+        self._translate = table if callable(table) else table.take
         self.dtype = self[:0].dtype
 
     def __len__(self) -> int:

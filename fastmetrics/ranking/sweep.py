@@ -9,11 +9,11 @@ from fastmetrics.core.arrays import Floats
 from fastmetrics.core.rows import Rows
 from fastmetrics.ranking import sweep_kernels as kernels
 from fastmetrics.ranking.runs import Stripe
-from fastmetrics.ranking.sweep_kernels import Aims, Side, Tallies
+from fastmetrics.ranking.sweep_kernels import Side, SweepTargets, Tallies
 
 _NO_FLOATS = np.empty(0)
 _NO_CODES = np.empty(0, np.int32)
-AREAS_ONLY = Aims(thorough=False, max_fpr=0.0, precisions=_NO_FLOATS, fprs=_NO_FLOATS)
+AREAS_ONLY = SweepTargets(thorough=False, max_fpr=0.0, precisions=_NO_FLOATS, fprs=_NO_FLOATS)
 
 
 class Sweep:
@@ -22,12 +22,12 @@ class Sweep:
     auc: Floats
     ap: Floats
 
-    def __init__(self, groups: int = 1, column: str | None = None, aims: Aims = AREAS_ONLY) -> None:
+    def __init__(self, groups: int = 1, column: str | None = None, targets: SweepTargets = AREAS_ONLY) -> None:
         """`column` is the payload that holds each row's group."""
         self._column = column
-        self._aims = aims
+        self._targets = targets
         self._sums = np.zeros(groups, kernels.TALLY)
-        self._reached = np.zeros((groups, len(aims.precisions) + len(aims.fprs), 2))
+        self._reached = np.zeros((groups, len(targets.precisions) + len(targets.fprs), 2))
         self._tallies: Tallies | None = None
 
     def expect(self, positives: Floats, negatives: Floats) -> Self:
@@ -42,9 +42,9 @@ class Sweep:
         if self._tallies is None:
             self._tallies = Tallies(self._sums, np.zeros(len(self._sums), positives["score"].dtype), self._reached)
         if self._column or "weight" in positives:
-            kernels.sweep_rows(self._side(positives), self._side(negatives), self._aims, self._tallies)
+            kernels.sweep_rows(self._side(positives), self._side(negatives), self._targets, self._tallies)
         else:
-            kernels.sweep_counts(positives["score"], negatives["score"], self._aims, self._tallies)
+            kernels.sweep_counts(positives["score"], negatives["score"], self._targets, self._tallies)
 
     def _side(self, rows: Rows) -> Side:
         groups = rows[self._column] if self._column else _NO_CODES
@@ -55,7 +55,7 @@ class Sweep:
             self.add(stripe)
         areas = np.empty((2, len(self._sums)))
         tallies = self._tallies or Tallies(self._sums, np.zeros(len(self._sums)), self._reached)
-        kernels.finish(self._aims, tallies, areas)
+        kernels.finish(self._targets, tallies, areas)
         self.auc, self.ap = areas[0], areas[1]
         return self
 
@@ -78,7 +78,7 @@ class Sweep:
             "best_f1": np.where(self.positives > 0, sums["f1"], np.nan),
             "best_f1_threshold": sums["f1_threshold"].copy(),
         }
-        if max_fpr := self._aims.max_fpr:
+        if max_fpr := self._targets.max_fpr:
             # McClish's scale gives ½ for the area under the diagonal, and 1 for the whole strip.
             area = sums["partial_area"] / pairs
             diagonal = max_fpr * max_fpr / 2
@@ -86,13 +86,13 @@ class Sweep:
         return figures
 
     @np.errstate(invalid="ignore", divide="ignore")
-    def reached(self, aim: int) -> tuple[Floats, Floats]:
-        """The recall and threshold at one of the aims' precisions, or after those their FPRs."""
-        recall = self._reached[:, aim, kernels.REACHED_TP] / self.positives
-        is_fpr = aim >= len(self._aims.precisions)
+    def reached(self, target: int) -> tuple[Floats, Floats]:
+        """The recall and threshold at one of the targets' precisions, or after those their FPRs."""
+        recall = self._reached[:, target, kernels.REACHED_TP] / self.positives
+        is_fpr = target >= len(self._targets.precisions)
         if is_fpr:
             recall[self.negatives == 0] = np.nan
-        threshold = np.where(np.isnan(recall), np.nan, self._reached[:, aim, kernels.REACHED_THRESHOLD])
+        threshold = np.where(np.isnan(recall), np.nan, self._reached[:, target, kernels.REACHED_THRESHOLD])
         return recall, threshold
 
     @np.errstate(invalid="ignore", divide="ignore")

@@ -38,7 +38,7 @@ _AHEAD = 8  # rows, to prefetch
 REACHED_TP, REACHED_THRESHOLD = range(2)  # the last axis of `Tallies.reached`
 
 
-class Aims(NamedTuple):
+class SweepTargets(NamedTuple):
     """What a sweep measures."""
 
     thorough: bool  # whether to go beyond AUC and AP
@@ -52,7 +52,7 @@ class Tallies(NamedTuple):
 
     sums: Array  # of TALLY
     score: Array  # of the open block
-    reached: Floats  # (groups, precisions + fprs, 2): true positives and threshold at each aim
+    reached: Floats  # (groups, precisions + fprs, 2): true positives and threshold at each target
 
 
 class _Block(NamedTuple):
@@ -73,7 +73,7 @@ def _add(high: float, low: float, value: float) -> tuple[float, float]:
 
 
 @helper
-def _close(tally: Any, score: float, aims: Aims, reached: Floats) -> None:
+def _close(tally: Any, score: float, targets: SweepTargets, reached: Floats) -> None:
     """Account for the open block, whose score is `score`."""
     block = _Block(score, tally.tp + tally.tp_low, tally.fp + tally.fp_low, tally.tp_above, tally.fp_above)
     tally.tp_above, tally.fp_above = block.tp, block.fp
@@ -87,11 +87,11 @@ def _close(tally: Any, score: float, aims: Aims, reached: Floats) -> None:
     tally.misordered, tally.misordered_low = _add(tally.misordered, low, misordered)
     precision = block.tp / (block.tp + block.fp)
     tally.precision, tally.precision_low = _add(tally.precision, tally.precision_low, hits * precision)
-    if aims.thorough:
+    if targets.thorough:
         _add_delong_squares(tally, block)
-        _add_partial_sums(tally, block, aims.max_fpr)
+        _add_partial_sums(tally, block, targets.max_fpr)
         _keep_best(tally, block)
-        _mark_reached(block, precision, tally.negatives, aims, reached)
+        _mark_reached(block, precision, tally.negatives, targets, reached)
 
 
 @helper
@@ -140,17 +140,17 @@ def _keep_best(tally: Any, block: _Block) -> None:
 
 
 @helper
-def _mark_reached(block: _Block, precision: float, negatives: float, aims: Aims, reached: Floats) -> None:
-    """Recall only grows, so the last block that meets an aim is the best."""
-    for i in range(len(aims.precisions)):
-        if precision >= aims.precisions[i]:
+def _mark_reached(block: _Block, precision: float, negatives: float, targets: SweepTargets, reached: Floats) -> None:
+    """Recall only grows, so the last block that meets an target is the best."""
+    for i in range(len(targets.precisions)):
+        if precision >= targets.precisions[i]:
             reached[i, REACHED_TP] = block.tp
             reached[i, REACHED_THRESHOLD] = block.score
-    for i in range(len(aims.fprs)):
-        if min(block.fp / negatives, 1.0) <= aims.fprs[i]:  # rounded weights may sum to just over the total
-            aim = len(aims.precisions) + i
-            reached[aim, REACHED_TP] = block.tp
-            reached[aim, REACHED_THRESHOLD] = block.score
+    for i in range(len(targets.fprs)):
+        if min(block.fp / negatives, 1.0) <= targets.fprs[i]:  # rounded weights may sum to just over the total
+            target = len(targets.precisions) + i
+            reached[target, REACHED_TP] = block.tp
+            reached[target, REACHED_THRESHOLD] = block.score
 
 
 @helper
@@ -177,7 +177,7 @@ def _count_below(scores: Array, stop: int, value: Any) -> int:
 
 
 @kernel
-def sweep_counts(positives: Array, negatives: Array, aims: Aims, tallies: Tallies) -> None:
+def sweep_counts(positives: Array, negatives: Array, targets: SweepTargets, tallies: Tallies) -> None:
     """One stripe of rows without weights or groups, which is not empty.
 
     It steps from one positive's score to the next. The stripe's top and bottom scores always get a block, for ties.
@@ -189,7 +189,7 @@ def sweep_counts(positives: Array, negatives: Array, aims: Aims, tallies: Tallie
     while True:
         negatives_at_most = _count_at_most(negatives, j, threshold)
         if threshold != open_score:
-            _close(tally, open_score, aims, reached)
+            _close(tally, open_score, targets, reached)
             tally.fp += j - negatives_at_most
             tally.fp_above = tally.fp
             open_score = threshold
@@ -211,7 +211,7 @@ class Side(NamedTuple):
 
 
 @helper
-def _take_row(side: Side, i: int, aims: Aims, tallies: Tallies) -> tuple[int, float]:
+def _take_row(side: Side, i: int, targets: SweepTargets, tallies: Tallies) -> tuple[int, float]:
     """Open the block of row `i`. Returns its group and weight."""
     group = 0
     if len(side.group):
@@ -221,35 +221,35 @@ def _take_row(side: Side, i: int, aims: Aims, tallies: Tallies) -> tuple[int, fl
         prefetch(address(tallies.sums, later_group))
         prefetch(address(tallies.sums, later_group) + _LAST_AREA_FIELD)
     if side.score[i] != tallies.score[group]:
-        _close(tallies.sums[group], tallies.score[group], aims, tallies.reached[group])
+        _close(tallies.sums[group], tallies.score[group], targets, tallies.reached[group])
         tallies.score[group] = side.score[i]
     weight = side.weight[i] if len(side.weight) else 1.0
     return group, weight
 
 
 @kernel
-def sweep_rows(positives: Side, negatives: Side, aims: Aims, tallies: Tallies) -> None:
+def sweep_rows(positives: Side, negatives: Side, targets: SweepTargets, tallies: Tallies) -> None:
     """One stripe of rows with weights or groups: a merge of its sides from the top, a row at a time."""
     i, j = len(positives.score), len(negatives.score)
     while i or j:
         if not j or (i and positives.score[i - 1] >= negatives.score[j - 1]):
             i -= 1
-            group, weight = _take_row(positives, i, aims, tallies)
+            group, weight = _take_row(positives, i, targets, tallies)
             tally = tallies.sums[group]
             tally.tp, tally.tp_low = _add(tally.tp, tally.tp_low, weight)
         else:
             j -= 1
-            group, weight = _take_row(negatives, j, aims, tallies)
+            group, weight = _take_row(negatives, j, targets, tallies)
             tally = tallies.sums[group]
             tally.fp, tally.fp_low = _add(tally.fp, tally.fp_low, weight)
 
 
 @kernel
-def finish(aims: Aims, tallies: Tallies, areas: Floats) -> None:
+def finish(targets: SweepTargets, tallies: Tallies, areas: Floats) -> None:
     """Close the last blocks, and write each group's AUC and AP to the two rows of `areas`."""
     for group in range(len(tallies.sums)):
         tally = tallies.sums[group]
-        _close(tally, tallies.score[group], aims, tallies.reached[group])
+        _close(tally, tallies.score[group], targets, tallies.reached[group])
         positives, negatives = tally.tp_above, tally.fp_above
         twice_pairs = 2 * positives * negatives
         twice_pairs_low = fused(2 * positives, negatives, -twice_pairs)

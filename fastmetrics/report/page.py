@@ -37,7 +37,7 @@ def image(figure: Any, description: str) -> str:
 
 def section(report: Any, *, with_plots: bool = True) -> str:
     """A report's plots, tables and notes."""
-    images = [image(report.plot(name), name) for name in plots.plots_of(report)] if with_plots else []
+    images = [image(report.plot(name), name) for name in report.plots] if with_plots else []
     tables = "".join(map(display.html_table, report.grids()))
     notes = display.tags("li", report.notes)
     return f'<div class="row plots">{"".join(images)}</div><div class="row">{tables}</div><ul>{notes}</ul>'

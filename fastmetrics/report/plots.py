@@ -6,10 +6,14 @@ import io
 import re
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastmetrics.core.errors import InputError, OptionError, printable
-from fastmetrics.report.charts import CHARTS
+from fastmetrics.report.report import Report
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _STYLE: Any = {
     "text.parse_math": False,  # a class may be called $x^$
@@ -32,16 +36,6 @@ def can_plot() -> bool:
     return importlib.util.find_spec("matplotlib") is not None
 
 
-def plots_of(report: Any) -> list[str]:
-    """The names of the plots that `report` has."""
-    names = []
-    for name, chart in CHARTS.items():
-        table = report.tables.get(chart.table)
-        if table and chart.lacks not in table.column_names and chart.needs in ("", *table.column_names):
-            names += [name] * (name != "scores" or report.task != "all-pairs")  # whose curve is only the tail
-    return names
-
-
 @contextlib.contextmanager
 def styled() -> Iterator[None]:
     if not can_plot():
@@ -58,17 +52,26 @@ def new_axes(width: float = 4.8, height: float = 3.8) -> Any:
     return Figure((width, height), layout="constrained").add_subplot()
 
 
-def plot(reports: Mapping[str, Any], name: str | None = None, *, ax: Any = None) -> Any:
-    """Draw one plot of several models' reports, and return the Matplotlib figure. By default, their first plot."""
-    shared = [own for own in CHARTS if all(own in plots_of(report) for report in reports.values())]
-    if not reports or (name or next(iter(shared), None)) not in shared:
+def plot(reports: Mapping[str, Report], name: str | None = None, *, ax: "Axes | None" = None) -> "Figure":
+    """Draw one plot of several models' reports, and return the Matplotlib figure.
+
+    Parameters
+    ----------
+    reports : each model's report, by the name that its curve gets
+    name : one of the reports' `plots`; by default the first
+    ax : the axes to draw on; by default those of a new figure
+    """
+    each = [report.plots for report in reports.values()]
+    shared = [plot for plot in (each[0] if each else []) if all(plot in plots for plots in each)]
+    chosen = name or next(iter(shared), None)
+    if chosen not in shared:
         raise OptionError(f"name: there is no plot {name!r} here. Choose from {', '.join(shared) or 'none'}.")
-    if name == "confusion" and len(reports) > 1:
+    if chosen == "confusion" and len(reports) > 1:
         raise OptionError("name: a confusion matrix shows one model. Plot each report on axes of its own.")
     with styled():
         axes = ax or new_axes()
         for model, report in reports.items():
-            CHARTS[name or shared[0]].draw(axes, report, printable(model))
+            report.charts[chosen].draw(axes, report, printable(model))
         drawn = (*axes.lines, *axes.patches, *axes.collections, *axes.containers)
         # Matplotlib's own rule would also drop a class whose name starts with "_".
         if named := [a for a in drawn if not re.fullmatch(r"(_child\d+|_container\d+|_nolegend_)?", a.get_label())]:

@@ -5,24 +5,24 @@ import difflib
 import json
 import math
 import os
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import pyarrow as pa
 
+from fastmetrics.core.figures import Selector
 from fastmetrics.io.files import writing
 from fastmetrics.report import display
+from fastmetrics.report.drawing import Chart
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 FORMAT = 1
 _WRITTEN_AS = "fastmetrics.file"
-
-
-def spell(number: float) -> str:
-    """A number as it stands in a metric's key."""
-    return str(number) if isinstance(number, int) else repr(float(f"{number:.12g}"))
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -35,13 +35,13 @@ class Report:
     counts: dict[str, int]
     tables: dict[str, pa.Table]
     notes: list[str]
+    charts: Mapping[str, Chart] = dataclasses.field(default_factory=dict, compare=False)  # its task's
 
     def __getitem__(self, selector: str) -> float:
         """A metric or a count: `report["rank@1"]`, or for one class or slice `report["rank@1[site=eu]"]`."""
         figures: dict[str, float] = self.metrics | self.counts
-        name = selector
-        if match := re.fullmatch(r"(.+?)\[(.+?)=(.*)\]", selector, re.DOTALL):
-            name, column, value = match.groups()
+        name, column, value = Selector.of(selector)
+        if column is not None and value is not None:
             rows = self.slices(column)
             if value not in rows:
                 raise KeyError(f"no slice has {column}={value}{_suggestion(value, rows)}")
@@ -96,11 +96,9 @@ class Report:
     @property
     def plots(self) -> list[str]:
         """The names that `plot` takes."""
-        from fastmetrics.report.plots import plots_of
+        return [name for name, chart in self.charts.items() if self.tables.get(chart.table) and chart.fits(self)]
 
-        return plots_of(self)
-
-    def plot(self, name: str | None = None, *, ax: Any = None) -> Any:
+    def plot(self, name: str | None = None, *, ax: "Axes | None" = None) -> "Figure":
         """A Matplotlib figure of one of `plots`, by default the first. `fastmetrics.plot` takes several reports."""
         from fastmetrics.report.plots import plot
 

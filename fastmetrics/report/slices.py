@@ -1,6 +1,8 @@
 """Rows grouped by the values of a `by` column."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -8,13 +10,19 @@ import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Array, Bools, Floats, Ints
 from fastmetrics.io.arrow import TEXT, take, to_arrow, to_numpy
+from fastmetrics.io.categories import Categories
 from fastmetrics.io.codebook import Codebook
 from fastmetrics.io.request import Column
 
 
+def slice_role(column: str) -> str:
+    """The role of a `by` column. It differs from every other role, even if the task reads that column too."""
+    return f"by:{column}"
+
+
 def slice_columns(by: Sequence[str]) -> dict[str, Column]:
     """What to request from a source in order to slice it."""
-    return {f"by:{name}": Column(name) for name in by}
+    return {slice_role(name): Column(name, option="by") for name in by}
 
 
 def natural_order(values: pa.Array) -> Ints:
@@ -26,18 +34,47 @@ def natural_order(values: pa.Array) -> Ints:
     return to_numpy(pc.sort_indices(table, [(name, "ascending") for name in table.column_names])).astype(np.int64)
 
 
+@dataclass
 class SliceBook:
-    """Codes for the values of a column, null among them, that hold from batch to batch."""
+    """Codes for the values of a column that hold from batch to batch. A null has the code 0."""
 
-    def __init__(self) -> None:
-        self._book = Codebook()
+    values: Codebook = field(default_factory=Codebook)
+    used: Bools = field(default_factory=lambda: np.zeros(1, bool))  # by code: whether a row that counts has it
 
     @property
     def keys(self) -> pa.Array:
-        return pa.concat_arrays([pa.nulls(1, TEXT), self._book.keys])
+        return pa.concat_arrays([pa.nulls(1, TEXT), self.values.keys])
 
     def add(self, keys: pa.Array) -> Ints:
-        return self._book.add(keys) + np.int32(1)
+        return self.values.add(keys) + np.int32(1)
+
+    def coded(self, column: Categories, usable: Bools | None = None) -> Ints:
+        """Each row's code. Those of the `usable` rows become `used`."""
+        table = self.add(column.keys)
+        codes = column.translate(table)
+        self.mark_used(table if usable is None else codes[usable])
+        return codes
+
+    def mark_used(self, codes: Ints) -> None:
+        size = len(self.values) + 1
+        if len(self.used) == size and self.used[codes].all():
+            return
+        used = np.zeros(size, bool)  # a new array, since copies of a state share the old one
+        used[: len(self.used)] = self.used
+        used[codes] = True
+        self.used = used
+
+
+class Slicing(NamedTuple):
+    """Rows by the values of one column."""
+
+    values: pa.Array  # distinct, in order
+    codes: Ints  # each row's place in `values`
+
+    @classmethod
+    def of(cls, keys: pa.Array) -> "Slicing":
+        values, [codes] = unite([keys], [None])
+        return cls(values, codes)
 
 
 def unite(
@@ -45,16 +82,16 @@ def unite(
 ) -> tuple[pa.Array, list[Ints]]:
     """The distinct values among the `used` ones of each of `keys`, and for each a table of where its own went."""
     book = SliceBook()
-    codes = [book.add(own) for own in keys]
+    tables = [book.add(part) for part in keys]
     kept = np.zeros(len(book.keys), bool)
-    for own, flags in zip(codes, used, strict=True):
-        kept[own if flags is None else own[: len(flags)][flags]] = True
+    for table, flags in zip(tables, used, strict=True):
+        kept[table if flags is None else table[: len(flags)][flags]] = True
     order = np.flatnonzero(kept)
     if ordered:
         order = order[natural_order(take(book.keys, order))]
     places = np.zeros(len(kept), np.int32)
     places[order] = np.arange(len(order))
-    return take(book.keys, order), [places[own] for own in codes]
+    return take(book.keys, order), [places[table] for table in tables]
 
 
 def slice_table(column: str, values: pa.Array, figures: Mapping[str, Array]) -> pa.Table:

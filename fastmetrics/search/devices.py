@@ -1,5 +1,6 @@
 """Where a scan runs, and how work is cut up to suit that."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
@@ -99,7 +100,7 @@ class Cpu:
             self._options.thread_count,
             light=lambda piece: size(piece) < FEW_PAIRS,
         )
-        return (found for results in compared for found in results)
+        return itertools.chain.from_iterable(compared)
 
 
 def device_of(options: ScanOptions) -> Device:
@@ -113,3 +114,12 @@ def device_of(options: ScanOptions) -> Device:
             'In a checkout of fastmetrics, run: pip install ".[gpu]"'
         ) from None
     return Gpu(options)
+
+
+def pieces_of(rows: Ints, device: Device, probes: int, seen: int, *, last: bool) -> Iterator[Ints]:
+    """Some of a block's `rows`, in the pieces in which they race. `seen` rows came before them."""
+    start = 0
+    while start < len(rows):
+        size = device.piece_rows(probes, seen + start, len(rows), last=last)
+        yield rows[start : start + size]
+        start += size

@@ -51,7 +51,7 @@ def _count(pairs: Pairs, ladder: Ladder, counts: Ints) -> None:
             counts[_first_reached(ladder.rungs, start, stop - start, pairs.score[i])] += 1
 
 
-class Doubt(NamedTuple):
+class Undecided(NamedTuple):
     widths: Floats  # for each probe: a bound this far above a rung proves that the score reaches it
     bounds: Floats  # room for one probe's row of bounds
     places: Ints
@@ -60,10 +60,10 @@ class Doubt(NamedTuple):
 
 @kernel
 def count_products(
-    products: Floats, first: int, probes: Floats, rows: Floats, ladder: Ladder, doubt: Doubt, counts: Ints
+    products: Floats, first: int, probes: Floats, rows: Floats, ladder: Ladder, undecided: Undecided, counts: Ints
 ) -> None:
     """As `screen_products`, but count the pairs whose rung is certain, and mark only those in doubt."""
-    norms, offsets, bounds, places = rows[NORM], rows[OFFSET], doubt.bounds, doubt.places
+    norms, offsets, bounds, places = rows[NORM], rows[OFFSET], undecided.bounds, undecided.places
     for p in range(first, first + len(products)):
         start, size = ladder.starts[p], ladder.starts[p + 1] - ladder.starts[p]
         if not size:
@@ -72,7 +72,7 @@ def count_products(
             products[p - first],
             probes[p, ERROR],
             ladder.rungs[start + size - 1],
-            doubt.widths[p],
+            undecided.widths[p],
             0,
         )
         for j in range(len(dots)):
@@ -86,4 +86,4 @@ def count_products(
             if bound > ladder.rungs[rung] + width:
                 counts[rung] += 1
             else:
-                doubt.marks[j // PANEL, p] |= np.uint64(1) << np.uint64(j % PANEL)
+                undecided.marks[j // PANEL, p] |= np.uint64(1) << np.uint64(j % PANEL)

@@ -13,7 +13,7 @@ from fastmetrics.core.threads import serial_blas
 from fastmetrics.search import screen_kernels as kernels
 from fastmetrics.search.exact import PANEL, Vectors
 from fastmetrics.search.frame import ROUNDING, Frame, frame_around, mean_weights
-from fastmetrics.search.ladder import Doubt, Ladder, count_products
+from fastmetrics.search.ladder import Ladder, Undecided, count_products
 from fastmetrics.search.screen_kernels import ERROR, NORM, OFFSET, TINY, Packed, Workspace
 from fastmetrics.search.tiles import TILES
 
@@ -117,7 +117,7 @@ class Float32Screen:
                 )
                 room = np.empty(products.shape[1], np.float32), np.empty(products.shape[1], np.int32)
                 count_products(
-                    products, first, self._terms, terms, ladder, Doubt(2.5 * allowed, *room, marks[panel:]), counts
+                    products, first, self._terms, terms, ladder, Undecided(2.5 * allowed, *room, marks[panel:]), counts
                 )
         return counts, marks
 

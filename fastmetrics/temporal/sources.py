@@ -12,8 +12,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from fastmetrics.core.declaring import Source
 from fastmetrics.core.errors import InputError
-from fastmetrics.core.options import Dialect, Source, per_options
+from fastmetrics.core.options import Dialect, per_options
 from fastmetrics.io.arrow import text_array, to_arrow
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.files import InputFile, format_of, reading

@@ -5,7 +5,7 @@ import pytest
 
 import fastmetrics as fm
 from fastmetrics.core.machine import parse_size
-from fastmetrics.face.options import IdentificationOptions
+from fastmetrics.face.identification.options import IdentificationOptions
 
 
 def test_functions_have_real_signatures():

@@ -9,15 +9,16 @@ import pyarrow.parquet as pq
 import pytest
 
 import fastmetrics as fm
+from fastmetrics.io.records import FORMAT
 from fastmetrics.tasks import TASKS
 
 ONE = Path(__file__).parent / "1"
-FIGURES = json.loads((ONE / "states/figures.json").read_text())
+STATES = sorted(ONE.parent.glob("*/states/*.state"))
 
 
-@pytest.mark.parametrize("name", FIGURES)
-def test_a_state(name):
-    state, stored = fm.load_state(ONE / f"states/{name}.state"), FIGURES[name]
+@pytest.mark.parametrize("path", STATES, ids=lambda path: f"{path.parts[-3]}-{path.stem}")
+def test_a_state(path):
+    state, stored = fm.load_state(path), json.loads((path.parent / "figures.json").read_text())[path.stem]
     for report in (state.compute(), fm.load_state(state.to_bytes()).compute()):
         for key, value in stored["metrics"].items():
             assert report[key] == pytest.approx(math.nan if value is None else value, rel=1e-6, nan_ok=True), key
@@ -25,8 +26,9 @@ def test_a_state(name):
         assert {key: len(report.tables[key]) for key in stored["tables"]} == stored["tables"]
 
 
-def test_every_task_has_a_state():
-    assert {fm.load_state(path).task for path in ONE.glob("states/*.state")} == set(TASKS)
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_every_task_has_a_state(version):
+    assert {fm.load_state(path).task for path in ONE.parent.glob(f"{version}/states/*.state")} == set(TASKS)
 
 
 def test_a_baseline_a_history_and_a_report(cli, tmp_path):

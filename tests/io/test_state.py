@@ -5,21 +5,21 @@ import pytest
 import fastmetrics as fm
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.files import writing
-from fastmetrics.io.state import digest, read_records, write_records
+from fastmetrics.io.state import StateFile, digest, write_tree
 
-RECORDS = [("a", np.arange(6.0).reshape(2, 3)), ("b", text_array(["x", None, "", "猫"])[1:]), ("c", {"k": [1]})]
+TREE = {"a": np.arange(6.0).reshape(2, 3), "b": [text_array(["x", None, "", "猫"])[1:]], "c": {"k": [1]}}
 
 
 def test_no_changed_or_cut_file_gives_other_records(tmp_path):
     with writing(tmp_path / "state") as file:
-        write_records(file, RECORDS)
+        write_tree(file, TREE)
     stored = (tmp_path / "state").read_bytes()
-    assert digest(read_records(stored, "state")) == digest(RECORDS)
+    assert digest(StateFile(stored).tree()) == digest(TREE)
     refused = 0
     for at in range(len(stored)):
         for damaged in (stored[:at], stored[:at] + bytes([stored[at] ^ 1]) + stored[at + 1 :]):
             try:
-                assert digest(read_records(damaged, "state")) == digest(RECORDS)  # padding carries nothing
+                assert digest(StateFile(damaged).tree()) == digest(TREE)  # padding carries nothing
             except fm.InputError:
                 refused += 1
     assert refused > len(stored)

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import pandas as pd
 import pytest
 
+from fastmetrics.core.figures import find_figure
 from fastmetrics.nightly import example
 from fastmetrics.tasks import TASKS
 
@@ -94,7 +95,31 @@ def test_a_drop_means_getting_worse(cli, job):
     cli(*job("auc = {max_drop_pct = 33}", scores=worse), code=1)
     cli(*job("brier = {max_drop = 0.1}", scores=worse), code=1)
     assert "not comparable" in cli(*job("auc = {max_drop = 1}", "threshold = 0.2"), code=1)
-    assert TASKS["quality"].options.direction("srocc[site=eu]", -0.9) == -1
+
+
+def test_a_negative_correlation_is_better_low():
+    quality = TASKS["quality"]
+    assert find_figure(quality.figures(quality.options()), "srocc[site=eu]").direction(-0.9) == -1
+
+
+@pytest.mark.parametrize(
+    ("gate", "message"),
+    [
+        ("aucc", "no figure 'aucc'. The nearest are auc"),
+        ("tpr@fpr=0.2", "The nearest are tpr@fpr=0.1"),
+        ("group_auc", "under these options"),
+        ("zzz", "fastmetrics figures classification"),
+        ("auc[country=de]", "not sliced by 'country'"),
+    ],
+)
+def test_check_names_a_wrong_gate(cli, job, gate, message):
+    assert message in cli(*job(f'"{gate}" = {{min = 0}}', "at_fpr = 0.1"), "--check", code=3)
+    cli(*job('"tpr@fpr=0.1[site=eu]" = {min = 0}', "at_fpr = 0.1"), "--check")
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_figures_are_listed(cli, task):
+    assert " low " in cli("figures", task)
 
 
 @pytest.mark.parametrize(

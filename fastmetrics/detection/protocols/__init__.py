@@ -1,7 +1,7 @@
 """How predictions are judged. Each module here is a value of `protocol`, and has a `PROTOCOL`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -63,8 +63,8 @@ class Protocol:
     excused: Callable[[Truth, Rows], Bools] | None = None
     """The predictions that are ignored if they hit nothing. By default none."""
 
-    class_groups: Callable[[Truth], dict[str, Bools]] = lambda truth: {}
-    """By name, the sets of classes that get a `map_<name>`."""
+    class_groups: Mapping[str, Callable[[Truth], Bools]] = field(default_factory=dict)
+    """By name, what picks each set of classes that gets a `map_<name>`."""
 
     @property
     def caps_whole_images(self) -> bool:

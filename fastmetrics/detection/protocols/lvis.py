@@ -1,6 +1,7 @@
 """LVIS: COCO's matching on a federated set, where an image is labelled for some of the classes only."""
 
 import dataclasses
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -92,9 +93,8 @@ def _excused(truth: Truth, rows: Rows) -> Bools:
     return _are_listed(truth, rows, Federation(**truth.protocol_arrays).not_exhaustive)
 
 
-def _classes_by_frequency(truth: Truth) -> dict[str, Bools]:
-    frequency = Federation(**truth.protocol_arrays).frequency
-    return {name: frequency == place for place, name in enumerate(FREQUENCIES.values())}
+def _have_frequency(code: int, truth: Truth) -> Bools:
+    return np.asarray(Federation(**truth.protocol_arrays).frequency == code)
 
 
 PROTOCOL = dataclasses.replace(
@@ -110,5 +110,5 @@ PROTOCOL = dataclasses.replace(
     kept_objects=lambda truth: truth.objects.area > 0,
     evaluated=_evaluated,
     excused=_excused,
-    class_groups=_classes_by_frequency,
+    class_groups={name: functools.partial(_have_frequency, code) for code, name in enumerate(FREQUENCIES.values())},
 )

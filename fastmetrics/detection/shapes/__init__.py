@@ -49,9 +49,6 @@ class Comparer(typing.Protocol):
         It adds at least the column "shape": a matrix of float64, whose rows are equal where the shapes are.
         """
 
-    def no_rows(self) -> Rows:
-        """The columns that `stored` adds, without rows."""
-
     def gathered(self, rows: Rows) -> tuple[Rows, Self]:
         """A row for each prediction among the stored `rows`, and the comparer that knows the rest."""
 

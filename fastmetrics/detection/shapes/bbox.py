@@ -32,11 +32,6 @@ class _BoxComparer:
             return rows | {"shape": boxes, "area": predicted_areas(batch, boxes)}
         return rows | {"shape": boxes}
 
-    def no_rows(self) -> Rows:
-        if self._stores_area:
-            return {"shape": np.empty((0, 4)), "area": np.empty(0)}
-        return {"shape": np.empty((0, 4))}
-
     def gathered(self, rows: Rows) -> tuple[Rows, Self]:
         return rows, self
 

@@ -1,0 +1,66 @@
+"""A task declares each figure of its reports once, in its `figures.py`. Gates and comparisons go by that."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+type Better = Literal["high", "low", "far from zero", "neither"]
+"""A correlation is better "far from zero": its sign is the metric's own affair."""
+
+
+class Figure(NamedTuple):
+    name: str
+    better: Better
+    meaning: str
+    at: Sequence[str] = ("",)  # what may follow its "@", such as "far=0.01"; "" for the bare name
+
+    @property
+    def keys(self) -> list[str]:
+        """What it may be called in a report."""
+        return [f"{self.name}@{point}" if point else self.name for point in self.at]
+
+    @property
+    def pattern(self) -> str:
+        """Its keys in brief."""
+        return ", ".join(self.keys[:2]) + (" …" if len(self.keys) > 2 else "")
+
+    def direction(self, baseline: float) -> int:
+        """1 if a rise from `baseline` is a gain, −1 if it is a loss, and 0 if it is neither."""
+        if self.better == "far from zero":
+            return -1 if baseline < 0 else 1
+        return {"high": 1, "low": -1, "neither": 0}[self.better]
+
+
+class Selector(NamedTuple):
+    """A figure of a report, such as `rank@1`; or of one class or slice, such as `rank@1[site=eu]`."""
+
+    key: str
+    column: str | None = None
+    value: str | None = None
+
+    @classmethod
+    def of(cls, text: str) -> "Selector":
+        key, _, rest = text.partition("[")
+        column, equals, value = rest.removesuffix("]").partition("=")
+        return cls(key, column, value) if key and column and equals and text.endswith("]") else cls(text)
+
+    @property
+    def name(self) -> str:
+        return self.key.partition("@")[0]
+
+
+def find_figure(figures: Iterable[Figure], selector: str) -> Figure | None:
+    name = Selector.of(selector).name
+    return next((figure for figure in figures if figure.name == name), None)
+
+
+def spell(number: float) -> str:
+    """A number as it stands in a figure's key."""
+    return str(number) if isinstance(number, int) else repr(float(f"{number:.12g}"))
+
+
+def points(name: str, numbers: Iterable[float]) -> list[str]:
+    """`Figure.at` for operating points, such as "far=0.01"."""
+    return [f"{name}={spell(number)}" for number in numbers]
+
+
+DROPPED = Figure("dropped", "low", "Unusable rows that were left out, under missing='drop'.")

@@ -1,0 +1,1 @@
+"""What every task shares: reading, states, shards, saving, checkpoints and clusters. Start at `evaluator`."""

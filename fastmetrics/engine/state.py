@@ -1,0 +1,68 @@
+"""What an evaluator has learnt from consecutive rows."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from fastmetrics.core.arrays import Ints
+from fastmetrics.report.slices import SliceBook, Slicing, slice_role, unite
+
+
+@dataclass(kw_only=True)
+class State:
+    """A task adds its own fields in a subclass. Saving, loading and copying follow from their types: see `fields`.
+
+    Copies share their arrays and the items of their lists. So replace an array, and never write into one.
+    """
+
+    rows: int = 0  # read, dropped ones included
+    dropped: int = 0
+    events: Counter[str] = field(default_factory=Counter)  # whatever else the reader counts
+    books: dict[str, SliceBook] = field(default_factory=dict)  # by role: the values that the codes of slices stand for
+
+    @property
+    def kept(self) -> int:
+        return self.rows - self.dropped
+
+
+def first_rows(states: Sequence[State]) -> list[int]:
+    """The number of each shard's first row in the whole input."""
+    starts = [0]
+    for state in states[:-1]:
+        starts.append(starts[-1] + state.rows)
+    return starts
+
+
+def united_slices(states: Sequence[State], role: str, *, ordered: bool = True) -> tuple[pa.Array, list[Ints]]:
+    """The values of a column in all shards, and for each shard a table from its own codes to theirs."""
+    books = [state.books.get(role, SliceBook()) for state in states]
+    return unite([book.keys for book in books], [book.used for book in books], ordered=ordered)
+
+
+class Numbered(Protocol):
+    """A block whose rows have the numbers and the slice codes of their own shard."""
+
+    @property
+    def row(self) -> Ints: ...
+    @property
+    def slices(self) -> dict[str, Ints]: ...
+
+
+def in_one_input(
+    states: Sequence[State], blocks: Sequence[Sequence[Numbered]], by: Sequence[str]
+) -> tuple[Ints, dict[str, Slicing]]:
+    """For the `blocks` of each state, end to end: the rows' numbers in the whole input, and their slices by column."""
+    owned = [(shard, block) for shard, of_shard in enumerate(blocks) for block in of_shard]
+    starts = first_rows(states)
+    slicings = {}
+    for column in by:
+        role = slice_role(column)
+        values, tables = united_slices(states, role)
+        slicings[column] = Slicing(
+            values, np.concatenate([tables[shard][block.slices[role]] for shard, block in owned])
+        )
+    return np.concatenate([block.row + starts[shard] for shard, block in owned]), slicings

@@ -1,0 +1,17 @@
+"""The figures of all pairs. docs/verification.md has the definitions."""
+
+from fastmetrics.core.figures import DROPPED, Figure
+from fastmetrics.face.all_pairs.options import AllPairsOptions
+from fastmetrics.face.figures import far_points, pair_figures
+
+
+def figures(options: AllPairsOptions) -> list[Figure]:
+    at_fars = far_points(options.far)
+    return [
+        *pair_figures(at_fars, []),
+        Figure("tar_low", "high", "The lower end of the interval of TAR.", at_fars),
+        Figure("tar_high", "high", "The upper end of the interval of TAR.", at_fars),
+        Figure("embeddings", "high", "The rows that count."),
+        Figure("identities", "high", "The people among them."),
+        DROPPED,
+    ]

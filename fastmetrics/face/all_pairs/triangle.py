@@ -1,0 +1,201 @@
+"""One pass over every unordered pair of a set.
+
+The pairs are the upper triangle of the set's score matrix. It is cut into bands of rows, and a band into tiles.
+In a tile, the genuine pairs are scored exactly. The impostors are screened against the floor, a score that
+enough earlier impostors are known to reach. So ever fewer pass: about `keep` in every doubling of the pairs seen.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmetrics.core.arrays import Ints
+from fastmetrics.core.progress import Progress
+from fastmetrics.core.rows import Rows, joined, size_of
+from fastmetrics.face.all_pairs.floor import Floor
+from fastmetrics.face.all_pairs.options import AllPairsOptions
+from fastmetrics.face.all_pairs.pair_scores import NO_PAIRS, PairScores, least
+from fastmetrics.face.all_pairs.population import Population
+from fastmetrics.io.spill import Room
+from fastmetrics.ranking.order import equal_pairs
+from fastmetrics.ranking.runs import Ranking, stripes
+from fastmetrics.ranking.store import Chunk
+from fastmetrics.report.slices import slice_role
+from fastmetrics.search.devices import MOST_PAIRS, Scan, device_of
+from fastmetrics.search.exact import PANEL, Pairs, Vectors
+
+_PASSING_PER_TILE = 1 << 14, 1 << 18  # the fewest impostors that are worth a tile, and the most that it should hold
+_FEW_CANDIDATES = 1 << 24  # bytes that are not worth pruning
+
+
+class Band(NamedTuple):
+    """Consecutive rows of the set."""
+
+    start: int
+    vectors: Vectors
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.start, self.start + len(self.vectors.norms))
+
+
+class _Tile(NamedTuple):
+    """A band against some rows of itself, or of a later one."""
+
+    probes: Band
+    scan: Scan  # of those
+    gallery: Band
+    rows: Ints  # within that
+
+    @property
+    def height(self) -> int:
+        return len(self.probes.vectors.norms)
+
+    @property
+    def probes_before(self) -> Ints:
+        """For each of `rows`: how many of the probes come before it in the set, and so pair with it."""
+        return np.asarray(np.minimum(self.rows + (self.gallery.start - self.probes.start), self.height))
+
+    def numbered(self, pairs: Pairs) -> Pairs:
+        """`pairs` of this tile, by their numbers in the whole set."""
+        return Pairs(pairs.probe + np.int64(self.probes.start), pairs.row + np.int64(self.gallery.start), pairs.score)
+
+
+class _Scored(NamedTuple):
+    are_genuine: bool
+    pairs: Pairs
+
+
+class Triangle:
+    def __init__(self, population: Population, scores: PairScores, room: Room, options: AllPairsOptions) -> None:
+        """The pass goes on from `scores`, which it changes. Each of its two stores may use `room`."""
+        self._person = population.person
+        self._slicings = population.slicings
+        self._keep = max(population.impostors_needed, options.hardest)
+        self._scores = scores
+        self._room = room
+        self._options = options
+        self._device = device_of(options)
+        self._floor = Floor(self._keep)
+        self._raise_floor_by_earlier_scores()
+        self._candidate_bytes = self._bytes_after_pruning = sum(map(size_of, scores.candidates))
+        self.bands = list(_bands(population.blocks, scores.rows_done, self._device.tile_rows))
+
+    def run(self, bands: Iterable[int], progress: Progress) -> None:
+        """Pair each of these bands, by their places in `self.bands`, with itself and all later ones."""
+        scores, most = self._scores, self._options.hardest
+        tiles = (tile for band in bands for tile in self._tiles(band, progress))
+        for are_genuine, pairs in self._device.map(self._compare, tiles, lambda tile: tile.height * len(tile.rows)):
+            if are_genuine:
+                self._store_genuine(pairs)
+                scores.consider_genuine(pairs, most)
+            else:
+                self._floor.add(pairs.score)
+                self._hold(self._with_slices(pairs))
+                scores.consider_impostors(pairs, most)
+
+    def finish(self) -> None:
+        """Leave all scores in the stores, sorted."""
+        scores = self._scores
+        self._store_genuine(NO_PAIRS)  # so that the store has its columns, even if this share had no such pair
+        self._store_impostors(self._pruned())
+        scores.candidates = []
+        scores.genuine = scores.genuine.all_sorted(self._room.threads)
+        scores.impostors = scores.impostors.all_sorted(self._room.threads)
+
+    def _raise_floor_by_earlier_scores(self) -> None:
+        for rows in self._scores.candidates:
+            self._floor.add(rows["score"])
+        for ranking in self._scores.impostors.rankings(self._room.threads):
+            for stripe in stripes(Ranking([], ranking.negatives)):
+                self._floor.add(stripe.negatives["score"])
+
+    def _tiles(self, band: int, progress: Progress) -> Iterator[_Tile]:
+        scores = self._scores
+        probes = self.bands[band]
+        scan = self._device.scan(probes.vectors)
+        _, people_sizes = np.unique(self._person[probes.rows], return_counts=True)
+        most_rows = MOST_PAIRS // int(people_sizes.max()) + 1  # so that a tile's genuine pairs stay few
+        all_pairs = len(self._person) ** 2 / 2
+        later = self.bands[band:]
+        for (start, _), vectors in zip(later, self._device.fetched(other.vectors for other in later), strict=True):
+            rows = np.arange(len(vectors.norms))
+            while len(rows):
+                size = min(self._rows_per_tile(len(probes.vectors.norms)), most_rows)
+                tile = _Tile(probes, scan, Band(start, vectors), rows[-size:])  # furthest from the diagonal first
+                yield tile
+                rows = rows[:-size]
+                scores.pairs_done += int(tile.probes_before.sum())
+                progress.advance(len(tile.rows) if start == probes.start else 0, min(scores.pairs_done / all_pairs, 1))
+        scores.rows_done = probes.rows.stop
+
+    def _rows_per_tile(self, probes: int) -> int:
+        """About `keep` in `pairs_done` of a tile's pairs pass the floor."""
+        passing = np.clip(2 * self._keep, *_PASSING_PER_TILE)
+        pairs = passing * max(self._scores.pairs_done / self._keep, 1)
+        return int(pairs / probes // PANEL + 1) * PANEL
+
+    def _compare(self, tile: _Tile) -> Iterator[_Scored]:
+        """The tile's genuine pairs, and then its impostors that reach the floor. This runs on the pool."""
+        person, gallery = self._person, tile.gallery.vectors
+        probes_before = tile.probes_before
+        probe, place = equal_pairs(person[tile.probes.rows], person[tile.gallery.rows][tile.rows])
+        above_diagonal = probe < probes_before[place]
+        genuine = tile.scan.score(gallery, probe[above_diagonal], tile.rows[place[above_diagonal]])
+        yield _Scored(True, tile.numbered(genuine))
+
+        cuts = np.full(tile.height, self._floor.value)
+        cuts[probes_before[-1] :] = np.inf  # these probes lie wholly under the diagonal
+        for pairs in map(tile.numbered, tile.scan.reaching(gallery, tile.rows, cuts)):
+            impostors = np.flatnonzero((pairs.probe < pairs.row) & (person[pairs.probe] != person[pairs.row]))
+            yield _Scored(False, pairs.take(impostors[least(-pairs.score[impostors], self._keep)]))
+
+    def _with_slices(self, pairs: Pairs) -> Rows:
+        rows = {"score": pairs.score}
+        for column, (values, codes) in self._slicings.items():
+            left, right = codes[pairs.probe], codes[pairs.row]
+            rows[slice_role(column)] = np.where(left == right, left, np.int32(len(values)))
+        return rows
+
+    def _hold(self, impostors: Rows) -> None:
+        """Candidates are pruned whenever they have grown by half. Those that outgrow the budget are stored."""
+        scores = self._scores
+        budget = self._room.size / 2
+        scores.candidates.append(impostors)
+        self._candidate_bytes += size_of(impostors)
+        if self._candidate_bytes > 1.5 * self._bytes_after_pruning + min(_FEW_CANDIDATES, budget):
+            scores.candidates = [self._pruned()]
+            if size_of(scores.candidates[0]) > budget:
+                self._store_impostors(scores.candidates.pop())
+            self._candidate_bytes = self._bytes_after_pruning = sum(map(size_of, scores.candidates))
+
+    def _pruned(self) -> Rows:
+        """The candidates that reach the floor."""
+        parts = []
+        for rows in self._scores.candidates or [self._with_slices(NO_PAIRS)]:
+            reaches = rows["score"] >= self._floor.value
+            parts.append({name: column[reaches] for name, column in rows.items()})
+        return joined(parts)
+
+    def _store_genuine(self, pairs: Pairs) -> None:
+        rows = self._with_slices(pairs) | {"person": self._person[pairs.probe]}
+        self._scores.genuine.add(_chunk(rows, are_genuine=True), self._room)
+
+    def _store_impostors(self, rows: Rows) -> None:
+        self._scores.impostors.add(_chunk(rows, are_genuine=False), self._room)
+
+
+def _chunk(rows: Rows, *, are_genuine: bool) -> Chunk:
+    payload = {name: column for name, column in rows.items() if name != "score"}
+    return Chunk(np.full((1, len(rows["score"])), are_genuine), rows["score"][None], payload)
+
+
+def _bands(blocks: Sequence[Vectors], first_row: int, height: int) -> Iterator[Band]:
+    """The set from `first_row` on."""
+    start = 0
+    for block in blocks:
+        size = len(block.norms)
+        for offset in range(max(first_row - start, 0), size, height):
+            yield Band(start + offset, block.take(slice(offset, offset + height)))
+        start += size

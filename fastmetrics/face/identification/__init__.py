@@ -1,0 +1,1 @@
+"""Identification: where does each probe's true identity rank in a gallery?"""

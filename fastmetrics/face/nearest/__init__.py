@@ -1,0 +1,1 @@
+"""Each probe's exact nearest rows of a gallery. It lists rows, and so has no figures."""

@@ -1,0 +1,29 @@
+"""The gallery's people, cameras and junk."""
+
+import numpy as np
+
+from fastmetrics.face.held import NOBODY, HeldFaces, Linker
+from fastmetrics.face.identities import JUNK
+from fastmetrics.io.arrow import text_array
+from fastmetrics.io.codebook import ABSENT, Codebook
+
+
+class Gallery:
+    def __init__(self, held: HeldFaces) -> None:
+        self.faces = held.faces
+        self.dropped = held.dropped
+        self.linker = Linker(held)
+        self.cameras = Codebook()
+        self.camera = self.cameras.add(held.faces.camera)  # each row's
+        is_junk = Codebook(text_array([JUNK])).find(held.faces.identity) != ABSENT
+        self.ranked_rows = np.flatnonzero(~is_junk)
+        person = self.linker.held.person
+        self.person = np.where(is_junk | (person == ABSENT), NOBODY, person)
+
+    @property
+    def has_cameras(self) -> bool:
+        return len(self.cameras) > 0
+
+    @property
+    def junk(self) -> int:
+        return len(self.faces.row) - len(self.ranked_rows)

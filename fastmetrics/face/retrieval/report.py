@@ -1,0 +1,72 @@
+"""From each probe's figures to a report. docs/retrieval.md has the definitions."""
+
+import numpy as np
+
+from fastmetrics.core.arrays import Floats, Ints
+from fastmetrics.core.errors import InputError
+from fastmetrics.engine.state import in_one_input
+from fastmetrics.face.rates import cmc_table
+from fastmetrics.face.retrieval.gallery import Gallery
+from fastmetrics.face.retrieval.options import RetrievalOptions
+from fastmetrics.face.retrieval.outcomes import Outcomes, RetrievalState
+from fastmetrics.io.arrow import make_table, to_arrow
+from fastmetrics.report.report import Report
+from fastmetrics.report.slices import ratio, slice_table
+
+
+def retrieval_report(states: list[RetrievalState], gallery: Gallery, options: RetrievalOptions) -> Report:
+    parts = [part for state in states for part in state.outcomes]
+    if not parts:
+        raise InputError("probes: there is no usable row. Check the input.")
+    outcomes = Outcomes.join(parts)
+    rows, slicings = in_one_input(states, [state.outcomes for state in states], options.by)
+    mated = outcomes.mates > 0
+    if not mated.any():
+        raise InputError(
+            f"No probe has a mate left. One is {outcomes.identity[0].as_py()!r}, and a gallery row "
+            f"{gallery.faces.identity[0].as_py()!r}. Check identities and cameras."
+        )
+
+    depth = max(options.rank)
+    tables = {
+        "cmc": cmc_table(np.minimum(outcomes.rank[mated], depth + 1), depth),
+        "probes": make_table(
+            {
+                "row": rows,
+                "identity": outcomes.identity,
+                "id": outcomes.id,
+                "mates": outcomes.mates,
+                "rank": to_arrow(outcomes.rank, mated),
+                "ap": to_arrow(outcomes.ap, mated),
+                "inp": to_arrow(outcomes.inp, mated),
+            }
+        ),
+    }
+    for column, (values, codes) in slicings.items():
+        figures = {"probes": np.bincount(codes)} | _means(outcomes, codes, options)
+        tables[f"by_{column}"] = slice_table(column, values, figures)
+
+    skipped = int((~mated).sum())
+    counts = {"gallery": len(gallery.faces.row), "junk": gallery.junk, "probes": len(mated), "skipped": skipped}
+    if options.missing == "drop":
+        counts["gallery_dropped"] = gallery.dropped
+        counts["probes_dropped"] = sum(state.dropped for state in states)
+        counts["scores_dropped"] = sum(state.missing_scores for state in states)
+
+    left_out = "junk rows, and rows of its identity and camera" if gallery.has_cameras else "junk rows"
+    notes = [
+        f"Each probe ranks the gallery's images without {left_out}. Ties count against it.",
+        f"AP is the {options.ap_rule} sum.",
+    ]
+    if skipped:
+        notes.append(f"{skipped:,} probes have no mate left, and are skipped.")
+    metrics = {name: mean.item() for name, mean in _means(outcomes, np.zeros(len(mated), int), options).items()}
+    return Report("retrieval", options.defining(), metrics, counts, tables, notes)
+
+
+def _means(outcomes: Outcomes, groups: Ints, options: RetrievalOptions) -> dict[str, Floats]:
+    """Each group's mean of each figure, over its mated probes."""
+    mated = outcomes.mates > 0
+    figures = {f"rank@{k}": outcomes.rank <= k for k in options.rank} | {"map": outcomes.ap, "minp": outcomes.inp}
+    sizes = np.bincount(groups, mated)
+    return {name: ratio(np.bincount(groups, np.where(mated, values, 0)), sizes) for name, values in figures.items()}

@@ -1,0 +1,1 @@
+"""Verification: are the two faces of a pair the same person?"""

@@ -1,0 +1,181 @@
+"""From batches of pairs to scores, each with whether it is genuine."""
+
+import dataclasses
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmetrics.core.arrays import Bools, Floats, Ints
+from fastmetrics.core.errors import InputError
+from fastmetrics.core.options import per_options
+from fastmetrics.core.threads import ordered_map
+from fastmetrics.engine.backlog import Columns
+from fastmetrics.engine.inputs import Input
+from fastmetrics.engine.intake import Checked, Reader, slices_in
+from fastmetrics.engine.state import State
+from fastmetrics.face.face_files import pair_batches
+from fastmetrics.face.identities import Placeholders, refuse_look_alikes
+from fastmetrics.face.lookup import EmbeddingIndex, EmbeddingTable
+from fastmetrics.face.pair_lists import LABEL_WORDS
+from fastmetrics.face.verification.options import VerificationOptions
+from fastmetrics.io import columns
+from fastmetrics.io.arrow import text_array
+from fastmetrics.io.batch import Batch
+from fastmetrics.io.categories import categories, complete_categories, null_rows
+from fastmetrics.io.codebook import ABSENT, Codebook
+from fastmetrics.io.memory import plain_batch
+from fastmetrics.io.request import Column, Request
+from fastmetrics.ranking.labels import MISSING_LABELS, positive_keys, positive_label, read_labels
+from fastmetrics.ranking.order import grouped_order
+from fastmetrics.ranking.scores import float_scores
+from fastmetrics.ranking.store import ScoreStore
+from fastmetrics.report.slices import slice_columns
+from fastmetrics.search.devices import device_of
+from fastmetrics.search.embeddings import measured
+from fastmetrics.search.exact import Vectors
+from fastmetrics.search.scan import exact_scores
+
+
+@dataclass(kw_only=True)
+class PairState(State):
+    """Its `events` count how the pairs' ids were read."""
+
+    scores: ScoreStore = field(default_factory=ScoreStore)
+    genuine: int = 0  # pairs in `scores`
+    impostors: int = 0
+    genuine_dropped: int = 0  # for want of a score
+    impostors_dropped: int = 0
+    labels: set[str] = field(default_factory=set)  # that have occurred
+    has_folds: bool | None = None  # in a column; None before the first row
+
+
+class _Scored(NamedTuple):
+    batch: Batch
+    scores: Floats  # NaN where there is none
+    same_person: Bools | None = None  # by the embeddings' identities, if the batch has no labels
+    id_readings: Counter[str] | None = None
+
+
+@per_options
+def pair_request(options: VerificationOptions, *, ready: bool, label: bool) -> Request:
+    """For `ready` scores or for ids. Unless a `label` is needed, it is taken where there is one."""
+    if ready:
+        wanted = {"score": Column(options.score, numeric=True)}
+    else:
+        wanted = {"left": Column(options.left), "right": Column(options.right)}
+    wanted["label"] = Column(options.label, required=label, nulls=MISSING_LABELS)
+    if not options.n_folds:
+        wanted["fold"] = Column(options.fold or "fold", required=bool(options.fold))
+    return Request.of(wanted | slice_columns(options.by), options, "score" if ready else None)
+
+
+class PairReader(Reader[Columns, PairState]):
+    """Gives the columns "genuine" and "score"."""
+
+    options: VerificationOptions
+
+    def __init__(self, table: EmbeddingTable | None, options: VerificationOptions) -> None:
+        self.options = options
+        self.positive = positive_label(options.positive)
+        self.scorer = None if table is None else _PairScorer(table, options)
+        self._has_identities = table is not None and table.has_identities
+
+    def batches(self, given: Input) -> Iterator[Batch]:
+        needs_labels = given.kind is None and not self._has_identities
+        request = pair_request(self.options, ready=self.scorer is None, label=needs_labels)
+        return pair_batches(given.source, request, given.name, self.positive)
+
+    def unusable(self, batch: Batch, given: Input) -> Bools | None:
+        return null_rows(categories(batch, "label")) if given.kind is None and "label" in batch else None
+
+    def checked(self, batches: Iterable[Batch], given: Input, state: PairState) -> Iterator[Checked[Columns]]:
+        options = self.options
+        score = self.scorer.on_device() if self.scorer else self._ready_scores
+        for batch, scores, same_person, id_readings in ordered_map(score, batches, options.thread_count):
+            if given.kind is not None:
+                genuine = _of_one_kind(batch, given.kind)
+            elif same_person is not None:
+                genuine = same_person
+            else:
+                genuine = self._labelled_genuine(batch, state)
+
+            slices = slices_in(batch, options.by)
+            has_folds = "fold" in batch and not options.n_folds
+            if state.has_folds not in (None, has_folds):
+                raise InputError(
+                    f"{batch.origin}, row {batch.start}: only some rows have a fold. Give all one, or none."
+                )
+            state.has_folds = has_folds
+            if has_folds:
+                slices["fold"] = complete_categories(batch, "fold")
+
+            usable = None
+            if options.missing == "drop":
+                usable = ~np.isnan(scores)
+                state.genuine_dropped += int(np.count_nonzero(genuine & ~usable))
+                state.impostors_dropped += int(np.count_nonzero(~genuine & ~usable))
+            yield Checked(Columns(genuine=genuine, score=scores), usable, slices, id_readings)
+
+    def _ready_scores(self, batch: Batch) -> _Scored:
+        return _Scored(batch, float_scores(batch, self.options.sign, self.options.missing))
+
+    def _labelled_genuine(self, batch: Batch, state: PairState) -> Bools:
+        labels = read_labels(batch, "label")
+        if self.positive is None and not columns.is_numeric(batch.columns["label"]):
+            words = labels.keys.to_pylist()
+            labels = labels._replace(keys=text_array([LABEL_WORDS.get(word.lower(), word) for word in words]))
+        return labels.translate(positive_keys(batch, "label", labels, self.positive, state.labels))
+
+
+def _of_one_kind(batch: Batch, kind: str) -> Bools:
+    """Each of the two inputs with `impostors` is of one kind, so its labels may not differ."""
+    is_genuine = kind == "genuine"
+    if "label" in batch and len(categories(batch, "label").keys) > 1:
+        problem = f"it varies, but with `impostors` all these rows count as {'genuine' if is_genuine else 'impostor'}."
+        raise batch.error("label", None, f"{problem} Drop one.")
+    return np.full(len(batch), is_genuine)
+
+
+class _PairScorer:
+    """Scores pairs that name their embeddings by id."""
+
+    def __init__(self, table: EmbeddingTable, options: VerificationOptions) -> None:
+        self.index = EmbeddingIndex(table.id)
+        self._table = table
+        self._options = options
+
+    def on_device(self) -> Callable[[Batch], _Scored]:
+        """The function that scores a batch, on any thread."""
+        return functools.partial(self._score, self._vectors)
+
+    @functools.cached_property
+    def _vectors(self) -> Vectors:
+        values, norms = measured(self._table.values)
+        return Vectors(device_of(self._options).placed(values), norms)
+
+    @functools.cached_property
+    def _people(self) -> Ints:
+        """A code for each embedding's identity. Only pairs without labels need them."""
+        identities = self._table.identity
+        origin = dataclasses.replace(plain_batch({"identity": identities}), origin="embeddings")
+        people = Codebook()
+        codes = people.add(Placeholders(self._options).removed(identities, origin))
+        refuse_look_alikes(people, self._options)
+        return codes
+
+    def _score(self, vectors: Vectors, batch: Batch) -> _Scored:
+        readings = Counter[str]()
+        left = self.index.find(batch, "left", readings)
+        right = self.index.find(batch, "right", readings)
+        # In the order of the side with more distinct rows, each of those is fetched from memory only once.
+        order = grouped_order(max(left, right, key=lambda side: np.count_nonzero(np.bincount(side))))
+        scores = np.empty(len(batch))
+        scores[order] = exact_scores(self._options.similarity, vectors, vectors, left[order], right[order]).score
+        if "label" in batch or not self._table.has_identities:
+            return _Scored(batch, scores, None, readings)
+        person = self._people[left]
+        return _Scored(batch, scores, (person == self._people[right]) & (person != ABSENT), readings)

@@ -1,0 +1,84 @@
+"""From ranked pairs to a report. docs/verification.md has the definitions."""
+
+import numpy as np
+
+from fastmetrics.face import thresholds
+from fastmetrics.face.rates import equal_error_rate, rates_at, roc_columns
+from fastmetrics.face.verification.folds import Folds
+from fastmetrics.face.verification.options import VerificationOptions
+from fastmetrics.face.verification.shards import AllShards
+from fastmetrics.io.arrow import make_table
+from fastmetrics.ranking.curve import Curve, CurveBuilder
+from fastmetrics.ranking.points import count_above
+from fastmetrics.ranking.runs import Ranking, stripes
+from fastmetrics.ranking.sweep import Sweep
+from fastmetrics.report.report import Report
+from fastmetrics.report.slices import ratio, slice_role, slice_table
+
+
+def verification_report(pairs: AllShards, options: VerificationOptions) -> Report:
+    ranking, names, sign = pairs.ranking, pairs.names, options.sign
+    genuine, impostors = ranking.sizes()
+    fars = thresholds.resolvable(impostors) if options.far is None else options.far
+    points = thresholds.points_at_fars(ranking, fars, impostors, options.far_rule)
+    points += thresholds.points_at_thresholds(options.threshold, sign)
+    at_points, counts = thresholds.overall(rates_at(ranking, points), points, sign)
+
+    auc, curve = _area_and_curve(ranking, options)
+    metrics = {"eer": equal_error_rate(stripes(ranking, options.thread_count), genuine, impostors), "auc": auc}
+    cuts = np.append(curve.threshold.astype(float), -np.inf)
+    tar = ratio(count_above(ranking.positives, cuts)[0, :-1], genuine)
+    far = ratio(count_above(ranking.negatives, cuts)[0, :-1], impostors)
+    tables = {"roc": make_table(roc_columns(tar, far, cuts, sign))}
+
+    if "fold" in names:
+        folds = Folds(ranking, names["fold"], options)
+        accuracy, tables["folds"] = folds.accuracy()
+        fold_tars, tables["fold_roc"] = folds.mean_roc(fars, cuts)
+        metrics = accuracy | metrics
+        at_points |= fold_tars
+    for column in options.by:
+        role = slice_role(column)
+        tables[f"by_{column}"] = slice_table(column, names[role], rates_at(ranking, points, role, len(names[role])))
+    if options.missing == "drop":
+        counts["dropped"] = pairs.dropped
+        counts["genuine_dropped"] = pairs.genuine_dropped
+        counts["impostors_dropped"] = pairs.impostors_dropped
+        unscored = pairs.genuine_dropped + pairs.impostors_dropped
+        metrics["fta"] = unscored / (unscored + genuine + impostors)
+
+    notes = _notes(pairs, auc, thresholds.far_notes(fars, impostors, "impostor pairs"), curve, options)
+    return Report("verification", options.defining(), metrics | at_points, counts, tables, notes)
+
+
+def _area_and_curve(ranking: Ranking, options: VerificationOptions) -> tuple[float, Curve]:
+    sweep = Sweep()
+    builder = CurveBuilder(ranking, options.curve_points)
+    for stripe in stripes(ranking, options.thread_count):
+        sweep.add(stripe)
+        builder.add(stripe)
+    return sweep.finish().auc.item(), builder.curve()
+
+
+def _notes(pairs: AllShards, auc: float, far_notes: list[str], curve: Curve, options: VerificationOptions) -> list[str]:
+    notes = [f"A pair is accepted when its score {'>' if options.sign > 0 else '<'} the threshold."]
+    if auc < 0.5 and options.embeddings is None:
+        notes.append("AUC is under a half. Check the labels, and `lower_is_better`, which is for distances.")
+    if options.far_rule == "nearest":
+        notes.append("Each threshold is that of the nearest ROC point, whose FAR can exceed the target.")
+    if "fold" in pairs.names:
+        folds = len(pairs.names["fold"])
+        chosen = "the other folds" if options.fit_on == "rest" else "one fold, and scored on the others"
+        notes.append(f"Accuracy is the mean over {folds} folds, each threshold being chosen on {chosen}.")
+    notes += far_notes
+    if options.by:
+        notes.append("Slices share the overall thresholds.")
+    if 0 in pairs.ranking.sizes():
+        notes.append("Only one kind of pair occurs, so every figure that needs both is undefined.")
+    if curve.thinned:
+        notes.append("The curve is thinned for output, each point being exact.")
+    if options.missing == "drop":
+        notes.append(
+            f"{pairs.dropped:,} pairs without a score or label are left out. `fta` is the share that has no score."
+        )
+    return notes

@@ -1,0 +1,1 @@
+"""Temporal action detection: how well do labelled segments find the actions in videos?"""
