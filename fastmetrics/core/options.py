@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import re
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, ClassVar, Concatenate, Literal, NamedTuple
@@ -91,7 +92,7 @@ class Options:
             raise OptionError(f"by: the report has a table by {self.table_by!r} of its own. Rename the column.")
         if self.checkpoint is not None and self.cluster is not None:
             raise OptionError("checkpoint: a cluster repeats a lost worker's share by itself. Leave one of them out.")
-        if self.checkpoint is not None and self.checkpoint == self.save_state:
+        if self.checkpoint and self.save_state and _real_path(self.checkpoint) == _real_path(self.save_state):
             raise OptionError("checkpoint: a finished run removes it, so it cannot be the file of `save_state`.")
         self._only_with("`checkpoint`", self.checkpoint is not None, "checkpoint_every")
         if self.memory is not None:
@@ -182,6 +183,10 @@ class Options:
         """The options that shape the result, as JSON values."""
         entries = (entry for entry in declared(type(self)) if entry.defining)
         return {entry.name: _describe(entry, getattr(self, entry.name)) for entry in entries}
+
+
+def _real_path(path: str) -> str:
+    return os.path.realpath(os.path.expanduser(path))
 
 
 def per_options[OptionsT: Options, **P, R](

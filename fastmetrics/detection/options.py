@@ -22,7 +22,7 @@ class DetectionOptions(Options):
     sizes_of_set = (("images",), ("objects", "objects_ignored"))
 
     protocol: str = option("coco", "The rules of matching and of AP.", choices=protocol_names)
-    iou_type: str = option("bbox", "What is compared: boxes, masks or keypoints.", choices=shape_names)
+    iou_type: str = option("bbox", "The shape that is compared; segm is a mask.", choices=shape_names)
     iou: ManyOrNone[Rate] = option(None, "An IoU threshold. Default: 0.5 to 0.95 by 0.05; for VOC 0.5.")
     strict: bool = option(False, "An overlap must exceed the threshold, not just reach it.")
     max_dets: ManyOrNone[Count] = option(

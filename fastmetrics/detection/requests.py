@@ -79,10 +79,11 @@ def class_request(options: DetectionOptions) -> Request:
 
 def _besides_the_box(options: DetectionOptions, side: int, column_name: Callable[[str], str]) -> dict[str, Column]:
     shape_column = options.chosen_shape.column
-    roles = ["image_id", "category_id"]
-    if shape_column:
-        roles.append(shape_column.role)
-    wanted = {role: Column(column_name(role)) for role in roles}
+    wanted = {role: Column(column_name(role)) for role in ("image_id", "category_id")}
+    if shape_column and shape_column.role in options.chosen_shape.options:
+        wanted[shape_column.role] = Column(column_name(shape_column.role))
+    elif shape_column:
+        wanted[shape_column.role] = Column(shape_column.role, vector=True, option="")
 
     if side == PREDICTIONS:
         wanted["score"] = Column(options.score, numeric=True)

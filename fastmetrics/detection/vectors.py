@@ -15,6 +15,7 @@ from fastmetrics.io import columns
 from fastmetrics.io.batch import Batch
 from fastmetrics.matching.match_kernels import Candidates, Cells
 
+_MOST_OVERLAP = 1 + 1e-9  # with room for rounding
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio: odd, so multiplying by it loses no bit
 
 
@@ -62,6 +63,11 @@ def vector_shape(
             shapes = read(batch)
             predictions, objects = _pairs(cells)
             overlaps = overlap(shapes[predictions], true_shapes[objects], targets.objects.crowd[objects])
+            is_valid = (overlaps >= 0) & (overlaps <= _MOST_OVERLAP)
+            if not is_valid.all():
+                pair = int(is_valid.argmin())
+                problem = f"its overlap with an object is {overlaps[pair]}, and not from 0 to 1. Check both shapes."
+                raise batch.error(column, predictions[pair], problem)
             passes = overlaps >= least
             starts = predictions[passes].searchsorted(np.arange(len(shapes) + 1))
             return Comparison(area(shapes), _digests(shapes), Candidates(starts, objects[passes], overlaps[passes]))

@@ -34,11 +34,10 @@ def steps_from(start: Bookmark, inputs: Sequence[Input], read: Callable[[Input],
     for number, given in enumerate(inputs[start.input :], start.input):
         place = start if number == start.input else Bookmark(number)
         files = _separate_files(given)
-        batches, aliases = _remainder(given, files, place, read)
-        for batch in batches:
-            file = aliases.get(batch.origin, batch.origin)
-            before = place.rows_of_file if file == place.file else 0
-            place = Bookmark(number, place.rows + len(batch), file if file in files else None, before + len(batch))
+        for batch in _remainder(given, files, place, read):
+            before = place.rows_of_file if batch.origin == place.file else 0
+            file = batch.origin if batch.origin in files else None
+            place = Bookmark(number, place.rows + len(batch), file, before + len(batch))
             yield Step(batch, place)
 
 
@@ -52,14 +51,15 @@ def _separate_files(given: Input) -> dict[str, InputFile]:
 
 def _remainder(
     given: Input, files: dict[str, InputFile], place: Bookmark, read: Callable[[Input], Iterator[Batch]]
-) -> tuple[Iterator[Batch], dict[str, str]]:
-    """The batches after `place`; and the true name of a file that is read from a later row group.
+) -> Iterator[Batch]:
+    """The batches after `place`.
 
     Finished files and row groups are not read again. The exception is the start of the first file, whose
     columns the others must agree with.
     """
     if place.file not in files:
-        return _after(read(given), place.rows), {}
+        yield from _after(read(given), place.rows)
+        return
     in_order = list(files.values())
     index = list(files).index(place.file)
     current, rows_to_pass = _from_row(in_order[index], place.rows_of_file)
@@ -70,7 +70,11 @@ def _remainder(
         first = _first_row_group(in_order[0])
         with_first = read(given._replace(source=[first, *remaining]))
         batches = (batch for batch in with_first if batch.origin != str(first))
-    return _after(batches, rows_to_pass), {str(current): place.file}
+    for batch in _after(batches, rows_to_pass):
+        if batch.origin == str(current):  # errors name its rows as if it were read from the start
+            batch.origin = place.file
+            batch.start += place.rows_of_file - rows_to_pass
+        yield batch
 
 
 def _first_row_group(file: InputFile) -> InputFile:

@@ -4,8 +4,10 @@ A run works through its steps in legs, and between two legs its state is saved. 
 beside the checkpoint, which refers to them. So a save writes only what is in memory, however long the run is.
 """
 
+import fnmatch
 import functools
 import glob
+import logging
 import os
 import time
 import uuid
@@ -15,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics.core.declaring import Source
-from fastmetrics.core.errors import InputError, OptionError
+from fastmetrics.core.declaring import Source, is_path
+from fastmetrics.core.errors import InputError, OptionError, printable
 from fastmetrics.core.options import Options
 from fastmetrics.engine.fields import from_tree, to_tree
 from fastmetrics.io.files import remove_partials, writing
@@ -35,6 +37,8 @@ class Checkpoint:
         """`sources` and `fixed` are all that the run reads, by name. It may go on only if they are unchanged."""
         assert options.checkpoint is not None
         self._path = Path(options.checkpoint).expanduser()
+        for name, source in sources.items():
+            _refuse_within(self._path, source, name)
         self._every = options.checkpoint_every
         self._options = {"task": task} | options.for_saving()
         self._inputs = {name: _identity(source, name) for name, source in sources.items()} | dict(fixed)
@@ -51,6 +55,7 @@ class Checkpoint:
             for value, tree in zip(values, self._saved, strict=True):
                 vars(value).update(vars(from_tree(type(value), tree)))
             self._saved = None
+            logging.getLogger("fastmetrics").warning("fastmetrics: going on from %s.", printable(str(self._path)))
 
     def legs[T](self, steps: Iterable[T], *values: Any) -> Iterator[Iterator[T]]:
         """`steps` in stretches. The caller works through each, changing `values`, which are then saved."""
@@ -102,6 +107,7 @@ class Checkpoint:
         except InputError as error:
             raise InputError(f"checkpoint: {error} As a checkpoint, delete it or name another path.") from None
         options, inputs = file.outline["options"], file.outline["inputs"]
+        # An option that only one of two releases has cannot differ.
         changed = [name for name in options if name in self._options and options[name] != self._options[name]]
         changed += [name for name in inputs | self._digests if inputs.get(name) != self._digests.get(name)]
         if changed:
@@ -131,6 +137,15 @@ def _contents(column: Any) -> Tree:
     if isinstance(values, np.ndarray) and values.dtype != object:
         return values
     return repr(values.tolist())
+
+
+def _refuse_within(path: Path, source: Source, name: str) -> None:
+    """A checkpoint in an input's folder, or under its glob, would become a part of that input."""
+    for pattern in source if isinstance(source, list | tuple) else [source]:
+        if is_path(pattern):
+            place = os.path.realpath(os.path.expanduser(pattern))
+            if path.resolve().is_relative_to(place) or fnmatch.fnmatchcase(str(path.resolve()), place):
+                raise OptionError(f"checkpoint: {path} would be read as a part of {name}. Put it somewhere else.")
 
 
 def _require_writable(path: Path) -> None:

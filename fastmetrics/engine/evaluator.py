@@ -193,12 +193,17 @@ class Evaluator[OptionsT: Options, FixedT, StateT: State](ABC):
         if self._checkpoint and self._saves_place_in_reading:
             self._read_in_legs(inputs, place, self._checkpoint)
             return
-        for given in inputs:
-            files = unread_files(given.source, self._shards)
-            if self.options.cluster is None:
-                self._read_here(given, place, files)
-            else:
-                self._read_on_cluster(given, place, files)
+        before = self._parts.copy(), self._open.copy()
+        try:
+            for given in inputs:
+                files = unread_files(given.source, self._shards)
+                if self.options.cluster is None:
+                    self._read_here(given, place, files)
+                else:
+                    self._read_on_cluster(given, place, files)
+        except BaseException:
+            self._parts, self._open = before  # without the inputs that came before the faulty one
+            raise
 
     def _read_here(self, given: Input, place: Place, files: tuple[str, ...]) -> None:
         """The work is done on copies, so that a failure has no effect."""
@@ -214,6 +219,8 @@ class Evaluator[OptionsT: Options, FixedT, StateT: State](ABC):
             return Shard(place.number, place.total, files), self._new_state(), Backlog(self._block_bytes())
         shard, state, backlog = self._parts[self._open[place.number]]
         assert backlog is not None
+        if None not in (place.total, shard.total) and place.total != shard.total:
+            raise OptionError(f"shard: it was one of {shard.total}, and is now one of {place.total}. Keep one total.")
         if files or place.total:
             shard = dataclasses.replace(shard, total=place.total or shard.total, files=shard.files + files)
         return shard, copied(state), backlog.copy()
@@ -245,6 +252,8 @@ class Evaluator[OptionsT: Options, FixedT, StateT: State](ABC):
     # Checkpoints.
 
     def _open_checkpoint(self, inputs: Sequence[Input]) -> Checkpoint:
+        if self._has_read:
+            raise OptionError("checkpoint: it must know the whole input. Pass all sources to one call of `evaluate`.")
         sources = {name: source for name, source in self.options.sources().items() if name in self._consults}
         for number, given in enumerate(inputs, 1):
             name = f"{given.name} {number}" if given.name in sources else given.name
@@ -294,7 +303,7 @@ class Evaluator[OptionsT: Options, FixedT, StateT: State](ABC):
 
     def _contents(self, parts: list[_Part[StateT]]) -> Contents:
         shards: list[tuple[Shard, State]] = [(part.shard, self._compacted(self._complete(part))) for part in parts]
-        return Contents(self.options, self._fixed, shards)
+        return Contents(self.options, self._fixed, shards, self._partial)
 
     def _as_bytes(self, parts: list[_Part[StateT]]) -> bytes:
         buffer = io.BytesIO()
@@ -307,6 +316,7 @@ class Evaluator[OptionsT: Options, FixedT, StateT: State](ABC):
         evaluator: Any = cls.__new__(cls)
         evaluator._begin(contents.options, contents.fixed)
         evaluator._parts = [_Part(shard, state) for shard, state in contents.shards]
+        evaluator._partial = contents.partial
         return evaluator  # type: ignore[no-any-return]
 
     @classmethod

@@ -18,6 +18,7 @@ class Contents(NamedTuple):
     options: Options
     fixed: Any
     shards: list[tuple[Shard, State]]
+    partial: bool = False  # whether shards may be missing
 
 
 class Schema(NamedTuple):
@@ -36,6 +37,7 @@ class Schema(NamedTuple):
             "options": contents.options.for_saving(),
             "fixed": to_tree(self.fixed, contents.fixed),
             "shards": shards,
+            "partial": contents.partial,
         }
         write_tree(file, tree)
 
@@ -45,7 +47,8 @@ class Schema(NamedTuple):
         try:
             states = [from_tree(self.state, shard.pop("state")) for shard in tree["shards"]]
             shards = [from_tree(Shard, shard) for shard in tree["shards"]]
-            return Contents(options, from_tree(self.fixed, tree["fixed"]), list(zip(shards, states, strict=True)))
+            fixed = from_tree(self.fixed, tree["fixed"])
+            return Contents(options, fixed, list(zip(shards, states, strict=True)), tree["partial"])
         except KeyError as error:
             raise InputError(f"{file} has the field {error}, which this release lacks. Upgrade fastmetrics.") from None
 

@@ -33,7 +33,7 @@ class Column(NamedTuple):
     nulls: tuple[str, ...] = ()  # words that stand for a missing value in a text file
     keeps_tensors: bool = False  # a tensor of floats stays one, wherever it is
     parts: tuple[str, ...] | None = ()  # what a vector's columns stand for, in order. None: the order means nothing
-    option: str | None = None  # the one that picks it, where that is not named as its role is
+    option: str | None = None  # the one that picks it, where that is not named as its role is; "" if none does
 
 
 @dataclass(frozen=True)
@@ -92,10 +92,10 @@ class Request:
         found = self.find(present)
         if lacking := self.lacking(found):
             role = lacking[0]
-            raise InputError(
-                f"{origin} has no column {self.columns[role].name!r}. Its columns are {listed(present)}. "
-                f"Name the right one with the `{self.columns[role].option or role}` option."
-            )
+            column = self.columns[role]
+            option = role if column.option is None else column.option
+            fix = f"Name the right one with the `{option}` option." if option else "Rename the right one."
+            raise InputError(f"{origin} has no column {column.name!r}. Its columns are {listed(present)}. {fix}")
         for role, names in found.items():
             column = self.columns[role]
             if names[1:] and (not column.vector or len({_lowered(name) for name in names}) < len(names)):

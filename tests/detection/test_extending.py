@@ -98,3 +98,16 @@ def test_an_unknown_name_lists_the_folder():
 def test_every_module_has_its_value():
     assert all(isinstance(registry.shape_named(name), shapes.Shape) for name in registry.shape_names())
     assert all(isinstance(registry.protocol_named(name), protocols.Protocol) for name in registry.protocol_names())
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_new_shapes_columns_and_faults(add_module):
+    add_module(shapes, "interval", INTERVAL)
+    keys = {"image_id": [1], "category_id": [1], "score": [0.5]}
+    rows = keys | {"interval_0": [2.0], "interval_1": [5.0]}
+    assert fm.evaluate_detection(rows, rows, iou_type="interval")["map"] == pytest.approx(1)
+    with pytest.raises(fm.InputError, match="no column 'interval'.*Rename the right one"):
+        fm.evaluate_detection(rows, keys, iou_type="interval")
+    points = rows | {"interval_1": [2.0]}
+    with pytest.raises(fm.InputError, match="row 0.*overlap with an object is nan"):
+        fm.evaluate_detection(points, points, iou_type="interval")

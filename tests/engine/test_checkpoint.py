@@ -112,9 +112,30 @@ def test_uses_that_cannot_work_are_refused():
         fm.evaluate_classification(iter([BINARY.rows]), checkpoint="place")
     with pytest.raises(fm.OptionError, match="Pass that to `evaluate`"):
         BINARY.new(checkpoint="place").update(BINARY.rows)
-    for options in ({"checkpoint_every": 1}, *({"checkpoint": "a", name: "a"} for name in ("cluster", "save_state"))):
+    evaluator = BINARY.new(checkpoint="place")
+    evaluator.evaluate(BINARY.rows)
+    with pytest.raises(fm.OptionError, match="one call"):
+        evaluator.evaluate(BINARY.rows)
+    for options in ({"checkpoint_every": 1}, *({"checkpoint": "a", name: "./a"} for name in ("cluster", "save_state"))):
         with pytest.raises(fm.OptionError, match="^checkpoint"):
             BINARY.new(**options)
+
+
+@pytest.mark.parametrize("source", ["rows", "rows/*"])
+def test_a_checkpoint_among_the_inputs_files_is_refused(tmp_path, source):
+    stored(BINARY, tmp_path / "rows")
+    with pytest.raises(fm.OptionError, match="would be read as a part of data"):
+        fm.evaluate_classification(source, checkpoint="rows/place")
+
+
+def test_a_resumed_run_says_so_and_names_rows_as_before(monkeypatch, caplog):
+    in_small_steps(monkeypatch, 10)
+    scores = np.append(np.ones(99), np.nan)
+    pq.write_table(pa.table({"label": np.arange(100) % 2, "score": scores}), "rows.parquet", row_group_size=20)
+    assert killed(lambda: fm.evaluate_classification("rows.parquet", checkpoint="place", checkpoint_every=0), 5) is None
+    with pytest.raises(fm.InputError, match="^rows.parquet, row 99,"):
+        fm.evaluate_classification("rows.parquet", checkpoint="place")
+    assert "going on from place" in caplog.text
 
 
 def test_a_short_run_saves_nothing(tmp_path):
