@@ -210,8 +210,16 @@ class Evaluator[OptionsT: Options, FixedT, StateT: State](ABC):
         shard, state, backlog = self._continued(place, files)
         with Progress(self.task, enabled=self.options.progress) as progress:
             blocks = self._reader.intake(self._reader.batches(given), given, state, progress)
-            self._absorb(state, backlog.feed(blocks))
+            self._absorb_any(state, backlog.feed(blocks))
         self._keep(_Part(shard, state, backlog))
+
+    def _absorb_any(self, state: StateT, blocks: Iterator[Any]) -> None:
+        """Most small updates only add to the backlog, and then the task has nothing to do."""
+        first = next(blocks, None)
+        if first is not None:
+            blocks = itertools.chain(iter([first]), blocks)
+            del first  # so that it is freed once it is absorbed
+            self._absorb(state, blocks)
 
     def _continued(self, place: Place, files: tuple[str, ...]) -> tuple[Shard, StateT, Backlog[Any]]:
         """A copy of the part that is open at `place`, or a new one."""
@@ -242,7 +250,7 @@ class Evaluator[OptionsT: Options, FixedT, StateT: State](ABC):
         if part.backlog is None:
             return part.state
         state = copied(part.state)
-        self._absorb(state, part.backlog.copy().feed((), drain=True))
+        self._absorb_any(state, part.backlog.copy().feed((), drain=True))
         return state
 
     def _room(self, share: float) -> Room:
@@ -281,7 +289,7 @@ class Evaluator[OptionsT: Options, FixedT, StateT: State](ABC):
             for leg in checkpoint.legs(steps, bookmark, state):
                 for number, of_one_input in itertools.groupby(leg, lambda step: step.after.input):
                     blocks = self._reader.intake(marked(of_one_input), inputs[number], state, progress)
-                    self._absorb(state, backlog.feed(blocks, drain=True))
+                    self._absorb_any(state, backlog.feed(blocks, drain=True))
         self._keep(_Part(shard, state, backlog))
 
     # Saving.

@@ -13,9 +13,12 @@ from fastmetrics.core.progress import Progress
 from fastmetrics.engine.backlog import Block
 from fastmetrics.engine.inputs import Input
 from fastmetrics.engine.state import State
-from fastmetrics.io.batch import Batch
+from fastmetrics.io import columns
+from fastmetrics.io.batch import Batch, Values
 from fastmetrics.io.categories import Categories, categories
 from fastmetrics.report.slices import SliceBook, slice_role
+
+_FEW_ROWS = 256  # of text: looking each up is quicker than first finding the distinct ones
 
 
 class Checked[BlockT](NamedTuple):
@@ -79,4 +82,14 @@ class Reader[BlockT: Block, StateT: State](ABC):
 
 def slices_in(batch: Batch, by: Sequence[str]) -> dict[str, Categories]:
     """`Checked.slices` for the columns of the `by` option."""
-    return {role: categories(batch, role) for role in map(slice_role, by)}
+    return {role: _slices(batch, role) for role in map(slice_role, by)}
+
+
+def _slices(batch: Batch, role: str) -> Categories:
+    if len(batch) <= _FEW_ROWS and not columns.is_numeric(values := batch.columns[role]) and not _are_flags(values):
+        return Categories(np.arange(len(batch)), columns.keys(batch, role))
+    return categories(batch, role)
+
+
+def _are_flags(values: Values) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype == bool

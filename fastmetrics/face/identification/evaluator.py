@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
@@ -86,11 +85,7 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, HeldFaces, Search
         return empty_state(probes, -np.inf, self.options)
 
     def _absorb(self, state: SearchState, blocks: Iterable[GalleryBlock]) -> None:
-        blocks = iter(blocks)
-        first = next(blocks, None)
-        if first is not None:  # most small updates only add to the backlog
-            search = Search(state, self._linker.held, self._device, self._scan, self.options)
-            search.run(itertools.chain([first], blocks))
+        Search(state, self._linker.held, self._device, self._scan, self.options).run(blocks)
 
     def _compacted(self, state: SearchState) -> SearchState:
         return state.compacted()
