@@ -9,13 +9,17 @@ from sklearn.metrics import roc_curve
 import fastmetrics as fm
 from bench.baselines import product_and_argsort, product_of_all_pairs
 from bench.people import people
+from bench.spectra import spectrum
 
 IMPORTS = "import numpy as np, fastmetrics as fm; from bench.people import people"  # for a process of its own
 
 
-def test_all_pairs_against_the_bare_product(race):
+@pytest.mark.parametrize("model", ["edgeface", "flat"])
+def test_all_pairs_against_the_bare_product(race, model):
     identities = np.arange(100_000) // 10
-    faces = {"identity": identities, "embedding": people(identities, 512, 3)}
+    rotation, _ = np.linalg.qr(np.random.default_rng(0).normal(size=(512, 512)))
+    mixing = (np.sqrt(spectrum(model))[:, None] * rotation).astype(np.float32)
+    faces = {"identity": identities, "embedding": people(identities, 512, 3) @ mixing}
 
     race(
         lambda: fm.evaluate_all_pairs(faces, far=[1e-4, 1e-6])["embeddings"], numpy=lambda: product_of_all_pairs(faces)

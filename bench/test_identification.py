@@ -13,6 +13,7 @@ from distributed import Client, LocalCluster
 
 import fastmetrics as fm
 from bench.conftest import command
+from bench.spectra import spectrum
 from fastmetrics.face.synthetic import SyntheticFaces
 from fastmetrics.io import columns
 from fastmetrics.io.request import Column, Request
@@ -23,8 +24,8 @@ MILLION = 1_000_000
 
 
 @functools.lru_cache(1)
-def faces(gallery=MILLION, probes=3530, width=512, non_mated=0):
-    made = SyntheticFaces(gallery, probes, width, non_mated=non_mated)
+def faces(gallery=MILLION, probes=3530, model="edgeface", width=512, non_mated=0):
+    made = SyntheticFaces(gallery, probes, spectrum(model, width), non_mated=non_mated)
     vectors = np.concatenate([batch["embedding"] for batch in made.gallery()])
     faiss.normalize_L2(vectors)
     faiss.normalize_L2(made.probes["embedding"])
@@ -131,16 +132,18 @@ def test_command_line_from_parquet(peak, files):
 def test_ten_million_streamed(peak):
     script = """
 import fastmetrics as fm
-from fastmetrics.face.synthetic import SyntheticFaces
-faces = SyntheticFaces(10_000_000, 3530, 512)
+from fastmetrics.face.synthetic import SyntheticFaces, face_like_spectrum
+faces = SyntheticFaces(10_000_000, 3530, face_like_spectrum(512))
 print(fm.evaluate_identification(faces.gallery(), faces.probes)["gallery"])"""
     assert peak(script) == ["10000000"]
 
 
 SHAPES = {
     "open set": {"non_mated": 0.5},
-    "width 128": {"width": 128},
-    "width 1024": {"width": 1024},
+    "flat": {"model": "flat"},
+    "slow tail": {"model": "slow tail"},
+    "mobilefacenet 128": {"model": "mobilefacenet"},
+    "flat 1024": {"model": "flat", "width": 1024},
     "100 probes": {"probes": 100},
     "30000 probes": {"probes": 30_000},
     "10000 by 500": {"gallery": 10_000, "probes": 500},

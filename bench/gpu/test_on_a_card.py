@@ -18,7 +18,7 @@ PRECISIONS = {"float32": (torch.float32, 1e-4), "float16": (torch.float16, 2e-3)
 
 @functools.lru_cache(1)
 def faces(non_mated=0):
-    made = SyntheticFaces(MILLION, PROBES, WIDTH, non_mated=non_mated)
+    made = SyntheticFaces(MILLION, PROBES, np.ones(WIDTH), non_mated=non_mated)
     vectors = np.concatenate([batch["embedding"] for batch in made.gallery()]), made.probes["embedding"]
     gallery, probes = (torch.nn.functional.normalize(torch.from_numpy(own).cuda()) for own in vectors)
     return {"identity": np.arange(MILLION), "embedding": gallery}, made.probes | {"embedding": probes}

@@ -32,10 +32,10 @@ def demo(gallery: int, probes: int, width: int, job: Path | None) -> None:
         click.echo(f"Now try: fastmetrics run {write_example(job)}")
         return
     from fastmetrics.face.identification.evaluator import evaluate_identification
-    from fastmetrics.face.synthetic import SyntheticFaces
+    from fastmetrics.face.synthetic import SyntheticFaces, face_like_spectrum
 
     click.echo(f"Searching {gallery:,} generated faces of width {width} for {probes:,} probes.", err=True)
-    faces = SyntheticFaces(gallery, probes, width, non_mated=0.3)
+    faces = SyntheticFaces(gallery, probes, face_like_spectrum(width), non_mated=0.3)
     started = time.perf_counter()
     deliver(evaluate_identification(faces.gallery(), faces.probes))
     click.echo(f"\n{gallery * probes:,} comparisons in {time.perf_counter() - started:.1f} s, generating included.")

@@ -111,6 +111,16 @@ def trailing_zeros(_: Any, word: Any) -> Any:
 
 
 @intrinsic
+def set_bits(_: Any, word: Any) -> Any:
+    """The ones in a 64-bit word."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
+
+    return types.uint64(types.uint64), generate
+
+
+@intrinsic
 def load_word(_: Any, at: Any) -> Any:
     """The eight bytes at an address. Numba's platforms are all little-endian."""
 

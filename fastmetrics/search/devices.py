@@ -7,6 +7,7 @@ from typing import Protocol
 from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.threads import ordered_map
+from fastmetrics.search.directions import Directions
 from fastmetrics.search.exact import PANEL, Pairs, Vectors
 from fastmetrics.search.ladder import Ladder
 from fastmetrics.search.options import ScanOptions
@@ -67,6 +68,7 @@ class Cpu:
 
     def __init__(self, options: ScanOptions) -> None:
         self._options = options
+        self._directions = Directions()
 
     def placed(self, values: Floats) -> Floats:
         return values
@@ -75,7 +77,7 @@ class Cpu:
         return iter(blocks)
 
     def scan(self, probes: Vectors) -> Scan:
-        return CpuScan(probes, self._options.similarity)
+        return CpuScan(probes, self._options.similarity, self._directions)
 
     def piece_rows(self, probes: int, seen: int, rows: int, *, last: bool) -> int:
         threads = self._options.thread_count

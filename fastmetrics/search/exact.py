@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 
 from fastmetrics.core.arrays import Array, Floats, Ints
-from fastmetrics.core.intrinsics import for_range, trailing_zeros, variable
+from fastmetrics.core.intrinsics import for_range, variable
 from fastmetrics.core.kernel import helper, intrinsic, kernel
 from fastmetrics.core.tensors import is_tensor, on_host
 
@@ -108,20 +108,6 @@ def widen_halves(halves: Array, bits: Array) -> None:
         subnormal = np.float32(np.float32(np.int32(size)) * np.float32(2.0**-24)).view(np.uint32)
         normal = np.uint32((size << 13) + (0x70000000 if size >= 0x7C00 else 0x38000000))
         bits[i] = (subnormal if size < 0x400 else normal) | np.uint32((halves[i] & 0x8000) << 16)
-
-
-@kernel
-def list_marked(marks: Array, rows: Ints, pairs: Pairs) -> None:
-    """Fill in the probe and row of each set bit. Bit b of `marks[i, probe]` stands for `rows[64 * i + b]`."""
-    count = 0
-    for panel in range(marks.shape[0]):
-        for probe in range(marks.shape[1]):
-            bits = marks[panel, probe]
-            while bits:
-                pairs.probe[count] = probe
-                pairs.row[count] = rows[panel * PANEL + np.int64(trailing_zeros(bits))]
-                count += 1
-                bits &= bits - np.uint64(1)
 
 
 @helper

@@ -4,10 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics.core.arrays import Floats
-from fastmetrics.search.exact import COSINE, EUCLIDEAN, NORM_RANGE
+from fastmetrics.core.arrays import Floats, Ints, aligned
+from fastmetrics.core.kernel import helper, kernel, reordering_helper
+from fastmetrics.search.exact import COSINE, EUCLIDEAN, NORM_RANGE, Vectors
 
 ROUNDING = 2.0**-20  # covers every float32 rounding in one evaluation of the bound
+TINY = 2.0**-40  # covers underflow; vectors in the frame are about 1 long
+HUGE = 2.0**40  # a longer vector could overflow float32, so its pairs all pass
+SCALE, ERROR, NORM, OFFSET = range(4)  # a vector's terms in the bound; a probe has its cut in place of an offset
 
 
 class Frame(NamedTuple):
@@ -49,3 +53,66 @@ def mean_weights(norms: Floats, similarity: int, sample: slice = slice(None)) ->
 def frame_around(centre: Floats, norms: Floats, similarity: int) -> Frame:
     """The frame of the probes that have these `norms`."""
     return Frame(similarity, _unit(norms), centre, float(np.linalg.norm(centre)), (len(centre) + 32) * 2.0**-50)
+
+
+@reordering_helper
+def _shift(vector: Floats, factor: float, centre: Floats, out: Floats) -> tuple[float, float]:
+    square = along = 0.0
+    for j in range(len(vector)):
+        value = vector[j] * factor - centre[j]
+        square += value * value
+        along += value * centre[j]
+        out[j] = value
+    return square, along
+
+
+@helper
+def enter(frame: Frame, vector: Floats, length: float, centred: Floats) -> tuple[float, float]:
+    """Write `vector` in the frame. Returns its norm there, and its offset: its own share of each score."""
+    unit = length if frame.similarity == COSINE else frame.unit
+    square, along = _shift(vector, 1 / unit, frame.centre, centred)
+    norm = np.sqrt(square)
+    if not norm < HUGE:
+        for j in range(len(centred)):
+            centred[j] = 0
+        return 0.0, np.inf
+    share = -square / 2 if frame.similarity == EUCLIDEAN else along
+    reach = norm if frame.similarity == EUCLIDEAN else norm + frame.centre_norm
+    return norm + TINY, share + frame.slack * reach * reach + TINY * TINY
+
+
+@kernel
+def _enter_rows(frame: Frame, vectors: Vectors, rows: Ints, centred: "Centred") -> None:
+    for i in range(len(rows)):
+        norm, offset = enter(frame, vectors.values[rows[i]], vectors.norms[rows[i]], centred.values[i])
+        centred.norms[i] = norm
+        centred.offsets[i] = offset
+
+
+class Centred(NamedTuple):
+    """Vectors in a frame."""
+
+    values: Floats  # float32
+    norms: Floats
+    offsets: Floats
+
+    @classmethod
+    def of(cls, frame: Frame, vectors: Vectors, rows: Ints) -> "Centred":
+        centred = cls(np.empty((len(rows), len(frame.centre)), np.float32), np.empty(len(rows)), np.empty(len(rows)))
+        _enter_rows(frame, vectors, rows, centred)
+        return centred
+
+
+class CentredProbes:
+    """The probes, in their own frame."""
+
+    def __init__(self, vectors: Vectors, similarity: int) -> None:
+        count, width = vectors.values.shape
+        weights = mean_weights(vectors.norms, similarity)
+        centre = np.einsum("i,ij->j", weights, vectors.values, out=aligned(np.float64, width))
+        self.frame = frame_around(centre, vectors.norms, similarity)
+        self.values, self.norms, self.offsets = Centred.of(self.frame, vectors, np.arange(count))
+
+    def screen_cuts(self, cuts: Floats, probes: Ints | slice = slice(None)) -> Floats:
+        with np.errstate(over="ignore"):
+            return self.frame.screen_cuts(cuts, self.offsets[probes]).astype(np.float32)

@@ -7,11 +7,16 @@ import numpy as np
 
 from fastmetrics.core.arrays import Array, Floats, Ints
 from fastmetrics.core.tensors import is_tensor
-from fastmetrics.search import exact
+from fastmetrics.search import exact, int8
+from fastmetrics.search.directions import Directions
 from fastmetrics.search.exact import Pairs, Vectors
+from fastmetrics.search.float32 import Float32Screen
+from fastmetrics.search.frame import CentredProbes
 from fastmetrics.search.ladder import Ladder
+from fastmetrics.search.marks import count_marked, list_marked
+from fastmetrics.search.narrowing import Narrower, scoring_cost
 from fastmetrics.search.race import Race
-from fastmetrics.search.screens import INT8_MAX_WIDTH, PORTABLE, CentredProbes, Float32Screen, Int8Screen, chosen_screen
+from fastmetrics.search.screens import PORTABLE, chosen_screen
 
 # Rescoring a pair costs about as much as screening eight in float32.
 _TOO_MANY = 1 / 8
@@ -23,36 +28,54 @@ class CpuScan:
 
     raises_cuts = False
 
-    def __init__(self, probes: Vectors, similarity: str) -> None:
-        self._probes, self._name = probes, similarity
+    def __init__(self, probes: Vectors, similarity: str, directions: Directions) -> None:
+        self._probes = probes
+        self._name = similarity
         self._similarity = exact.SIMILARITIES[similarity]
+        self._width = probes.values.shape[1]
+        self._screen_name = chosen_screen() if self._width <= int8.MAX_WIDTH else PORTABLE
         self._centred = CentredProbes(probes, self._similarity)
-        name = chosen_screen() if probes.values.shape[1] <= INT8_MAX_WIDTH else PORTABLE
-        self._int8 = None if name == PORTABLE else Int8Screen(self._centred, name)
+        self._narrower = Narrower(self._centred, self._screen_name, directions)
+
+    @functools.cached_property
+    def _int8(self) -> int8.Int8Screen:
+        return int8.Int8Screen(self._centred, self._screen_name)
 
     @functools.cached_property
     def _float32(self) -> Float32Screen:
         return Float32Screen(self._centred)
 
     def reaching(self, gallery: Vectors, rows: Ints, cuts: Floats, race: Race | None = None) -> Iterator[Pairs]:
-        marks = (self._int8 or self._float32).mark(gallery, rows, cuts)
-        count = _count(marks)
-        certain = len(rows) * np.count_nonzero(cuts == -np.inf)
-        if self._int8 and count - certain > _TOO_MANY * len(rows) * len(cuts):
-            marks = self._float32.mark(gallery, rows, cuts)
-            count = _count(marks)
-        pairs = self._scored(gallery, rows, marks, count)
+        pairs = self._scored(gallery, rows, *self._screened(gallery, rows, cuts))
         yield pairs.take(np.flatnonzero(pairs.score >= cuts.take(pairs.probe)))
+
+    def _screened(self, gallery: Vectors, rows: Ints, cuts: Floats) -> tuple[Array, int]:
+        """The marks and their number. A screen that lets through too many gives way to the next, tighter one."""
+        if self._screen_name != PORTABLE:
+            pairs = len(rows) * len(cuts)
+            certain = len(rows) * np.count_nonzero(cuts == -np.inf)  # to pass any screen
+            if narrowed := self._narrower.screen_for(gallery, rows, cuts):
+                marks = narrowed.mark(gallery, rows, cuts)
+                count = count_marked(marks)
+                if (count - certain) * scoring_cost(self._width) <= 2 * pairs * self._width:
+                    return marks, count
+                self._narrower.back_off()
+            marks = self._int8.mark(gallery, rows, cuts)
+            count = count_marked(marks)
+            if count - certain <= _TOO_MANY * pairs:
+                return marks, count
+        marks = self._float32.mark(gallery, rows, cuts)
+        return marks, count_marked(marks)
 
     def count(self, gallery: Vectors, rows: Ints, ladder: Ladder, *, dense: bool) -> Ints:
         if not dense:
             return ladder.tally(*self.reaching(gallery, rows, ladder.lowest))
         counts, marks = self._float32.count(gallery, rows, ladder)
-        return counts + ladder.tally(self._scored(gallery, rows, marks, _count(marks)))
+        return counts + ladder.tally(self._scored(gallery, rows, marks, count_marked(marks)))
 
     def _scored(self, gallery: Vectors, rows: Ints, marks: Array, count: int) -> Pairs:
         pairs = Pairs(np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count))
-        exact.list_marked(marks, rows, pairs)
+        list_marked(marks, rows, pairs)
         exact.score_pairs(self._similarity, self._probes, gallery, pairs)
         return pairs
 
@@ -72,7 +95,3 @@ def exact_scores(similarity: str, probes: Vectors, gallery: Vectors, probe: Ints
     pairs = Pairs(probe, row, np.empty(len(row)))
     exact.score_pairs(exact.SIMILARITIES[similarity], probes.on_host(), gallery, pairs)
     return pairs
-
-
-def _count(marks: Array) -> int:
-    return int(np.bitwise_count(marks).sum())

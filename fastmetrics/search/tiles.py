@@ -9,40 +9,53 @@ from numba import types
 from fastmetrics.core.intrinsics import F32, I8, I16, I32, I64, call_llvm, for_range, variable
 from fastmetrics.core.kernel import intrinsic
 
+_OPERANDS = 7
+
 
 def _bytes(builder: Any, words: Any) -> Any:
     return builder.bitcast(words, ir.VectorType(I8, 4 * words.type.count))
 
 
-def _vpdpbusd(builder: Any, total: Any, probe: Any, rows: Any) -> Any:
+def _vpdpbusd(builder: Any, total: Any, rows: Any, probe: Any) -> Any:
     # LLVM 22 wants byte operands, and upgrades this older spelling to them itself.
-    return call_llvm(builder, f"llvm.x86.avx512.vpdpbusd.{32 * total.type.count}", total.type, total, probe, rows)
+    return call_llvm(builder, f"llvm.x86.avx512.vpdpbusd.{32 * total.type.count}", total.type, total, rows, probe)
 
 
-def _vpmaddubsw(builder: Any, total: Any, probe: Any, rows: Any) -> Any:
+def _vpmaddubsw(builder: Any, total: Any, rows: Any, probe: Any) -> Any:
+    """Each half of a lane gets two products, and wraps."""
     halves = ir.VectorType(I16, 16)
-    pairs = call_llvm(builder, "llvm.x86.avx2.pmadd.ub.sw", halves, _bytes(builder, probe), _bytes(builder, rows))
-    return builder.add(total, call_llvm(builder, "llvm.x86.avx2.pmadd.wd", total.type, pairs, halves([1] * 16)))
+    products = call_llvm(builder, "llvm.x86.avx2.pmadd.ub.sw", halves, _bytes(builder, rows), _bytes(builder, probe))
+    # As assembly, so that LLVM does not regroup the sums, which takes more registers than there are.
+    signature = ir.FunctionType(total.type, [total.type, halves])
+    return builder.asm(signature, "vpaddw $2, $1, $0", "=x,0,x", [total, products], side_effect=False)
 
 
-def _sdot(builder: Any, total: Any, probe: Any, rows: Any) -> Any:
+def _sum_of_halves(builder: Any, total: Any) -> Any:
+    halves = ir.VectorType(I16, 16)
+    return call_llvm(builder, "llvm.x86.avx2.pmadd.wd", total.type, builder.bitcast(total, halves), halves([1] * 16))
+
+
+def _sdot(builder: Any, total: Any, rows: Any, probe: Any) -> Any:
     # LLVM aborts on its own sdot intrinsic unless it knows the CPU by name; assembly works on any.
-    binding.initialize_native_asmparser()
     code = ".arch_extension dotprod\nsdot $0.4s, $2.16b, $3.16b"
     signature = ir.FunctionType(total.type, [total.type] * 3)
     return builder.asm(signature, code, "=w,0,w,w", [total, rows, probe], side_effect=False)
 
 
 class Tile(NamedTuple):
-    """A block of probes × gallery rows whose running sums fit in the vector registers."""
+    """A block of probes × gallery rows whose running sums fit in the vector registers.
+
+    A step takes four dimensions: one 32-bit word of each vector's codes. A lane belongs to one row.
+    """
 
     feature: str  # what the CPU must have
-    add_dots: Callable[..., Any]  # adds four byte products to each 32-bit lane
+    add_dots: Callable[..., Any]  # adds a step's four byte products to each lane
     lanes: int
     vectors: int  # registers of gallery rows
     probes: int
     probe_levels: int = 127
-    probe_bias: int = 128  # x86 multiplies unsigned bytes by signed ones
+    row_bias: int = 128  # x86 multiplies unsigned bytes by signed ones
+    span: int = 0  # if a lane is two 16-bit sums: the most steps before they are added to a 32-bit one
 
     @property
     def rows(self) -> int:
@@ -52,65 +65,135 @@ class Tile(NamedTuple):
 TILES = {  # fastest first
     "avx512-vnni": Tile("avx512vnni", _vpdpbusd, lanes=16, vectors=4, probes=6),
     "avx-vnni": Tile("avxvnni", _vpdpbusd, lanes=8, vectors=2, probes=6),
-    # Seven-bit probes keep the 16-bit sums of two products from saturating.
-    "avx2": Tile("avx2", _vpmaddubsw, lanes=8, vectors=2, probes=4, probe_levels=63, probe_bias=64),
-    "neon-dot": Tile("dotprod", _sdot, lanes=4, vectors=4, probes=5, probe_bias=0),
+    # Seven-bit probes keep the sum of two products from saturating.
+    "avx2": Tile("avx2", _vpmaddubsw, lanes=8, vectors=2, probes=6, probe_levels=63, span=32),
+    "neon-dot": Tile("dotprod", _sdot, lanes=4, vectors=4, probes=5, row_bias=0),
 }
 
 
-@intrinsic
-def screen_tile(_: Any, name: Any, operands: Any) -> Any:
-    """Mark the pairs of one tile whose upper bound reaches the probe's cut.
+class _Emitter:
+    """Writes the IR of one tile. Its operands are 64-bit integers, which are as follows.
 
-    `operands` holds the number of steps (four dimensions each), then the addresses of:
-    probe codes (steps, probes) int32; probe terms (probes, 4) float32: scale, error, norm, cut;
-    row codes (steps + 1, rows) int32, the last step cancelling the probes' bias;
-    row terms (4, rows) float32: scale, error, norm, offset; and the first probe's bits, 8 bytes per probe.
+    spans, steps  the steps come in so many spans of so many; one span, unless the tile has a `span`
+    probe codes   the address of int32 (spans, 1 + steps, probes). A span's first line cancels the rows' bias
+    probe terms   of float32 (probes, 4): scale, error, norm, cut
+    row codes     of int32 (spans, steps, rows)
+    row terms     of float32 (4, rows): scale, error, norm, offset
+    out           of the result
     """
-    tile = TILES[name.literal_value]
+
+    def __init__(self, tile: Tile, builder: Any, operands: Any) -> None:
+        binding.initialize_native_asmparser()
+        self._tile = tile
+        self._builder = builder
+        self._words = ir.VectorType(I32, tile.lanes)
+        self._floats = ir.VectorType(F32, tile.lanes)
+        values = [builder.extract_value(operands, i) for i in range(_OPERANDS)]
+        self._spans, self._steps, self._probe_codes, self._probe_terms, self._row_codes, self._row_terms = values[:-1]
+        self._out = values[-1]
+
+    def write_marks(self) -> None:
+        """For each probe, a bit for each row. Probes are 8 bytes apart."""
+        builder, tile = self._builder, self._tile
+        mask = ir.IntType(tile.rows)
+        sums = self._sums()
+        row_scale, row_error, row_norm, offset = (self._rows(self._floats, self._row_terms, I64(i)) for i in range(4))
+        for p, totals in enumerate(sums):
+            scale, error, norm, cut = (self._splat(self._floats, self._probe_terms, I64(4 * p + i)) for i in range(4))
+            reached = []
+            for v, total in enumerate(totals):
+                margin = self._fused(norm, row_error[v], self._fused(error, row_norm[v], offset[v]))
+                dot = builder.fmul(builder.sitofp(total, self._floats), row_scale[v])
+                reached.append(builder.fcmp_unordered(">=", self._fused(dot, scale, margin), cut))
+            bits = builder.bitcast(self._joined(reached), mask)
+            builder.store(bits, self._pointer(mask, self._out, I64(2 * p)), align=1)
+
+    def write_products(self) -> None:
+        """float32 (probes, rows): the products of the rounded vectors."""
+        builder, tile = self._builder, self._tile
+        sums = self._sums()
+        row_scale = self._rows(self._floats, self._row_terms, I64(0))
+        for p, totals in enumerate(sums):
+            scale = self._splat(self._floats, self._probe_terms, I64(4 * p))
+            for v, total in enumerate(totals):
+                product = builder.fmul(builder.fmul(builder.sitofp(total, self._floats), row_scale[v]), scale)
+                place = I64(p * tile.rows + v * tile.lanes)
+                builder.store(product, self._pointer(self._floats, self._out, place), align=4)
+
+    def _sums(self) -> list[list[Any]]:
+        """For each probe and register of rows, the dot products of the codes."""
+        builder, tile = self._builder, self._tile
+        if not tile.span:
+            return self._span_sums(I64(0))
+        # These stay in memory, since the 16-bit sums take all registers.
+        totals = [[variable(builder, self._words(None)) for _ in range(tile.vectors)] for _ in range(tile.probes)]
+        with for_range(builder, self._spans) as span:
+            for slots, sums in zip(totals, self._span_sums(span), strict=True):
+                for slot, halves in zip(slots, sums, strict=True):
+                    builder.store(builder.add(builder.load(slot), _sum_of_halves(builder, halves)), slot)
+        return [[builder.load(slot) for slot in slots] for slots in totals]
+
+    def _span_sums(self, span: Any) -> list[list[Any]]:
+        builder, tile = self._builder, self._tile
+        row_line = builder.mul(span, self._steps)
+        probe_line = builder.add(row_line, span)
+        starts = [self._probe(probe_line, p) for p in range(tile.probes)]
+        sums = [[variable(builder, start) for _ in range(tile.vectors)] for start in starts]
+        with for_range(builder, self._steps) as step:
+            rows = self._rows(self._words, self._row_codes, builder.add(row_line, step))
+            line = builder.add(builder.add(probe_line, step), I64(1))
+            for p, slots in enumerate(sums):
+                probe = self._probe(line, p)
+                for slot, row in zip(slots, rows, strict=True):
+                    builder.store(tile.add_dots(builder, builder.load(slot), row, probe), slot)
+        return [[builder.load(slot) for slot in slots] for slots in sums]
+
+    def _pointer(self, kind: Any, address: Any, word: Any) -> Any:
+        """To a value of `kind`, so many 32-bit words past `address`."""
+        at = self._builder.gep(self._builder.inttoptr(address, I32.as_pointer()), [word])
+        return self._builder.bitcast(at, kind.as_pointer())
+
+    def _splat(self, kind: Any, address: Any, word: Any) -> Any:
+        value = self._builder.load(self._pointer(kind.element, address, word), align=4)
+        first = self._builder.insert_element(kind(ir.Undefined), value, I32(0))
+        return self._builder.shuffle_vector(first, first, self._words(None))
+
+    def _probe(self, line: Any, probe: int) -> Any:
+        word = self._builder.add(self._builder.mul(line, I64(self._tile.probes)), I64(probe))
+        return self._splat(self._words, self._probe_codes, word)
+
+    def _rows(self, kind: Any, address: Any, line: Any) -> list[Any]:
+        builder, tile = self._builder, self._tile
+        start = builder.mul(line, I64(tile.rows))
+        words = (builder.add(start, I64(v * tile.lanes)) for v in range(tile.vectors))
+        return [builder.load(self._pointer(kind, address, word), align=4) for word in words]
+
+    def _fused(self, a: Any, b: Any, c: Any) -> Any:
+        return call_llvm(self._builder, f"llvm.fma.v{self._tile.lanes}f32", self._floats, a, b, c)
+
+    def _joined(self, vectors: list[Any]) -> Any:
+        while len(vectors) > 1:
+            count = 2 * vectors[0].type.count
+            both = ir.VectorType(I32, count)(list(range(count)))
+            vectors = [
+                self._builder.shuffle_vector(a, b, both) for a, b in zip(vectors[::2], vectors[1::2], strict=True)
+            ]
+        return vectors[0]
+
+
+@intrinsic
+def mark_tile(_: Any, name: Any, operands: Any) -> Any:
+    """Mark the pairs of one tile whose upper bound reaches the probe's cut."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        steps, probe_codes, probe_terms, row_codes, row_terms, marks = (
-            builder.extract_value(args[1], i) for i in range(6)
-        )
-        words, floats = ir.VectorType(I32, tile.lanes), ir.VectorType(F32, tile.lanes)
+        _Emitter(TILES[name.literal_value], builder, args[1]).write_marks()
 
-        def load(kind: Any, address: Any, index: Any) -> Any:
-            at = builder.gep(builder.inttoptr(address, I32.as_pointer()), [index])
-            return builder.load(builder.bitcast(at, kind.as_pointer()), align=4)
+    return types.void(name, types.UniTuple(types.int64, _OPERANDS)), generate
 
-        def splat(kind: Any, address: Any, index: Any) -> Any:
-            first = builder.insert_element(kind(ir.Undefined), load(kind.element, address, index), I32(0))
-            return builder.shuffle_vector(first, first, words(None))
 
-        def row_vectors(kind: Any, address: Any, line: Any) -> list[Any]:
-            start = builder.mul(line, I64(tile.rows))
-            return [load(kind, address, builder.add(start, I64(v * tile.lanes))) for v in range(tile.vectors)]
+@intrinsic
+def multiply_tile(_: Any, name: Any, operands: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _Emitter(TILES[name.literal_value], builder, args[1]).write_products()
 
-        def add_product(total: Any, a: Any, b: Any) -> Any:
-            return call_llvm(builder, f"llvm.fma.v{tile.lanes}f32", floats, a, b, total)
-
-        unbias = row_vectors(words, row_codes, steps)
-        sums = [[variable(builder, start) for start in unbias] for _ in range(tile.probes)]
-        with for_range(builder, steps) as step:
-            rows = row_vectors(words, row_codes, step)
-            first = builder.mul(step, I64(tile.probes))
-            for p, totals in enumerate(sums):
-                probe = splat(words, probe_codes, builder.add(first, I64(p)))
-                for total, row in zip(totals, rows, strict=True):
-                    builder.store(tile.add_dots(builder, builder.load(total), probe, row), total)
-
-        row_scale, row_error, row_norm, offset = (row_vectors(floats, row_terms, I64(i)) for i in range(4))
-        mask = ir.IntType(tile.rows)
-        for p, totals in enumerate(sums):
-            scale, error, norm, cut = (splat(floats, probe_terms, I64(4 * p + i)) for i in range(4))
-            bits = mask(0)
-            for v, total in enumerate(totals):
-                bound = add_product(add_product(offset[v], error, row_norm[v]), norm, row_error[v])
-                dot = builder.fmul(builder.sitofp(builder.load(total), floats), row_scale[v])
-                reached = builder.fcmp_unordered(">=", add_product(bound, dot, scale), cut)
-                lane_bits = builder.zext(builder.bitcast(reached, ir.IntType(tile.lanes)), mask)
-                bits = builder.or_(bits, builder.shl(lane_bits, mask(v * tile.lanes)))
-            builder.store(bits, builder.inttoptr(builder.add(marks, I64(8 * p)), mask.as_pointer()), align=1)
-
-    return types.void(name, types.UniTuple(types.int64, 6)), generate
+    return types.void(name, types.UniTuple(types.int64, _OPERANDS)), generate

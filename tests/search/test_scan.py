@@ -2,32 +2,15 @@ import numpy as np
 import pytest
 
 from fastmetrics.search import exact, screens
+from fastmetrics.search.directions import Directions
 from fastmetrics.search.embeddings import measured
 from fastmetrics.search.ladder import Ladder
 from fastmetrics.search.scan import CpuScan
 from tests.face import oracle, samples
 from tests.search import samples as attacks
+from tests.search.bounds import assert_bound_holds, marked
 
 SIMILARITIES = list(exact.SIMILARITIES)
-
-
-def marked(name, probes, gallery, cuts, similarity):
-    """What the screen alone lets through, as a (probes, gallery) mask."""
-    centred = screens.CentredProbes(measured(probes), exact.SIMILARITIES[similarity])
-    screen = screens.Float32Screen(centred) if name == screens.PORTABLE else screens.Int8Screen(centred, name)
-    marks = screen.mark(measured(gallery), np.arange(len(gallery)), cuts)
-    bits = np.unpackbits(np.ascontiguousarray(marks.T).view(np.uint8), axis=1, bitorder="little")
-    assert not bits[len(probes) :].any()
-    assert not bits[:, len(gallery) :].any()
-    return bits[: len(probes), : len(gallery)].astype(bool)
-
-
-def assert_bound_holds(name, probes, gallery, similarity):
-    """With each cut at exactly some pair's score, that pair and all better ones must pass."""
-    scores = oracle.scores(probes, gallery, similarity)
-    every = np.arange(len(probes))
-    for cuts in (scores[every, every % len(gallery)], scores.max(axis=1), scores.min(axis=1)):
-        assert marked(name, probes, gallery, cuts, similarity)[scores >= cuts[:, None]].all()
 
 
 @pytest.mark.parametrize("similarity", SIMILARITIES)
@@ -52,6 +35,17 @@ def test_bound_at_extreme_scales_and_offsets(screen, seed, similarity):
 
 
 @pytest.mark.parametrize("similarity", SIMILARITIES)
+@pytest.mark.parametrize("seed", range(9))
+def test_bound_where_the_gallery_is_unlike_the_probes(screen, seed, similarity):
+    assert_bound_holds(screen, *attacks.unlike(seed), similarity)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_bound_where_sixteen_bit_sums_are_fullest(screen, seed):
+    assert_bound_holds(screen, *attacks.lopsided(seed), "cosine")
+
+
+@pytest.mark.parametrize("similarity", SIMILARITIES)
 @pytest.mark.parametrize("kind", ["normal", "shared dimensions"])
 def test_screen_rules_out_nearly_everything(screen, kind, similarity):
     vectors = samples.embeddings(kind, np.random.default_rng(0), 2100, 128).astype(np.float32)
@@ -65,14 +59,16 @@ def test_scan_gives_exactly_the_pairs_that_reach_their_cut(screen, similarity):
     probes, gallery, rows = vectors[:7], vectors[7:], np.arange(0, 4990, 2)
     scores = oracle.scores(probes, gallery, similarity)
     cuts = np.append(np.sort(scores)[:5, -30], [np.inf, -np.inf])
-    [pairs] = CpuScan(measured(probes), similarity).reaching(measured(gallery), rows, cuts)
+    [pairs] = CpuScan(measured(probes), similarity, Directions()).reaching(measured(gallery), rows, cuts)
     expected = [(p, r, scores[p, r]) for p in range(7) for r in rows if scores[p, r] >= cuts[p]]
     assert sorted(zip(*pairs, strict=True)) == expected
 
 
 def test_past_the_int8_width_limit():
     vectors = np.random.default_rng(0).choice([-1.0, 1.0], (3, 140_000)).astype(np.float32)
-    [pairs] = CpuScan(measured(vectors), "dot").reaching(measured(vectors), np.arange(3), np.full(3, 140_000.0))
+    [pairs] = CpuScan(measured(vectors), "dot", Directions()).reaching(
+        measured(vectors), np.arange(3), np.full(3, 140_000.0)
+    )
     assert pairs.probe.tolist() == pairs.row.tolist() == [0, 1, 2]
 
 
@@ -99,6 +95,9 @@ def test_dense_counts_are_exact(kind, similarity):
             vectors = (vectors + 1e7) * 10.0 ** random.choice([-30, 0, 0, 30], (400, 1))
         scores = oracle.scores(vectors[:20], vectors[20:], similarity)
         rungs = -np.sort(-np.hstack([scores[:, :5], np.nextafter(scores[:, 5:10], np.inf)]))
-        scan, ladder = CpuScan(measured(vectors[:20]), similarity), Ladder(np.arange(0, 201, 10), rungs.reshape(-1))
+        scan, ladder = (
+            CpuScan(measured(vectors[:20]), similarity, Directions()),
+            Ladder(np.arange(0, 201, 10), rungs.reshape(-1)),
+        )
         counts = scan.count(measured(vectors[20:]), np.arange(380), ladder, dense=True).reshape(20, 10)
         np.testing.assert_array_equal(counts.cumsum(axis=1), (scores[:, None] >= rungs[..., None]).sum(axis=2))

@@ -14,10 +14,10 @@ from fastmetrics.search.gpu.exact import score_pairs
 from fastmetrics.search.gpu.memory import fetched, is_resident, uploaded
 from fastmetrics.search.gpu.screen import TensorCoreScreen, whole_tiles
 from fastmetrics.search.gpu.survivors import GpuPairs, Standings, Survivors
+from fastmetrics.search.int8 import MAX_WIDTH as INT8_MAX_WIDTH
 from fastmetrics.search.ladder import Ladder
 from fastmetrics.search.race import Race
 from fastmetrics.search.scan import exact_scores
-from fastmetrics.search.screens import INT8_MAX_WIDTH
 
 STEP_PAIRS = 1 << 31  # at a bit each, 256 MB of marks
 STEP_BYTES = 1 << 28  # of quantised rows, and of rows that come from the host at a time

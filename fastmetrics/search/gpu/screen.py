@@ -1,4 +1,4 @@
-"""The int8 screen on tensor cores. It computes the bound of `search.screen_kernels`, proved in docs/search.md."""
+"""The int8 screen on tensor cores. It computes the bound of `search.int8`, proved in docs/search.md."""
 
 from typing import NamedTuple
 
@@ -8,14 +8,13 @@ import triton.language as tl
 
 from fastmetrics.core.tensors import Tensor
 from fastmetrics.search import frame as frames
-from fastmetrics.search import screen_kernels as cpu
 from fastmetrics.search.exact import Vectors
 from fastmetrics.search.gpu.exact import COSINE, EUCLIDEAN
 from fastmetrics.search.gpu.language import FUSED, INTERPRETED, Block, Pointer, gpu_helper, gpu_kernel, programs
 from fastmetrics.search.gpu.memory import uploaded
 
-SCALE, ERROR, NORM, OFFSET = map(tl.constexpr, (cpu.SCALE, cpu.ERROR, cpu.NORM, cpu.OFFSET))
-ROUNDING, TINY, HUGE = map(tl.constexpr, (frames.ROUNDING, cpu.TINY, cpu.HUGE))
+SCALE, ERROR, NORM, OFFSET = map(tl.constexpr, (frames.SCALE, frames.ERROR, frames.NORM, frames.OFFSET))
+ROUNDING, TINY, HUGE = map(tl.constexpr, (frames.ROUNDING, frames.TINY, frames.HUGE))
 
 TILE = tl.constexpr(128)  # one program compares so many probes with so many rows, so many dimensions at a time
 WORDS = tl.constexpr(4)  # of marks, for one probe in one tile
@@ -194,7 +193,7 @@ class TensorCoreScreen:
         self._centre = torch.nn.functional.pad(centre, (0, whole_tiles(width) - width))
         self._frame_numbers = uploaded(np.array([self._frame.unit, self._frame.centre_norm, self._frame.slack]))
         self._probes = self._quantised(values, torch.arange(self._count, dtype=torch.int32, device=values.device))
-        self._probes.terms[cpu.NORM] += self._probes.terms[cpu.ERROR]  # the rounded probe's norm
+        self._probes.terms[frames.NORM] += self._probes.terms[frames.ERROR]  # the rounded probe's norm
 
     def _quantised(self, values: Tensor, rows: Tensor) -> Quantised:
         count, width = whole_tiles(len(rows)), values.shape[1]
@@ -212,7 +211,7 @@ class TensorCoreScreen:
         """A bit for each pair of a probe and one of `rows` that may reach the probe's cut."""
         probes, quantised = self._probes, self._quantised(gallery, rows)
         terms = probes.terms.clone()
-        terms[cpu.OFFSET, : self._count] = self._frame.screen_cuts(cuts, probes.offsets[: self._count])
+        terms[frames.OFFSET, : self._count] = self._frame.screen_cuts(cuts, probes.offsets[: self._count])
         grid = len(probes.codes) // TILE.value, len(quantised.codes) // TILE.value
         marks = terms.new_empty((grid[1], len(probes.codes), WORDS.value), dtype=torch.int32)
         width = probes.codes.shape[1]

@@ -1,0 +1,64 @@
+"""What a screen gives: a bit for each pair that it cannot rule out.
+
+Marks are uint64 (panels, probes). Bit b of `marks[i, probe]` stands for the row at the place `PANEL * i + b`.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from fastmetrics.core.arrays import Array, Ints
+from fastmetrics.core.intrinsics import F32, I32, I64, set_bits, trailing_zeros
+from fastmetrics.core.kernel import intrinsic, kernel
+from fastmetrics.search.exact import PANEL, Pairs
+
+
+def empty_marks(rows: int, probes: int) -> Array:
+    """Not yet written."""
+    return np.empty((-(-rows // PANEL), probes), np.uint64)
+
+
+def trimmed(marks: Array, rows: int, probes: int) -> Array:
+    """Clear the marks of padding."""
+    marks[:, probes:] = 0
+    marks[-1] &= np.uint64(2 ** (rows % PANEL or PANEL) - 1)
+    return marks
+
+
+@intrinsic
+def panel_bits(_: Any, at: Any, comparison: Any, value: Any) -> Any:
+    """Compare each of a panel of float32 at an address with `value`. `comparison` is ">" or ">="; NaN fails both."""
+    floats = ir.VectorType(F32, PANEL)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        panel = builder.load(builder.inttoptr(args[0], floats.as_pointer()), align=4)
+        first = builder.insert_element(floats(ir.Undefined), args[2], I32(0))
+        values = builder.shuffle_vector(first, first, ir.VectorType(I32, PANEL)(None))
+        return builder.bitcast(builder.fcmp_ordered(comparison.literal_value, panel, values), I64)
+
+    return types.uint64(types.int64, comparison, types.float32), generate
+
+
+@kernel
+def count_marked(marks: Array) -> int:
+    count = 0
+    for panel in marks:
+        for probe in range(len(panel)):
+            count += int(np.int64(set_bits(panel[probe])))
+    return count
+
+
+@kernel
+def list_marked(marks: Array, rows: Ints, pairs: Pairs) -> None:
+    """Fill in the probe and row of each set bit."""
+    count = 0
+    for panel in range(marks.shape[0]):
+        for probe in range(marks.shape[1]):
+            bits = marks[panel, probe]
+            while bits:
+                pairs.probe[count] = probe
+                pairs.row[count] = rows[panel * PANEL + np.int64(trailing_zeros(bits))]
+                count += 1
+                bits &= bits - np.uint64(1)
