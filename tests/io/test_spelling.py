@@ -1,6 +1,8 @@
+import pyarrow as pa
 import pytest
 
 import fastmetrics as fm
+from fastmetrics.io.spelling import in_any_case
 
 TRUTH = {"image_id": [1], "category_id": ["cat"], "bbox": [[0, 0, 9, 9]]}
 ACTIONS = {"video": ["v"], "label": ["cat"], "start": [0], "end": [9]}
@@ -28,3 +30,8 @@ def test_a_row_of_totals(tmp_path):
         fm.evaluate_quality(path)
     path.write_text("field,label,score\ntotal,0,0.1\ndate,1,0.5\ntotal,1,0.9\n")
     assert fm.evaluate_classification(path)["rows"] == 3
+
+
+def test_a_cast_slice_keeps_its_names():
+    names = pa.array([f"Person {number}" for number in range(40)]).slice(20, 2).cast(pa.large_string())
+    assert in_any_case(names).to_pylist() == ["person 20", "person 21"]
