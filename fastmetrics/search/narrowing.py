@@ -46,19 +46,21 @@ class Narrower:
         self._sample = slice(None, None, -(-self._count // _TRIAL_PROBES))
         self._widths = self._useful_widths()
         self._screen: Int8Screen | None = None
+        self._last_built: Int8Screen | None = None
         self._lock = threading.Lock()
         self._work_done = 0
         self._next_trial = 0
 
     def screen_for(self, gallery: Vectors, rows: Ints, cuts: Floats) -> Int8Screen | None:
         """A narrowed screen for these rows, if one is likely to be the quickest."""
-        if not self._widths:
+        # A few rows are often of a kind of their own, such as the enrolled ones, with lower cuts than the trials saw.
+        if not self._widths or len(rows) < _TRIAL_ROWS:
             return None
         work = len(rows) * self._count * self._width
         self._work_done += work
         self._directions.work_done += work
         is_due = self._work_done >= self._next_trial and self._directions.work_done >= self._setup_cost
-        if is_due and len(rows) >= _TRIAL_ROWS and self._lock.acquire(blocking=False):
+        if is_due and self._lock.acquire(blocking=False):
             try:
                 with serial_blas():
                     self._choose(self._costs(gallery, rows, cuts))
@@ -102,11 +104,14 @@ class Narrower:
         present = self._screen.width if self._screen else self._width
         if costs[best] > _WORTH_A_CHANGE * costs.get(present, math.inf):
             return
-        if best == self._width:
-            self._screen = None
-        else:
-            basis = self._directions.basis(self._probes, best - REST_WIDTH, TILES[self._name])
-            self._screen = Int8Screen(self._probes, self._name, basis)
+        self._screen = None if best == self._width else self._screen_of_width(best)
+
+    def _screen_of_width(self, width: int) -> Int8Screen:
+        """The last one built is kept, since a scan that has backed off often returns to it."""
+        if self._last_built is None or self._last_built.width != width:
+            basis = self._directions.basis(self._probes, width - REST_WIDTH, TILES[self._name])
+            self._last_built = Int8Screen(self._probes, self._name, basis)
+        return self._last_built
 
     @functools.cached_property
     def _sampled_probes(self) -> Floats:
