@@ -131,9 +131,9 @@ def test_command_line_from_parquet(peak, files):
 
 def test_ten_million_streamed(peak):
     script = """
-import fastmetrics as fm
-from fastmetrics.face.synthetic import SyntheticFaces, face_like_spectrum
-faces = SyntheticFaces(10_000_000, 3530, face_like_spectrum(512))
+import numpy as np, fastmetrics as fm
+from fastmetrics.face.synthetic import SyntheticFaces
+faces = SyntheticFaces(10_000_000, 3530, np.ones(512))
 print(fm.evaluate_identification(faces.gallery(), faces.probes)["gallery"])"""
     assert peak(script) == ["10000000"]
 
@@ -158,7 +158,7 @@ def test_shape(race, shape):
 
 @pytest.mark.filterwarnings("ignore")
 def test_two_dask_workers_against_two_threads(race, peak, tmp_path):
-    gallery, probes = faces()
+    gallery, probes = faces(model="flat")
     pq.write_table(as_table(gallery), path := tmp_path / "gallery.parquet", row_group_size=MILLION // 8)
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as local,
