@@ -31,6 +31,12 @@ def variable(builder: Any, initial: Any) -> Any:
     return slot
 
 
+def splat(builder: Any, scalar: Any, lanes: int) -> Any:
+    """Emit a vector that has `scalar` in every lane."""
+    first = builder.insert_element(ir.VectorType(scalar.type, lanes)(ir.Undefined), scalar, I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(I32, lanes)(None))
+
+
 @contextlib.contextmanager
 def for_range(builder: Any, stop: Any, step: int = 1) -> Iterator[Any]:
     """Emit `for index in range(0, stop, step)` around what the `with` block emits. Gives the 64-bit index."""

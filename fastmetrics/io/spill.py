@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from fastmetrics.core.arrays import Array
+from fastmetrics.core.arrays import Array, rounded_up
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Options
 
@@ -99,7 +99,7 @@ class SpillArea:
             with self._lock:
                 file = self._opened()
                 end = file.stream.seek(0, os.SEEK_END)
-                offset = file.stream.seek(-(-end // _ALIGNMENT) * _ALIGNMENT)
+                offset = file.stream.seek(rounded_up(end, _ALIGNMENT))
                 rows = 0
                 for part in parts:
                     unwritten = np.ascontiguousarray(part).reshape(-1).view(np.uint8).data

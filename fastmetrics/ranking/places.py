@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 
 from fastmetrics.core.arrays import Array, Ints
-from fastmetrics.core.intrinsics import I32, I64, call_llvm
+from fastmetrics.core.intrinsics import I32, I64, call_llvm, splat
 from fastmetrics.core.kernel import helper, intrinsic, kernel
 from fastmetrics.core.threads import ordered_map
 
@@ -73,8 +73,7 @@ def _count_before(_: Any, side: Any, ordered: Any, at: Any, value: Any) -> Any:
         vector = ir.VectorType(scalar.type, _WINDOW)
         start = builder.gep(context.make_array(ordered)(context, builder, array).data, [offset])
         window = builder.load(builder.bitcast(start, vector.as_pointer()), align=1)
-        first_lane = builder.insert_element(vector(ir.Undefined), scalar, I32(0))
-        every_lane = builder.shuffle_vector(first_lane, first_lane, ir.VectorType(I32, _WINDOW)(None))
+        every_lane = splat(builder, scalar, _WINDOW)
         # "Unordered" puts a NaN value after everything, as NumPy does.
         compare = builder.fcmp_unordered if isinstance(value, types.Float) else builder.icmp_signed
         operator = "<" if side.literal_value == "left" else "<="

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
-from fastmetrics.core.arrays import Floats, Ints
+from fastmetrics.core.arrays import Floats, Ints, rounded_up
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.search.directions import Directions
@@ -88,7 +88,7 @@ class Cpu:
         safe = seen if seen * probes < FEW_PAIRS else seen // threads
         least = (1 << 14) // probes
         size = min(most, max(min(share, safe), least))
-        return max(-(-size // PANEL), 1) * PANEL
+        return rounded_up(max(size, 1), PANEL)
 
     def sweep[T](self, work: Callable[[Iterable[T]], None], blocks: Iterable[T]) -> None:
         work(blocks)

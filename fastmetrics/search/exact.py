@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 
 from fastmetrics.core.arrays import Array, Floats, Ints
-from fastmetrics.core.intrinsics import for_range, variable
+from fastmetrics.core.intrinsics import I32, I64, for_range, variable
 from fastmetrics.core.kernel import helper, intrinsic, kernel
 from fastmetrics.core.tensors import is_tensor, on_host
 
@@ -54,7 +54,7 @@ class Pairs(NamedTuple):
 @intrinsic
 def _lane_sum(_: Any, term: Any, left: Any, right: Any) -> Any:
     """The sum over two vectors of `term`: "product" or "squared difference"."""
-    i32, i64, wide = ir.IntType(32), ir.IntType(64), ir.VectorType(ir.DoubleType(), LANES)
+    wide = ir.VectorType(ir.DoubleType(), LANES)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         arrays = [context.make_array(signature.args[i])(context, builder, args[i]) for i in (1, 2)]
@@ -71,7 +71,7 @@ def _lane_sum(_: Any, term: Any, left: Any, right: Any) -> Any:
                 a = b = builder.fsub(a, b)
             builder.store(builder.fadd(builder.load(total), builder.fmul(a, b)), total)
 
-        whole = builder.and_(width, i64(-LANES))
+        whole = builder.and_(width, I64(-LANES))
         with for_range(builder, whole, LANES) as start:
             add([builder.gep(array.data, [start]) for array in arrays])
         with builder.if_then(builder.icmp_signed("<", whole, width)):
@@ -87,9 +87,9 @@ def _lane_sum(_: Any, term: Any, left: Any, right: Any) -> Any:
 
         lanes = builder.load(total)
         while (half := lanes.type.count // 2) >= 1:
-            picks = (ir.VectorType(i32, half)(list(range(start, start + half))) for start in (0, half))
+            picks = (ir.VectorType(I32, half)(list(range(start, start + half))) for start in (0, half))
             lanes = builder.fadd(*(builder.shuffle_vector(lanes, lanes, pick) for pick in picks))
-        return builder.extract_element(lanes, i32(0))
+        return builder.extract_element(lanes, I32(0))
 
     return types.float64(term, left, right), generate
 

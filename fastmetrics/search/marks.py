@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 
 from fastmetrics.core.arrays import Array, Ints
-from fastmetrics.core.intrinsics import F32, I32, I64, set_bits, trailing_zeros
+from fastmetrics.core.intrinsics import F32, I64, set_bits, splat, trailing_zeros
 from fastmetrics.core.kernel import intrinsic, kernel
 from fastmetrics.search.exact import PANEL, Pairs
 
@@ -34,8 +34,7 @@ def panel_bits(_: Any, at: Any, comparison: Any, value: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         panel = builder.load(builder.inttoptr(args[0], floats.as_pointer()), align=4)
-        first = builder.insert_element(floats(ir.Undefined), args[2], I32(0))
-        values = builder.shuffle_vector(first, first, ir.VectorType(I32, PANEL)(None))
+        values = splat(builder, args[2], PANEL)
         return builder.bitcast(builder.fcmp_ordered(comparison.literal_value, panel, values), I64)
 
     return types.uint64(types.int64, comparison, types.float32), generate

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from llvmlite import binding, ir
 from numba import types
 
-from fastmetrics.core.intrinsics import F32, I8, I16, I32, I64, call_llvm, for_range, variable
+from fastmetrics.core.intrinsics import F32, I8, I16, I32, I64, call_llvm, for_range, splat, variable
 from fastmetrics.core.kernel import intrinsic
 
 _OPERANDS = 7
@@ -155,8 +155,7 @@ class _Emitter:
 
     def _splat(self, kind: Any, address: Any, word: Any) -> Any:
         value = self._builder.load(self._pointer(kind.element, address, word), align=4)
-        first = self._builder.insert_element(kind(ir.Undefined), value, I32(0))
-        return self._builder.shuffle_vector(first, first, self._words(None))
+        return splat(self._builder, value, kind.count)
 
     def _probe(self, line: Any, probe: int) -> Any:
         word = self._builder.add(self._builder.mul(line, I64(self._tile.probes)), I64(probe))

@@ -4,11 +4,12 @@ A probe's mates are scored first. Their scores are the rungs of a ladder, and on
 reach each rung. So no score but a mate's is ever held.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics.core.arrays import Bools, Floats, Ints
+from fastmetrics.core.arrays import Bools, Floats, Ints, rounded_up
 from fastmetrics.face.faces import Faces
 from fastmetrics.face.retrieval.gallery import Gallery
 from fastmetrics.io.codebook import ABSENT
@@ -83,7 +84,7 @@ def _are_hard(gallery: Gallery, ladder: Ladder, scan: Scan) -> Bools:
 def _count(rows: Ints, vectors: Vectors, ladder: Ladder, device: Device, scan: Scan, *, dense: bool) -> Ints:
     probes = len(ladder.starts) - 1
     pairs_at_once = device.pairs_at_once // 4  # counting costs more for each pair than a search does
-    step = -(-pairs_at_once // (probes * PANEL)) * PANEL
+    step = rounded_up(math.ceil(pairs_at_once / probes), PANEL)
     pieces = (rows[first : first + step] for first in range(0, len(rows), step))
     counts = device.map(
         lambda piece: [scan.count(vectors, piece, ladder, dense=dense)], pieces, lambda piece: len(piece) * probes

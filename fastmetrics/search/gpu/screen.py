@@ -6,6 +6,7 @@ import numpy as np
 import torch
 import triton.language as tl
 
+from fastmetrics.core.arrays import rounded_up
 from fastmetrics.core.tensors import Tensor
 from fastmetrics.search import frame as frames
 from fastmetrics.search.exact import Vectors
@@ -178,7 +179,7 @@ def list_kernel(
 
 
 def whole_tiles(count: int) -> int:
-    return int(-(-count // TILE.value) * TILE.value)
+    return int(rounded_up(count, TILE.value))
 
 
 class TensorCoreScreen:
