@@ -101,3 +101,13 @@ def test_dense_counts_are_exact(kind, similarity):
         )
         counts = scan.count(measured(vectors[20:]), np.arange(380), ladder, dense=True).reshape(20, 10)
         np.testing.assert_array_equal(counts.cumsum(axis=1), (scores[:, None] >= rungs[..., None]).sum(axis=2))
+
+
+def test_dense_counts_on_a_ladder_too_tall_to_climb_together():
+    vectors = samples.embeddings("normal", np.random.default_rng(3), 305, 16)
+    scores = oracle.scores(vectors[:5], vectors[5:], "cosine")
+    rungs = -np.sort(-scores[:, :100])
+    scan = CpuScan(measured(vectors[:5]), "cosine", Directions())
+    ladder = Ladder(np.arange(0, 501, 100), rungs.reshape(-1))
+    counts = scan.count(measured(vectors[5:]), np.arange(300), ladder, dense=True).reshape(5, 100)
+    np.testing.assert_array_equal(counts.cumsum(axis=1), (scores[:, None] >= rungs[..., None]).sum(axis=2))
