@@ -134,6 +134,7 @@ def roc_auc(
         if group is not None or max_fpr is not None:
             raise OptionError("group and max_fpr need one score per row. Pass the positive class's column.")
         return _over_classes(batches, classes, positive, average, lambda sweep: sweep.auc)
+    _check_one_score_options(classes, average)
     if group is not None:
         if max_fpr is not None:
             raise OptionError("max_fpr does not combine with group. Leave one out.")
@@ -212,6 +213,7 @@ def average_precision(
     batches = array_batches(label=labels, score=scores, weight=weight)
     if columns.is_vector(batches[0], "score"):
         return _over_classes(batches, classes, positive, average, lambda sweep: sweep.ap)
+    _check_one_score_options(classes, average)
     ranking, ordered = ranked(batches, positive)
     if sides := _long_sides(batches, ranking):
         return places.average_precision(*sides, threads_for(batches))
@@ -373,6 +375,18 @@ def _class_places(names: set[str], declared: Codebook | None) -> tuple[dict[str,
     return {name: place_of_class[spelling(name)] for name in names}, len(place_of_class)
 
 
+def _check_average(average: Average | None) -> None:
+    if average not in ("macro", "weighted", "micro", None):
+        raise OptionError(f"average: {average!r} is not valid. Choose from macro, weighted, micro or None.")
+
+
+def _check_one_score_options(classes: Classes | None, average: Average | None) -> None:
+    """Any average of one figure is that figure, so a valid `average` may stay."""
+    _check_average(average)
+    if classes is not None:
+        raise OptionError("classes: it names the columns of a matrix of scores. With one score, name the `positive`.")
+
+
 def _long_sides(batches: list[Batch], ranking: Ranking) -> tuple[Array, Array] | None:
     """The scores of the positives and negatives, where they are many and have no weights: then `places` is quicker."""
     [positives], [negatives] = ranking
@@ -414,8 +428,7 @@ def _over_classes(
     figure: Callable[[Sweep], Floats],
 ) -> float | NDArray[np.float64]:
     """The `figure` of each class against the rest, averaged."""
-    if average not in ("macro", "weighted", "micro", None):
-        raise OptionError(f"average: {average!r} is not valid. Choose from macro, weighted, micro or None.")
+    _check_average(average)
     if positive is not None:
         raise OptionError("positive needs one score per row. Pass that class's column.")
     threads = threads_for(batches)

@@ -301,3 +301,11 @@ def test_array_functions_give_their_declared_types(dtype):
         assert column.dtype == np.float64
     assert fm.confusion_matrix(labels, labels).dtype == np.int64
     assert fm.confusion_matrix(labels, labels, weight=scores).dtype == np.float64
+
+
+@pytest.mark.parametrize("function", [fm.roc_auc, fm.average_precision])
+def test_one_score_refuses_the_options_of_a_matrix(function):
+    with pytest.raises(fm.OptionError, match="name the `positive`"):
+        function([0, 1], [0.2, 0.7], classes=[1, 0])
+    with pytest.raises(fm.OptionError, match="'mean' is not valid"):
+        function([0, 1], [0.2, 0.7], average="mean")
