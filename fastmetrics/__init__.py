@@ -24,6 +24,7 @@ _PUBLIC = {
     "quality.evaluator": ["QualityEvaluator", "evaluate_quality"],
     "quality.arrays": ["krocc", "plcc", "rmse", "srocc"],
     "face.nearest.evaluator": ["nearest"],
+    "comparing.compare": ["compare"],
     "report.plots": ["plot"],
     "report.report": ["Report"],
     "loading": ["load_state"],
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from fastmetrics.classification.arrays import roc_curve as roc_curve
     from fastmetrics.classification.evaluator import ClassificationEvaluator as ClassificationEvaluator
     from fastmetrics.classification.evaluator import evaluate_classification as evaluate_classification
+    from fastmetrics.comparing.compare import compare as compare
     from fastmetrics.detection.boxes import box_iou as box_iou
     from fastmetrics.detection.evaluator import DetectionEvaluator as DetectionEvaluator
     from fastmetrics.detection.evaluator import evaluate_detection as evaluate_detection

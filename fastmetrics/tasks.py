@@ -4,7 +4,7 @@ import pkgutil
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fastmetrics.classification.options import ClassificationJob
-from fastmetrics.core.figures import Figure
+from fastmetrics.core.figures import Figure, with_ends
 from fastmetrics.core.options import Options
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.face.all_pairs.options import AllPairsJob
@@ -37,7 +37,8 @@ class Task(NamedTuple):
 
     def figures(self, options: Options) -> list[Figure]:
         """All that a report under these options may have."""
-        return [figure for figure in self._load("figures", "figures")(options) if figure.at]
+        figures = [figure for figure in self._load("figures", "figures")(options) if figure.at]
+        return with_ends(figures) if options.bootstrap else figures
 
     def warm_up(self) -> None:
         self._load("warmup", "warm_up")()

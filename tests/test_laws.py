@@ -139,6 +139,9 @@ CASES = {
     "predicted-labels": classification("labels", 3000, by="user", weight="w"),
     "multi-label": classification("several", 3000, by="site"),
 }
+_PLAIN = "keypoints", "activitynet", "verification-nearest", "voc", "identification-wide", "binary"
+for name in CASES.keys() - _PLAIN:
+    CASES[name].options["bootstrap"] = 6
 
 
 @pytest.fixture(params=CASES)
@@ -149,6 +152,9 @@ def case(request):
 def assert_same(a, b):
     assert (a.task, a.options, a.counts, a.notes) == (b.task, b.options, b.counts, b.notes)
     assert a.metrics == pytest.approx(b.metrics, rel=1e-12, abs=0, nan_ok=True)
+    assert a.evaluation_set == b.evaluation_set
+    if a.replicates:
+        assert (a.replicates.pairing, list(a.replicates.samples)) == (b.replicates.pairing, list(b.replicates.samples))
     assert a.tables.keys() == b.tables.keys()
     for name, table in a.tables.items():
         assert table.schema == b.tables[name].schema

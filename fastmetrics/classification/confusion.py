@@ -34,7 +34,12 @@ class Confusion(NamedTuple):
         tp = by_class(cells.truth, right)
         fp = by_class(cells.prediction, ~right)
         fn = by_class(cells.truth, ~right)
-        if single and classes == 2:  # one class's TN is the other's TP, which spares a rounded subtraction
+        return cls.completed(tp, fp, fn, total, single=single)
+
+    @classmethod
+    def completed(cls, tp: Floats, fp: Floats, fn: Floats, total: Floats, *, single: bool) -> Self:
+        """`total` is each slice's weight."""
+        if single and tp.shape[1] == 2:  # one class's TN is the other's TP, which spares a rounded subtraction
             return cls(tp, fp, fn, tn=tp[:, ::-1])
         return cls(tp, fp, fn, tn=np.maximum(total[:, None] - tp - fp - fn, 0))
 

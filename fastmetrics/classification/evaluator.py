@@ -3,26 +3,31 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
+from fastmetrics.bootstrap.resampling import with_intervals
 from fastmetrics.classification import labels
 from fastmetrics.classification.charts import CHARTS
+from fastmetrics.classification.figures import figures
 from fastmetrics.classification.options import ClassificationJob, ClassificationOptions
 from fastmetrics.classification.reader import RowReader, declared_classes
+from fastmetrics.classification.replicates import classification_plan
 from fastmetrics.classification.report import Reporter
 from fastmetrics.classification.shards import ClassificationState, combine
-from fastmetrics.classification.sums import Sums, summarise
+from fastmetrics.classification.sums import Summary, Sums, summarise
 from fastmetrics.core.declaring import Source
 from fastmetrics.core.rows import Rows
 from fastmetrics.core.signatures import takes
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.engine.backlog import Columns
-from fastmetrics.engine.evaluator import Evaluator, Facts
+from fastmetrics.engine.evaluator import Evaluator
 from fastmetrics.engine.inputs import Input
 from fastmetrics.engine.saving import Schema
-from fastmetrics.ranking.store import USUAL_SHARE, Chunk
+from fastmetrics.ranking.store import USUAL_SHARE
+from fastmetrics.report.evaluation_set import Facts
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import slice_columns
 
 _MOST_SUMS = 16  # that wait to be added up
+_SHARE_PER_LOG = 0.15  # of the memory budget
 
 
 class ClassificationEvaluator(Evaluator[ClassificationOptions, None, ClassificationState]):
@@ -43,27 +48,38 @@ class ClassificationEvaluator(Evaluator[ClassificationOptions, None, Classificat
         return ClassificationState(classes=declared_classes(self.options), logits=self.options.logits == "yes")
 
     def _absorb(self, state: ClassificationState, blocks: Iterable[Columns]) -> None:
-        def work(job: tuple[Rows, bool]) -> tuple[dict[str, Sums], Chunk | None]:
+        def work(job: tuple[Rows, bool]) -> Summary:
             rows, logits = job
             assert state.layout
             return summarise(rows, state.layout, self.options, logits=logits)
 
         jobs = ((block, state.logits) for block in blocks)
-        for sums_by_view, chunk in ordered_map(work, jobs, self.options.thread_count):
+        for sums_by_view, chunk, unsummed in ordered_map(work, jobs, self.options.thread_count):
             for view, sums in sums_by_view.items():
                 parts = state.sums.setdefault(view, [])
                 parts.append(sums)
                 if len(parts) > _MOST_SUMS:
                     parts[:] = [Sums.add(parts)]
             if chunk:
-                state.scores.add(chunk, self._room(USUAL_SHARE))
+                state.scores.add(chunk, self._room(USUAL_SHARE - 2 * _SHARE_PER_LOG if unsummed else USUAL_SHARE))
+            if unsummed:
+                state.entries.add(unsummed.entries, self._room(_SHARE_PER_LOG))
+                state.addends.add(unsummed.addends, self._room(_SHARE_PER_LOG))
 
     def _compacted(self, state: ClassificationState) -> ClassificationState:
         sums = {view: [Sums.add(parts)] for view, parts in state.sums.items()}
         return dataclasses.replace(state, sums=sums, scores=state.scores.all_sorted(self.options.thread_count))
 
     def _report(self, states: list[ClassificationState]) -> Report:
-        return Reporter(combine(states, self.options), self.options).report()
+        options = self.options
+        data = combine(states, options)
+        reporter = Reporter(data, options)
+        report = reporter.report()
+        if not options.bootstrap:
+            return report
+        return with_intervals(
+            report, classification_plan(data, reporter.group_sweep, options), figures(options), options
+        )
 
     @classmethod
     def peek(cls, source: Source, side: int, options: ClassificationJob) -> Iterator[object]:

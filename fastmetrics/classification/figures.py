@@ -15,23 +15,27 @@ def figures(options: ClassificationOptions) -> list[Figure]:
     at_precision = points("precision", options.at_precision)
     at_fpr = points("fpr", options.at_fpr)
     one_vs_rest = [
-        Figure("auc", "high", "The area under the ROC curve."),
-        Figure("ap", "high", "Average precision."),
-        Figure("precision", "high", "TP / (TP + FP)."),
-        Figure("recall", "high", "TP / (TP + FN).", ["", *at_precision]),
-        Figure("f1", "high", "The harmonic mean of precision and recall."),
+        Figure("auc", "high", "The area under the ROC curve.", resampled=True),
+        Figure("ap", "high", "Average precision.", resampled=True),
+        Figure("precision", "high", "TP / (TP + FP).", resampled=True),
+        Figure("recall", "high", "TP / (TP + FN).", ["", *at_precision], resampled=True),
+        Figure("f1", "high", "The harmonic mean of precision and recall.", resampled=True),
     ]
     if options.beta is not None:
-        one_vs_rest.append(Figure("fbeta", "high", "F1, with recall weighing beta times as much."))
+        one_vs_rest.append(Figure("fbeta", "high", "F1, with recall weighing beta times as much.", resampled=True))
     declared = [
         *one_vs_rest,
         *(
-            Figure(f"{figure.name}_{average}", figure.better, f"{figure.meaning} {meaning}")
+            Figure(f"{figure.name}_{average}", figure.better, f"{figure.meaning} {meaning}", resampled=True)
             for figure in one_vs_rest
             for average, meaning in _AVERAGES.items()
         ),
         Figure(
-            "accuracy", "high", "The share of rows that are right, or in the top K.", ["", *map(str, options.top_k)]
+            "accuracy",
+            "high",
+            "The share of rows that are right, or in the top K.",
+            ["", *map(str, options.top_k)],
+            resampled=True,
         ),
         Figure("tpr", "high", "The best recall at an FPR.", at_fpr),
         Figure("threshold", "neither", "The threshold that meets a precision or an FPR.", at_precision + at_fpr),
@@ -49,15 +53,20 @@ def figures(options: ClassificationOptions) -> list[Figure]:
 
 
 _ALWAYS = [
-    Figure("specificity", "high", "TN / (TN + FP)."),
-    Figure("fpr", "low", "FP / (TN + FP)."),
-    Figure("fnr", "low", "FN / (TP + FN)."),
-    Figure("balanced_accuracy", "high", "The mean recall of the classes that occur."),
-    Figure("mcc", "high", "Matthews' correlation."),
-    Figure("kappa", "high", "Cohen's kappa."),
-    Figure("hamming_loss", "low", "With several labels, the share of (row, class) decisions that are wrong."),
-    Figure("log_loss", "low", "The mean of minus the log of the true class's probability."),
-    Figure("brier", "low", "The mean squared error of the probabilities."),
+    Figure("specificity", "high", "TN / (TN + FP).", resampled=True),
+    Figure("fpr", "low", "FP / (TN + FP).", resampled=True),
+    Figure("fnr", "low", "FN / (TP + FN).", resampled=True),
+    Figure("balanced_accuracy", "high", "The mean recall of the classes that occur.", resampled=True),
+    Figure("mcc", "high", "Matthews' correlation.", resampled=True),
+    Figure("kappa", "high", "Cohen's kappa.", resampled=True),
+    Figure(
+        "hamming_loss",
+        "low",
+        "With several labels, the share of (row, class) decisions that are wrong.",
+        resampled=True,
+    ),
+    Figure("log_loss", "low", "The mean of minus the log of the true class's probability.", resampled=True),
+    Figure("brier", "low", "The mean squared error of the probabilities.", resampled=True),
     Figure("bep", "high", "The break-even point, where precision equals recall."),
     Figure("ks", "high", "The largest gap between TPR and FPR."),
     Figure("best_f1", "high", "The highest F1 at any threshold."),
@@ -87,7 +96,7 @@ _DELONGS_TEST = [
     Figure("delong_p", "neither", "The two-sided p-value of DeLong's paired test."),
 ]
 _GROUPS = [
-    Figure("group_auc", "high", "The mean of the groups' AUCs, weighted by rows."),
+    Figure("group_auc", "high", "The mean of the groups' AUCs, weighted by rows.", resampled=True),
     Figure("groups", "high", "The groups."),
     Figure("groups_skipped", "low", "Groups that have one class, and so no AUC."),
 ]

@@ -30,12 +30,13 @@ class ClassificationOptions(Options):
     )
     beta: Annotated[float, Meta(gt=0)] | None = option(None, "Also give F-beta.")
     max_fpr: Annotated[float, Meta(gt=0, le=1)] | None = option(None, "Also give the partial AUC up to this FPR.")
-    at_precision: Many[Rate] = option((), "Also give the best recall at this precision or more.")
-    at_fpr: Many[Rate] = option((), "Also give the best TPR at this FPR or less.")
-    top_k: Many[Count] = option((), "Also give top-K accuracy.")
+    at_precision: Many[Rate] = option((), "Also give the best recall at this precision or more.", adds_figures=True)
+    at_fpr: Many[Rate] = option((), "Also give the best TPR at this FPR or less.", adds_figures=True)
+    top_k: Many[Count] = option((), "Also give top-K accuracy.", adds_figures=True)
     zero_division: Literal["skip", "zero"] = option("skip", "How means over classes treat an undefined figure.")
-    confidence: Annotated[float, Meta(gt=0, lt=1)] = option(0.95, "The level of intervals.")
-    curve_points: Annotated[int, Meta(ge=8)] = option(100_000, "Thin the curves in the report past this many points.")
+    curve_points: Annotated[int, Meta(ge=8)] = option(
+        100_000, "Thin the curves in the report past this many points.", adds_figures=True
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -44,8 +45,9 @@ class ClassificationOptions(Options):
         if self.versus and self.weight:
             raise OptionError("versus: DeLong's test is not defined with sample weights. Leave out `weight`.")
 
-    def refuse_idle(self) -> None:
-        self._only_with("intervals, which `weight` rules out", not self.weight, "confidence")
+    @property
+    def has_own_intervals(self) -> bool:
+        return not self.weight
 
 
 @options_class

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from fastmetrics.bootstrap.draws import UNIT
 from fastmetrics.classification import labels
 from fastmetrics.classification.logits import are_logits
 from fastmetrics.classification.options import ClassificationOptions
@@ -32,6 +33,15 @@ class Layout(NamedTuple):
 
     kind: Literal["binary", "multi-class", "multi-label"]
     width: int  # scores per row: 0 with predicted labels
+
+    @property
+    def is_single_label(self) -> bool:
+        return self.kind != "multi-label"
+
+    @property
+    def is_thresholded(self) -> bool:
+        """Whether a class is predicted by a threshold on its score."""
+        return self.width == 1 or (self.width > 1 and not self.is_single_label)
 
     def __str__(self) -> str:
         outputs = f"{self.width} score(s) per row" if self.width else "predicted labels"
@@ -78,6 +88,10 @@ class RowReader(Reader[Columns, Labelling]):
         self._outputs, self._rest = _columns(options)
         self._request = Request.of(self._rest | self._outputs, options, None, self._outputs)
 
+    @property
+    def resamples_rows(self) -> bool:
+        return not self.options.group
+
     def batches(self, given: Input) -> Iterator[Batch]:
         if given.labels is None:
             return batches(given.source, self._request, given.name)
@@ -123,6 +137,8 @@ class RowReader(Reader[Columns, Labelling]):
             rows["weight"] = checked_weights(batch)
         if "versus" in batch:
             rows["versus"] = checked_scores(batch, "versus")
+        if UNIT in batch:
+            rows[UNIT] = batch.columns[UNIT]
         return rows
 
     def _multilabel_form(self, batch: Batch, role: str) -> str | None:
@@ -202,7 +218,7 @@ def _columns(options: ClassificationOptions) -> tuple[dict[str, Column], dict[st
 def _check_options(options: ClassificationOptions, layout: Layout) -> None:
     """Refuse an option that would have no effect."""
     one_score = layout == ("binary", 1)
-    single = layout.kind != "multi-label"
+    single = layout.is_single_label
     has_positive = one_score or (single and layout.width == 2)
     usable = {
         "group": one_score,

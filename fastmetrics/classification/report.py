@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from fastmetrics.classification import ranked
 from fastmetrics.classification.confusion import Confusion, defined_mean
+from fastmetrics.classification.measures import LOSSES, Measures
 from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.classification.shards import Combined
 from fastmetrics.classification.sums import OVERALL, threshold_of
@@ -16,16 +17,15 @@ from fastmetrics.core.errors import InputError
 from fastmetrics.core.figures import spell
 from fastmetrics.core.rows import joined
 from fastmetrics.core.threads import ordered_map
-from fastmetrics.io.arrow import make_table, take
+from fastmetrics.io.arrow import make_table, take, text_array
 from fastmetrics.io.spelling import look_alike_notes
 from fastmetrics.ranking.curve import Curve
 from fastmetrics.ranking.runs import Ranking
 from fastmetrics.ranking.sweep import Sweep
+from fastmetrics.report.evaluation_set import digest_of
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import ratio, slice_table
 
-_AREAS = "auc", "ap"
-_LOSSES = "log_loss", "brier"
 _BYTES_PER_CELL = 128  # of all the arrays that have a value for each slice and class
 
 
@@ -37,7 +37,7 @@ class Reporter:
         self._options = options
         self._classes = len(data.names["class"])
         self._is_binary = data.layout.kind == "binary"
-        self._single_label = data.layout.kind != "multi-label"
+        self._single_label = data.layout.is_single_label
         cells = max(len(sums.totals["rows"]) for sums in data.sums.values()) * self._classes
         if _BYTES_PER_CELL * cells > max(options.memory_bytes, 1 << 28):
             raise InputError(f"Slices × classes make {cells:,} cells, too many for `memory`. Raise it, or slice less.")
@@ -45,17 +45,27 @@ class Reporter:
             view: Confusion.of(sums, self._classes, single=self._single_label) for view, sums in data.sums.items()
         }
 
-        self._flags = {name for name, total in data.sums[OVERALL].totals.items() if total[0]}
-        self._thresholded = data.layout.width == 1 or (data.layout.width > 1 and not self._single_label)
-        # The default threshold suits only probabilities. Without one that suits, no row has a predicted class.
-        self._undecided = self._thresholded and options.threshold is None and "outside_unit" in self._flags
+        self._flags = data.flags
+        self._undecided = data.is_undecided(options)
         self._ranked = self._rank_each_class()
         self._pooled = self._rank_pooled() if len(data.rankings) > 1 else None
+        self._overall = self._measures(OVERALL)
+
+    @property
+    def group_sweep(self) -> Sweep | None:
+        return self._ranked[1].groups if self._options.group else None
+
+    def _measures(self, view: str) -> Measures:
+        of_classes = {code: own.figures[view] for code, own in self._ranked.items()}
+        pooled = self._pooled.figures[view] if self._pooled else None
+        return Measures(
+            self._data, self._options, self._confusion[view], self._data.sums[view].totals, of_classes, pooled
+        )
 
     def _rank_each_class(self) -> dict[int, ranked.Ranked]:
         """Each class that has scores, against the rest."""
         data, options = self._data, self._options
-        codes = [1] if len(data.rankings) == 1 else range(len(data.rankings))  # a lone score is the positive class's
+        codes = data.ranked_classes
 
         def measure(job: tuple[int, Ranking]) -> ranked.Ranked:
             code, ranking = job
@@ -80,16 +90,27 @@ class Reporter:
 
     def report(self) -> Report:
         options = self._options
-        metrics = {name: float(values[0]) for name, values in self._figures(OVERALL).items()}
+        metrics = {name: float(values[0]) for name, values in self._overall.figures().items()}
         counts = self._counts()
         if options.versus:
             metrics |= ranked.paired_test(self._data.rankings[0], metrics["auc"], options)
-        if options.group and (groups := self._ranked[1].groups):
+        if groups := self.group_sweep:
             metrics["group_auc"] = float(defined_mean(groups.auc, groups.positives + groups.negatives))
             counts |= _group_counts(groups)
         tables = self._tables()
         notes = [*self._notes_on_reading(), *self._notes_on_figures(metrics), *self._notes_on_omissions(counts)]
-        return Report("classification", options.defining(), metrics, counts, tables, notes)
+        return Report(
+            "classification", options.defining(), metrics, counts, tables, notes, evaluation_set=self._digest()
+        )
+
+    def _digest(self) -> str | None:
+        """Rows stream, so the set is known by each class's support."""
+        if self._data.dropped:
+            return None
+        [support] = self._confusion[OVERALL].support
+        present = np.flatnonzero(support)
+        rounded = text_array([f"{weight:.9g}" for weight in support[present]])
+        return digest_of([("classes", [take(self._data.names["class"], present), rounded])])
 
     def _counts(self) -> dict[str, int]:
         data = self._data
@@ -106,76 +127,6 @@ class Reporter:
                 counts |= {name: int(cell[0]) for name, cell in confusion._asdict().items()}
         return counts
 
-    def _figures(self, view: str) -> dict[str, Floats]:
-        """Every metric, in the order of the report."""
-        data = self._data
-        totals = data.sums[view].totals
-        of_ranking = self._ranked[data.positive].figures[view] if data.positive in self._ranked else {}
-        figures = {name: of_ranking[name] for name in _AREAS if name in of_ranking}
-        figures |= self._if_decided(self._threshold_figures(view))
-        for k in self._options.top_k:
-            figures[f"accuracy@{k}"] = ratio(totals[f"accuracy@{k}"], totals["weight"])
-        if not self._is_binary:
-            figures |= self._averages(view)
-        if self._single_label and data.layout.width:
-            figures |= self._losses(view)
-        return figures | of_ranking  # AUC and AP keep their places at the head
-
-    def _threshold_figures(self, view: str) -> dict[str, Floats]:
-        confusion = self._confusion[view]
-        totals = self._data.sums[view].totals
-        if self._single_label:
-            figures = confusion.agreement()
-        else:
-            pooled = confusion.pooled()
-            figures = {
-                "accuracy": ratio(totals["accuracy"], totals["weight"]),
-                "hamming_loss": ratio(pooled.fp + pooled.fn, totals["weight"] * self._classes),
-            }
-        if self._data.positive is None:
-            return figures
-        positive = confusion.of_class(self._data.positive)
-        accuracy_first = {"accuracy": figures["accuracy"]}
-        return accuracy_first | positive.retrieval(self._options.beta) | positive.error_rates() | figures
-
-    def _per_class(self, view: str) -> dict[str, Floats]:
-        """Figures of shape (slices, classes)."""
-        figures = self._if_decided(self._confusion[view].retrieval(self._options.beta))
-        if self._pooled:
-            for name in _AREAS:
-                figures[name] = np.stack([of_class.figures[view][name] for of_class in self._ranked.values()], axis=1)
-        return figures
-
-    def _averages(self, view: str) -> dict[str, Floats]:
-        confusion = self._confusion[view]
-        micro = self._if_decided(confusion.pooled().retrieval(self._options.beta))
-        if self._pooled:
-            micro |= self._pooled.figures[view]
-        figures = {}
-        for name, values in self._per_class(view).items():
-            if self._undefined_is_zero(name):
-                values = np.nan_to_num(values)
-            figures[f"{name}_macro"] = defined_mean(values, np.ones_like(values))
-            figures[f"{name}_micro"] = micro[name]
-            figures[f"{name}_weighted"] = defined_mean(values, confusion.support)
-        return figures
-
-    def _losses(self, view: str) -> dict[str, Floats]:
-        totals = self._data.sums[view].totals
-        if self._flags & {"outside_unit", "not_normalised"}:  # the scores are not probabilities
-            return {name: np.full(len(totals["weight"]), np.nan) for name in _LOSSES}
-        return {name: ratio(totals[name], totals["weight"]) for name in _LOSSES}
-
-    def _if_decided(self, figures: dict[str, Floats]) -> dict[str, Floats]:
-        """Figures of predicted classes; or NaN in their place, if there are none."""
-        if self._undecided:
-            return {name: np.full(values.shape, np.nan) for name, values in figures.items()}
-        return figures
-
-    def _undefined_is_zero(self, name: str) -> bool:
-        """Whether means over classes take 0 for a class without this figure, or skip it."""
-        return self._options.zero_division == "zero" and name not in _AREAS and not self._undecided
-
     def _tables(self) -> dict[str, pa.Table]:
         tables = {}
         if self._single_label and not self._undecided:
@@ -187,7 +138,7 @@ class Reporter:
             tables["pr"] = self._curve_table(curves, pr_points)
         for column in self._options.by:
             view = f"by:{column}"
-            figures = {"rows": self._data.sums[view].totals["rows"].astype(np.int64)} | self._figures(view)
+            figures = {"rows": self._data.sums[view].totals["rows"].astype(np.int64)} | self._measures(view).figures()
             tables[f"by_{column}"] = slice_table(column, self._data.names[view], figures)
         return tables
 
@@ -200,8 +151,8 @@ class Reporter:
     def _class_table(self) -> pa.Table:
         confusion = self._confusion[OVERALL]
         figures = {"support": self._amounts(confusion.support)}
-        figures |= self._per_class(OVERALL)
-        figures |= self._if_decided(confusion.error_rates())
+        figures |= self._overall.per_class()
+        figures |= self._overall.if_decided(confusion.error_rates())
         if not self._undecided:
             figures |= {name: self._amounts(cell) for name, cell in confusion._asdict().items()}
         return slice_table("class", self._data.names["class"], {name: values[0] for name, values in figures.items()})
@@ -227,7 +178,7 @@ class Reporter:
             yield f"{layout} The positive class is {data.names['class'][data.positive].as_py()!r}."
         if self._undecided:
             yield "Threshold figures are undefined: scores lie outside [0, 1]. Set `threshold`."
-        elif self._thresholded:
+        elif data.layout.is_thresholded:
             yield f"A row is predicted positive when its score ≥ {spell(float(threshold_of(self._options)))}."
         elif data.layout.width:
             yield "The predicted class is the first with the highest score."
@@ -243,17 +194,17 @@ class Reporter:
             yield "Log loss and Brier score are undefined: the scores are not probabilities."
         elif "clipped" in self._flags:
             yield "Log loss takes a true class's probability under 2⁻⁵² as 2⁻⁵²."
-        if "auc_low" in metrics:
+        if "auc_low" in metrics and not self._options.bootstrap:
             yield f"Intervals of AUC are DeLong's, at {self._options.confidence * 100:g}%."
         if self._undecided:
             return
-        undefined = [name for name, value in metrics.items() if math.isnan(value) and name not in _LOSSES]
+        undefined = [name for name, value in metrics.items() if math.isnan(value) and name not in LOSSES]
         if undefined and not one_class:
             yield f"Undefined, for want of rows to divide by or to reach: {', '.join(undefined)}."
         if not self._is_binary:
-            for name, values in self._per_class(OVERALL).items():
+            for name, values in self._overall.per_class().items():
                 if classes := np.isnan(values).sum():
-                    treatment = "take 0" if self._undefined_is_zero(name) else "skip them"
+                    treatment = "take 0" if self._overall.undefined_is_zero(name) else "skip them"
                     yield f"{name} is undefined for {classes:,} classes; means {treatment}."
 
     def _notes_on_omissions(self, counts: dict[str, int]) -> Iterator[str]:

@@ -1,20 +1,23 @@
 """What a shard of rows leaves behind, and how shards combine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from fastmetrics.bootstrap.draws import UNIT, units_of_rows
 from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.classification.reader import Labelling, Layout
 from fastmetrics.classification.sums import NONE, OVERALL, ConfusionCells, Sums
 from fastmetrics.core.arrays import Bools, Ints
 from fastmetrics.core.errors import InputError, listed
-from fastmetrics.engine.state import united_slices
+from fastmetrics.core.rows import Rows
+from fastmetrics.engine.state import first_rows, united_books
 from fastmetrics.io.arrow import take, text_array
 from fastmetrics.io.numbering import better_numbering, shifted, whole_numbers
+from fastmetrics.io.row_log import RowLog
 from fastmetrics.io.spelling import Spellings
 from fastmetrics.ranking.labels import as_number, is_binary, is_fraction, not_binary, positive_label
 from fastmetrics.ranking.runs import Ranking
@@ -29,6 +32,8 @@ _MOST_BINARY_SPELLINGS = 4  # 0, 1, false and true
 class ClassificationState(Labelling):
     sums: dict[str, list[Sums]] = field(default_factory=dict)  # by view, in parts that are yet to be added up
     scores: ScoreStore = field(default_factory=ScoreStore)
+    entries: RowLog = field(default_factory=RowLog)  # with `bootstrap`, these two are as in `Unsummed`
+    addends: RowLog = field(default_factory=RowLog)
 
 
 class Combined(NamedTuple):
@@ -40,6 +45,31 @@ class Combined(NamedTuple):
     positive: int | None  # the class that binary figures are about
     sums: dict[str, Sums]
     rankings: list[Ranking]
+    shards: list[tuple[ClassificationState, dict[str, Ints]]]  # with the tables from their codes, by column
+
+    @property
+    def flags(self) -> set[str]:
+        """What rules a figure out, or deserves a note."""
+        return {name for name, total in self.sums[OVERALL].totals.items() if total[0]}
+
+    @property
+    def ranked_classes(self) -> Sequence[int]:
+        """The class of each ranking. A lone score is the positive class's."""
+        return [1] if len(self.rankings) == 1 else range(len(self.rankings))
+
+    def is_undecided(self, options: ClassificationOptions) -> bool:
+        """The default threshold suits only probabilities. Without one that suits, no row has a predicted class."""
+        return self.layout.is_thresholded and options.threshold is None and "outside_unit" in self.flags
+
+    def entries(self) -> Iterator[Rows]:
+        return (_translated(rows, tables) for shard, tables in self.shards for rows in shard.entries.blocks())
+
+    def addends(self) -> Iterator[Rows]:
+        return (_translated(rows, tables) for shard, tables in self.shards for rows in shard.addends.blocks())
+
+
+def _translated(rows: Rows, tables: dict[str, Ints]) -> Rows:
+    return {name: tables[name][column] if name in tables else column for name, column in rows.items()}
 
 
 def combine(states: Sequence[ClassificationState], options: ClassificationOptions) -> Combined:
@@ -49,8 +79,8 @@ def combine(states: Sequence[ClassificationState], options: ClassificationOption
 
     names = {}
     tables = {OVERALL: [np.zeros(1, np.int32)] * len(shards)}  # by role: from each shard's codes to the common ones
-    for role in shards[0].books:
-        names[role], tables[role] = united_slices(shards, role, ordered=role != "group")
+    for role, united in united_books(shards, options.by).items():
+        names[role], tables[role] = united
     shard_sums = [{view: Sums.add(parts) for view, parts in shard.sums.items()} for shard in shards]
     classes = _classes(shards, [sums[OVERALL].cells for sums in shard_sums], layout, options)
     names["class"] = classes.names
@@ -61,12 +91,17 @@ def combine(states: Sequence[ClassificationState], options: ClassificationOption
         sums[view] = Sums.add([part[view].recoded(slices, class_table) for part, slices, class_table in parts])
     _check_labels(shards, sums[OVERALL], classes.names, layout, options)
 
-    rankings = []
-    for number, shard in enumerate(shards):
-        translations = {role: of_shards[number] for role, of_shards in tables.items()}
-        rankings.append([recoded(ranking, translations) for ranking in shard.scores.rankings(options.thread_count)])
+    tables[UNIT] = [
+        units_of_rows(start) for start, state in zip(first_rows(states), states, strict=True) if state.layout
+    ]
+    tables["truth"] = tables["prediction"] = [np.append(table, NONE) for table in classes.tables]
+    translations = [{role: of_shards[i] for role, of_shards in tables.items()} for i in range(len(shards))]
+    coded = list(zip(shards, translations, strict=True))
+    rankings = [
+        [recoded(ranking, own) for ranking in shard.scores.rankings(options.thread_count)] for shard, own in coded
+    ]
     by_class = [Ranking.union(parts) for parts in zip(*rankings, strict=True)]
-    return Combined(layout, dropped, names, classes.positive, sums, by_class)
+    return Combined(layout, dropped, names, classes.positive, sums, by_class, coded)
 
 
 def _one_layout(shards: Sequence[ClassificationState], dropped: int) -> Layout:

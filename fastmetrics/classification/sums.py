@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from fastmetrics.bootstrap.draws import UNIT
 from fastmetrics.classification import row_kernels
 from fastmetrics.classification.logits import log_odds
 from fastmetrics.classification.options import ClassificationOptions
@@ -107,10 +108,20 @@ class _Outcomes(NamedTuple):
     positive: Bools | None  # (rankings, rows); None without scores
 
 
-def summarise(
-    rows: Rows, layout: Layout, options: ClassificationOptions, *, logits: bool = False
-) -> tuple[dict[str, Sums], Chunk | None]:
-    """The sums of `rows` for each view, and their scores laid out for ranking."""
+class Unsummed(NamedTuple):
+    """What the sums are made of, for the bootstrap. Both have columns of units, of each view, and of any weights."""
+
+    entries: Rows  # with "truth" and "prediction", as in `ConfusionCells`
+    addends: Rows  # with each per-row figure, times the weight
+
+
+class Summary(NamedTuple):
+    sums: dict[str, Sums]  # by view
+    scores: Chunk | None  # laid out for ranking
+    unsummed: Unsummed | None
+
+
+def summarise(rows: Rows, layout: Layout, options: ClassificationOptions, *, logits: bool = False) -> Summary:
     if layout.kind == "multi-label":
         count = len(rows["truth_sizes"])
         outcomes = _several_labels(rows, options)
@@ -129,11 +140,19 @@ def summarise(
         view = f"by:{column}"
         sums[view] = Sums(_cells(outcomes, rows[view], weight), _slice_totals(rows[view], addends))
 
+    payload = {name: rows[name].copy() for name in rows if name in ("weight", "versus", "group", UNIT) or name in sums}
+    unsummed = _unsummed(outcomes, addends, payload) if options.bootstrap else None
     if outcomes.positive is None:
-        return sums, None
+        return Summary(sums, None, unsummed)
     scores = log_odds(rows["score"]) if logits else rows["score"]
-    payload = {name: rows[name].copy() for name in rows if name in ("weight", "versus", "group") or name in sums}
-    return sums, Chunk(outcomes.positive, by_class(scores), payload)
+    return Summary(sums, Chunk(outcomes.positive, by_class(scores), payload), unsummed)
+
+
+def _unsummed(outcomes: _Outcomes, addends: Rows, payload: Rows) -> Unsummed:
+    common = {name: column for name, column in payload.items() if name != "versus"}
+    of_entries = common if outcomes.row is None else {name: column[outcomes.row] for name, column in common.items()}
+    cells = {"truth": outcomes.truth.astype(np.int32), "prediction": outcomes.prediction.astype(np.int32)}
+    return Unsummed(of_entries | cells, addends | common)
 
 
 def _cells(outcomes: _Outcomes, slices: Ints | None, weight: Floats | None) -> ConfusionCells:

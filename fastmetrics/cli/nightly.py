@@ -1,11 +1,12 @@
 """The commands of nightly jobs."""
 
+import dataclasses
 import json
 from pathlib import Path
 
 import click
 
-from fastmetrics.cli.task_command import show
+from fastmetrics.cli.task_command import output_flags, show
 from fastmetrics.core.errors import printable
 
 _JOB = click.argument("job_file", metavar="JOB", type=click.Path(path_type=Path))
@@ -80,27 +81,48 @@ def history(job_file: Path, last: int, as_json: bool) -> None:
     show(renderable(f"{len(runs)} runs", grids, problems))
 
 
-@click.command()
+@click.command(params=output_flags())
 @click.argument("before", type=click.Path(path_type=Path))
 @click.argument("after", type=click.Path(path_type=Path))
-@click.option("--top", type=click.IntRange(1), default=40, show_default=True, help="How many changes to show.")
-@_JSON
-def compare(before: Path, after: Path, top: int, as_json: bool) -> None:
-    """Put two reports, runs or baselines side by side, worst change first."""
+@click.option("--top", type=click.IntRange(1), default=20, show_default=True, help="How many changes to show.")
+@click.option("--confidence", type=float, default=0.95, show_default=True, help="The level of intervals.")
+def compare(
+    before: Path, after: Path, top: int, confidence: float, as_json: bool, out: Path | None, html: Path | None
+) -> None:
+    """Say what changed between two reports, runs or baselines, and whether it is more than noise."""
+    from fastmetrics.comparing.compare import compare_stored
     from fastmetrics.nightly import records
-    from fastmetrics.nightly.changes import change_grid, changes
+    from fastmetrics.nightly.changes import changes, compare_runs
     from fastmetrics.report.display import renderable
 
-    sides = [records.load(path) for path in (before, after)]
-    if type(sides[0]) is not type(sides[1]):
-        raise click.UsageError("Compare two runs, or two reports. Each task of a run has its report in a folder.")
-    moved, remarks = changes(*(side.reports() if isinstance(side, records.Run) else {"": side} for side in sides))
-    if as_json:
-        click.echo(
-            json.dumps({"format": records.FORMAT, "changes": [change._asdict() for change in moved], "notes": remarks})
-        )
+    old, new = records.load(before), records.load(after)
+    if isinstance(old, records.Run) and isinstance(new, records.Run):
+        if out or html:
+            raise click.UsageError("--out and --html take two reports. Each task of a run has its report in a folder.")
+        sides = old.reports(), new.reports()
+        comparisons, remarks = compare_runs(*sides, confidence)
+        fields = {"comparisons": {name: json.loads(own.to_json()) for name, own in comparisons.items()}}
+    elif not isinstance(old, records.Run) and not isinstance(new, records.Run):
+        sides = {"": old}, {"": new}
+        comparisons, remarks = {"": compare_stored(old, new, confidence)}, []
+        fields = json.loads(comparisons[""].to_json())
     else:
-        show(renderable(f"{len(moved):,} figures differ", [change_grid(moved, top)], remarks))
+        raise click.UsageError("Compare two runs, or two reports. Each task of a run has its report in a folder.")
+
+    comparisons = {name: dataclasses.replace(own, shown=top) for name, own in comparisons.items()}
+    if as_json:
+        listed = [change._asdict() for change in changes(*sides)]
+        click.echo(json.dumps({"format": records.FORMAT, "notes": remarks, **fields, "changes": listed}))
+    else:
+        for name, comparison in comparisons.items():
+            show(renderable(name or "Comparison", comparison.grids(), comparison.notes))
+            click.echo()
+        for remark in remarks:
+            click.echo(printable(remark))
+    if out:
+        comparisons[""].write(out)
+    if html:
+        comparisons[""].write_html(html)
 
 
 COMMANDS = [compare, history, promote, run]

@@ -20,6 +20,8 @@ type Source = Any
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Confidence = Annotated[float, msgspec.Meta(gt=0, lt=1)]
+ReplicateCount = Annotated[int, msgspec.Meta(ge=0, le=100_000)]
 Key = int | str
 
 
@@ -45,12 +47,21 @@ def options_class[T](kind: type[T]) -> type[T]:
     return dataclasses.dataclass(frozen=True, kw_only=True)(kind)
 
 
-def option(default: object, help: str, *, defining: bool = True, choices: Callable[[], Sequence[str]] = tuple) -> Any:
+def option(
+    default: object,
+    help: str,
+    *,
+    defining: bool = True,
+    adds_figures: bool = False,
+    choices: Callable[[], Sequence[str]] = tuple,
+) -> Any:
     """Declare an option. A `defining` one shapes the result, so states must agree on it to merge.
 
+    One that only `adds_figures` changes no other, so reports that differ in it can be compared.
     `choices` gives the allowed values, where its type cannot list them.
     """
-    return dataclasses.field(default=default, metadata={"help": help, "defining": defining, "listing": choices})
+    metadata = {"help": help, "defining": defining, "adds_figures": adds_figures, "listing": choices}
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 class Declared(NamedTuple):
@@ -62,6 +73,7 @@ class Declared(NamedTuple):
     default: Any
     help: str
     defining: bool
+    adds_figures: bool
     listing: Callable[[], Sequence[str]]
 
     @property

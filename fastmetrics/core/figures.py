@@ -12,6 +12,7 @@ class Figure(NamedTuple):
     better: Better
     meaning: str
     at: Sequence[str] = ("",)  # what may follow its "@", such as "far=0.01"; "" for the bare name
+    resampled: bool = False  # whether `bootstrap` gives it replicates and an interval
 
     @property
     def keys(self) -> list[str]:
@@ -46,6 +47,23 @@ class Selector(NamedTuple):
     @property
     def name(self) -> str:
         return self.key.partition("@")[0]
+
+
+def qualified(selector: str, qualifier: str) -> str:
+    """Such as "tar_low@far=0.01", for "tar@far=0.01" and "low"."""
+    name = Selector.of(selector).name
+    return f"{name}_{qualifier}{selector.removeprefix(name)}"
+
+
+def with_ends(figures: Sequence[Figure]) -> list[Figure]:
+    """`figures`, and the ends of the intervals of those that are resampled. These replace any from a formula."""
+    ends = [
+        Figure(f"{figure.name}_{end}", figure.better, f"The {word} end of the interval of `{figure.name}`.", figure.at)
+        for figure in figures
+        if figure.resampled
+        for end, word in (("low", "lower"), ("high", "upper"))
+    ]
+    return list({figure.name: figure for figure in [*figures, *ends]}.values())
 
 
 def find_figure(figures: Iterable[Figure], selector: str) -> Figure | None:

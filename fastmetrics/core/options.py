@@ -10,11 +10,13 @@ from typing import Annotated, Any, ClassVar, Concatenate, Literal, NamedTuple
 import msgspec
 
 from fastmetrics.core.declaring import (
+    Confidence,
     Count,
     Declared,
     Key,
     Many,
     PathOrNone,
+    ReplicateCount,
     Source,
     as_python,
     declared,
@@ -23,6 +25,8 @@ from fastmetrics.core.declaring import (
 )
 from fastmetrics.core.errors import OptionError
 from fastmetrics.core.machine import parse_size, usable_cores, usable_memory
+
+BOOTSTRAP_HELP = "Give the main figures intervals, from so many replicates, such as 1000."
 
 
 class Dialect(NamedTuple):
@@ -58,8 +62,13 @@ class Options:
     sizes_of_set: ClassVar[tuple[tuple[str, ...], ...]] = (("rows", "dropped"),)
     table_by: ClassVar[str] = ""  # what the task itself slices by, as in its table "by_class"
 
-    by: Many[str] = option((), "Also give the figures for each value of this column.")
+    by: Many[str] = option((), "Also give the figures for each value of this column, or of several crossed: sex*age.")
     missing: Literal["error", "drop"] = option("error", "Stop at an unusable row, or drop and count it.")
+    bootstrap: ReplicateCount = option(0, BOOTSTRAP_HELP, adds_figures=True)
+    confidence: Confidence = option(0.95, "The level of intervals.", adds_figures=True)
+    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = option(
+        0, "The seed of the bootstrap. Reports with one seed can be compared pair by pair.", adds_figures=True
+    )
     encoding: str = option("utf-8", "The encoding of text files.", defining=False)
     separator: str | None = option(None, "What parts the cells of text files, or `tab`.", defining=False)
     decimal: Literal[".", ","] | None = option(None, "The decimal mark of text files.", defining=False)
@@ -95,6 +104,8 @@ class Options:
         if self.checkpoint and self.save_state and _real_path(self.checkpoint) == _real_path(self.save_state):
             raise OptionError("checkpoint: a finished run removes it, so it cannot be the file of `save_state`.")
         self._only_with("`checkpoint`", self.checkpoint is not None, "checkpoint_every")
+        if self.bootstrap == 1:
+            raise OptionError("bootstrap: it is the number of replicates. Give 1000, say, or 0 for none.")
         if self.memory is not None:
             parse_size(self.memory)
         if self.shard is not None:
@@ -108,6 +119,13 @@ class Options:
 
     def refuse_idle(self) -> None:
         """Refuse the options that can have no effect beside the others. A saved state may still hold them."""
+        self._only_with("`bootstrap`", self.bootstrap, "seed")
+        self._only_with("`bootstrap`", self.bootstrap or self.has_own_intervals, "confidence")
+
+    @property
+    def has_own_intervals(self) -> bool:
+        """Whether the task has formulas for some intervals, which it gives without `bootstrap`."""
+        return False
 
     def _only_with(self, what: str, given: object, *names: str) -> None:
         """Unless `what` is `given`, the options `names` must have their defaults."""

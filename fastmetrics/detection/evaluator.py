@@ -1,15 +1,20 @@
 """Detection: how well do predicted shapes find the objects?"""
 
+import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmetrics.bootstrap.draws import Units
+from fastmetrics.bootstrap.resampling import with_intervals
 from fastmetrics.core.declaring import Source
 from fastmetrics.core.signatures import takes
 from fastmetrics.detection.charts import CHARTS
 from fastmetrics.detection.errors import ErrorAnalysis
+from fastmetrics.detection.figures import figures
 from fastmetrics.detection.geometry import DetectionGeometry
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.predictions import PredictionReader
@@ -19,12 +24,14 @@ from fastmetrics.detection.section_boxes import format_of_boxes
 from fastmetrics.detection.sources import annotations
 from fastmetrics.detection.truth import FLAGS, Truth
 from fastmetrics.detection.truth_reader import read_truth
-from fastmetrics.engine.evaluator import Facts
 from fastmetrics.engine.saving import Schema
-from fastmetrics.io.arrow import take
+from fastmetrics.io.arrow import coded
 from fastmetrics.matching.evaluator import MatchingEvaluator
 from fastmetrics.matching.item_pass import Matches
+from fastmetrics.matching.replicates import matching_plan
 from fastmetrics.matching.state import Predictions
+from fastmetrics.report.evaluation_set import Facts, digest_of
+from fastmetrics.report.replicates import Shares
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import Slicing
 
@@ -57,7 +64,7 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions, Truth, Matches]):
         self.rules = rules_of(options)
         self._geometry = DetectionGeometry.of(self.truth, options)
         self._reader = PredictionReader(self.truth, self._geometry.comparer, options)
-        self._slices = {column: Slicing.of(values) for column, values in self.truth.images.slices.items()}
+        self._slices = {column: Slicing.of(values, column) for column, values in self.truth.images.slices.items()}
         self._items = len(self.truth.images.ids)
         self._numbered = self.rules.ties == "input"
 
@@ -67,14 +74,11 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions, Truth, Matches]):
 
     @classmethod
     def evaluation_set(cls, inputs: Sequence[Source], options: DetectionOptions) -> Iterator[Facts]:
-        truth = read_truth(inputs[0], options)
-        yield "images", [truth.images.ids, *(truth.images.slices[column] for column in options.by)]
-        objects = truth.objects
-        image_and_class = [take(truth.images.ids, objects.item), take(truth.classes.names, objects.label)]
-        flags = [getattr(objects, flag) for flag in FLAGS]
-        yield "objects", [*image_and_class, objects.box, objects.area, *flags]
-        for name, column in options.chosen_shape.facts(truth).items():
-            yield name, [*image_and_class, column]
+        return _facts(read_truth(inputs[0], options), options.by, options)
+
+    @functools.cached_property
+    def _set_digest(self) -> str:
+        return digest_of(_facts(self.truth, (), self.options))
 
     def _new_pass(self) -> Matches:
         options = self.options
@@ -93,7 +97,14 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions, Truth, Matches]):
             view: tally.results(options.threshold, options.thread_count) for view, tally in matches.tallies.items()
         }
         reporter = Reporter(self.truth, self._slices, self.rules, options)
-        return reporter.report(results, counts, matches.observers)
+        report = reporter.report(results, counts, matches.observers)
+        report = dataclasses.replace(report, evaluation_set=self._set_digest)
+        if not options.bootstrap:
+            return report
+        ids = self.truth.images.ids
+        shares = Shares.of("map", {"image_id": ids.to_pylist()}, matches.tallies["class"].shares())
+        plan = matching_plan(Units.named("images", ids), matches.tallies, reporter.per_class, report, shares)
+        return with_intervals(report, plan, figures(options), options)
 
     def arrays(self) -> CocoArrays:
         """Every precision-recall curve of the predictions so far."""
@@ -107,6 +118,16 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions, Truth, Matches]):
             recall=np.moveaxis(results.recall, 3, 0).copy(),
             scores=np.moveaxis(results.scores, (3, 4), (0, 1)).copy(),
         )
+
+
+def _facts(truth: Truth, by: Sequence[str], options: DetectionOptions) -> Iterator[Facts]:
+    yield "images", [truth.images.ids, *(truth.images.slices[column] for column in by)]
+    objects = truth.objects
+    image_and_class = [coded(truth.images.ids, objects.item), coded(truth.classes.names, objects.label)]
+    flags = [getattr(objects, flag) for flag in FLAGS]
+    yield "objects", [*image_and_class, objects.box, objects.area, *flags]
+    for name, column in options.chosen_shape.facts(truth).items():
+        yield name, [*image_and_class, column]
 
 
 @takes(DetectionOptions)

@@ -23,14 +23,25 @@ def _over_thresholds(options: DetectionOptions) -> list[Figure]:
             "high",
             "The mean of the classes' AP: over all IoU thresholds, or at one.",
             ["", *map(spell, thresholds)],
+            resampled=True,
         ),
-        Figure("ar", "high", "The mean of the classes' recall, with so many predictions or at one IoU.", recall_at),
+        Figure(
+            "ar",
+            "high",
+            "The mean of the classes' recall, with so many predictions or at one IoU.",
+            recall_at,
+            resampled=True,
+        ),
     ]
     for name in options.named_area_ranges:
-        declared.append(Figure(f"map_{name}", "high", f"mAP over the objects in the area range {name}."))
-        declared.append(Figure(f"ar_{name}", "high", f"Average recall over the objects in the area range {name}."))
+        declared.append(
+            Figure(f"map_{name}", "high", f"mAP over the objects in the area range {name}.", resampled=True)
+        )
+        declared.append(
+            Figure(f"ar_{name}", "high", f"Average recall over the objects in the area range {name}.", resampled=True)
+        )
     for name in options.chosen_protocol.class_groups:
-        declared.append(Figure(f"map_{name}", "high", f"mAP over the {name} classes."))
+        declared.append(Figure(f"map_{name}", "high", f"mAP over the {name} classes.", resampled=True))
     return declared
 
 

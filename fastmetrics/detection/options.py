@@ -32,7 +32,7 @@ class DetectionOptions(Options):
         None, "A range of object areas, such as tiny=0:256. Default: COCO's small, medium and large."
     )
     threshold: float = option(0.5, "The score from which a detection counts for TP, FP, precision and recall.")
-    errors: bool = option(False, "Also break the errors down, with the mAP that each kind costs.")
+    errors: bool = option(False, "Also break the errors down, with the mAP that each kind costs.", adds_figures=True)
     sigmas: ManyOrNone[Annotated[float, Meta(gt=0)]] = option(None, "Each keypoint's spread. Default: COCO's 17.")
     box_format: ManyOrNone[Literal["xywh", "xyxy", "cxcywh", "yolo"]] = option(
         None, "Where the format or columns do not tell: one for both inputs, or the truth's and the predictions'."
@@ -81,6 +81,7 @@ class DetectionOptions(Options):
             raise OptionError("Give at most 15 area_ranges, and at most two of box_format and of names.")
 
     def refuse_idle(self) -> None:
+        super().refuse_idle()
         shape = self.chosen_shape
         protocol = self.chosen_protocol
         self._only_with("iou_type='keypoints'", "keypoints" in shape.options, "sigmas", "keypoints")

@@ -46,7 +46,7 @@ class Reporter:
         """`results` has those of all images under "class", and those of each `by` column's slices under its name."""
         overall = results["class"]
         names = self._class_names()
-        figures = self._per_class(overall)
+        figures = self.per_class(overall)
         outcomes = _outcomes(overall)
         totals = {name: int(values.sum()) for name, values in outcomes.items()}
         metrics = {name: float(values[0]) for name, values in class_means(figures, overall, 1).items()}
@@ -60,7 +60,7 @@ class Reporter:
             "pr": pr_table(overall, names, self._thresholds, self._rules.recalls),
         }
         for column, slices in self._slices.items():
-            means = class_means(self._per_class(results[column]), results[column], len(slices.values))
+            means = class_means(self.per_class(results[column]), results[column], len(slices.values))
             images = np.bincount(slices.codes)
             tables[f"by_{column}"] = slice_table(column, slices.values, {"images": images} | means)
 
@@ -94,8 +94,11 @@ class Reporter:
             counts["dropped"] = seen["dropped"] + self._truth.dropped
         return counts
 
-    def _per_class(self, results: ClassResults) -> dict[str, Floats]:
-        """Each figure of each row of `results`, in the order of the report. Range 0 is that of all sizes."""
+    def per_class(self, results: ClassResults) -> dict[str, Floats]:
+        """Each figure of each row of `results`, in the order of the report. Range 0 is that of all sizes.
+
+        Results of replicates give figures with their last axis.
+        """
         area_ranges = list(enumerate(named_area_ranges(self._truth, self._options), 1))
         precisions = precision_figures(results, self._thresholds)
         figures = {name: precisions[name] for name in _HEADLINES if name in precisions}
@@ -103,7 +106,8 @@ class Reporter:
             figures[f"map_{name}"] = results.ap[:, index].mean(axis=1)
         for name, members in self._options.chosen_protocol.class_groups.items():
             is_member = members(self._truth)
-            figures[f"map_{name}"] = np.where(is_member[results.label], figures["map"], np.nan)
+            figures[f"map_{name}"] = figures["map"].copy()
+            figures[f"map_{name}"][~is_member[results.label]] = np.nan
 
         for index, cap in enumerate(np.minimum(self._rules.caps, self._rules.item_cap)):
             figures["ar" if cap == NO_CAP else f"ar@{cap}"] = results.recall[:, 0, index].mean(axis=1)

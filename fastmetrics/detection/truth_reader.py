@@ -31,7 +31,7 @@ from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.io.sources import batches
 from fastmetrics.matching.attributes import attribute
 from fastmetrics.ranking.order import grouped_order
-from fastmetrics.report.slices import natural_order, slice_columns
+from fastmetrics.report.slices import crossed, natural_order, parts_of, slice_columns
 
 _NO_OBJECTS: Rows = {
     "item": np.empty(0, np.int32),
@@ -204,14 +204,14 @@ def _fill_sizes(descriptions: Listing, sizes: Floats) -> None:
 
 
 def _read_slices(descriptions: Listing, image_count: int, options: DetectionOptions) -> dict[str, pa.Array]:
-    slices = {}
+    values = {}
     for role, column in slice_columns(options.by).items():
         if not any(role in batch for batch in descriptions.batches):
             raise InputError(
                 f"truth: no image has the attribute {column.name!r}. Check `by`, or give a table of `images`."
             )
-        slices[column.name] = attribute(descriptions.batches, role, descriptions.places, image_count)
-    return slices
+        values[column.name] = attribute(descriptions.batches, role, descriptions.places, image_count)
+    return {column: crossed([values[part] for part in parts_of(column)]) for column in options.by}
 
 
 def _read_classes(contents: _Contents, options: DetectionOptions) -> tuple[TrueClasses, Listing]:

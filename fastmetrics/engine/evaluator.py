@@ -39,10 +39,8 @@ from fastmetrics.io.spelling import look_alike_notes
 from fastmetrics.io.spill import Room, SpillArea
 from fastmetrics.io.state import StateFile, digest
 from fastmetrics.report.drawing import Chart
+from fastmetrics.report.evaluation_set import Facts
 from fastmetrics.report.report import Report
-
-type Facts = tuple[str, Sequence[Any]]
-"""The name of a part of an evaluation set, and columns of some of its rows: text, numbers or vectors."""
 
 
 class _Part[StateT](NamedTuple):

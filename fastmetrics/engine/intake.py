@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from fastmetrics.bootstrap.draws import UNIT, units_of_rows
 from fastmetrics.core.arrays import Bools
 from fastmetrics.core.options import Options
 from fastmetrics.core.progress import Progress
@@ -16,7 +18,7 @@ from fastmetrics.engine.state import State
 from fastmetrics.io import columns
 from fastmetrics.io.batch import Batch, Values
 from fastmetrics.io.categories import Categories, categories
-from fastmetrics.report.slices import SliceBook, slice_role
+from fastmetrics.report.slices import SliceBook, crossed, parts_of, slice_role
 
 _FEW_ROWS = 256  # of text: looking each up is quicker than first finding the distinct ones
 
@@ -34,6 +36,11 @@ class Reader[BlockT: Block, StateT: State](ABC):
     """A task's own part of the loop."""
 
     options: Options
+
+    @property
+    def resamples_rows(self) -> bool:
+        """Whether the bootstrap's units are rows. Each batch then gets a column of them, in the role `UNIT`."""
+        return False
 
     @abstractmethod
     def batches(self, given: Input) -> Iterator[Batch]:
@@ -71,6 +78,8 @@ class Reader[BlockT: Block, StateT: State](ABC):
             size = len(batch)
             state.rows += size
             progress.advance(size, batch.done)
+            if self.options.bootstrap and self.resamples_rows:
+                batch = replace(batch, columns=batch.columns | {UNIT: units_of_rows(batch.number, size)})
             unusable = self.unusable(batch, given) if may_drop else None
             if unusable is None or not unusable.any():
                 yield batch
@@ -82,10 +91,13 @@ class Reader[BlockT: Block, StateT: State](ABC):
 
 def slices_in(batch: Batch, by: Sequence[str]) -> dict[str, Categories]:
     """`Checked.slices` for the columns of the `by` option."""
-    return {role: _slices(batch, role) for role in map(slice_role, by)}
+    return {slice_role(column): _slices(batch, column) for column in by}
 
 
-def _slices(batch: Batch, role: str) -> Categories:
+def _slices(batch: Batch, column: str) -> Categories:
+    role, *other_roles = roles = [slice_role(part) for part in parts_of(column)]
+    if other_roles:
+        return Categories(np.arange(len(batch)), crossed([columns.keys(batch, own) for own in roles]))
     if len(batch) <= _FEW_ROWS and not columns.is_numeric(values := batch.columns[role]) and not _are_flags(values):
         return Categories(np.arange(len(batch)), columns.keys(batch, role))
     return categories(batch, role)

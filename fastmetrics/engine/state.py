@@ -43,6 +43,20 @@ def united_slices(states: Sequence[State], role: str, *, ordered: bool = True) -
     return unite([book.keys for book in books], [book.used for book in books], ordered=ordered)
 
 
+def slices_by(states: Sequence[State], column: str) -> tuple[pa.Array, list[Ints]]:
+    """As `united_slices`, for a `by` value, which may be crossed or cut into ranges."""
+    keys, tables = united_slices(states, slice_role(column), ordered=False)
+    values, codes = Slicing.of(keys, column)
+    return values, [codes[table] for table in tables]
+
+
+def united_books(states: Sequence[State], by: Sequence[str]) -> dict[str, tuple[pa.Array, list[Ints]]]:
+    """`slices_by` for the role of each `by` value, and `united_slices` for every other role."""
+    books = {slice_role(column): slices_by(states, column) for column in by}
+    others = [role for role in states[0].books if role not in books]
+    return books | {role: united_slices(states, role, ordered=role != "group") for role in others}
+
+
 class Numbered(Protocol):
     """A block whose rows have the numbers and the slice codes of their own shard."""
 
@@ -61,7 +75,7 @@ def in_one_input(
     slicings = {}
     for column in by:
         role = slice_role(column)
-        values, tables = united_slices(states, role)
+        values, tables = slices_by(states, column)
         slicings[column] = Slicing(
             values, np.concatenate([tables[shard][block.slices[role]] for shard, block in owned])
         )

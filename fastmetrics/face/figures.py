@@ -21,9 +21,9 @@ def far_points(fars: Sequence[float] | None) -> list[str]:
 def pair_figures(at_fars: list[str], at_thresholds: list[str]) -> list[Figure]:
     at = at_fars + at_thresholds
     return [
-        Figure("tar", "high", "The share of genuine pairs that are accepted.", at),
-        Figure("frr", "low", "The share of genuine pairs that are rejected.", at),
-        Figure("far", "low", "The share of impostor pairs that are accepted.", at),
+        Figure("tar", "high", "The share of genuine pairs that are accepted.", at, resampled=True),
+        Figure("frr", "low", "The share of genuine pairs that are rejected.", at, resampled=True),
+        Figure("far", "low", "The share of impostor pairs that are accepted.", at, resampled=True),
         Figure("threshold", "neither", "The threshold that gives a FAR.", at_fars),
         Figure("genuine", "high", "Pairs of one person."),
         Figure("impostors", "high", "Pairs of two people."),

@@ -21,6 +21,7 @@ from fastmetrics.io.arrow import take, to_numpy
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.io.spelling import Spellings, in_any_case
+from fastmetrics.report.evaluation_set import digest_of
 from fastmetrics.report.slices import Slicing
 
 NOBODY = -2  # in place of ABSENT on one side, so that two rows of nobody in particular are not one person
@@ -49,6 +50,10 @@ class HeldFaces:
     @property
     def dropped(self) -> int:
         return self.rows - len(self)
+
+    def digest(self) -> str | None:
+        """Of their identities, as an evaluation set. A gallery that streams is known by its counts alone."""
+        return None if self.dropped else digest_of([("probes", [self.faces.identity])])
 
 
 class Links(NamedTuple):

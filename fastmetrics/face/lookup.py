@@ -26,7 +26,7 @@ from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches
 from fastmetrics.io.text import is_number
 from fastmetrics.io.words import first_words, read_words
-from fastmetrics.report.slices import slice_columns, slice_role
+from fastmetrics.report.slices import slice_columns
 from fastmetrics.search.devices import Cpu
 from fastmetrics.search.embeddings import embedding_column, read_embeddings
 
@@ -173,6 +173,6 @@ def with_embeddings(source: Source, side: int, table: EmbeddingTable, options: L
     rows = np.sort(firsts)
     roles = {"id": "id", "identity": "identity"}  # by the name of the column to make
     if side == PROBES:
-        roles |= {column: slice_role(column) for column in options.by}
+        roles |= {column.name: role for role, column in slice_columns(options.by).items()}
     keys = {column: take(_keys(listing, role), rows) for column, role in roles.items()}
     return keys | {"embedding": table.values[places[rows]]}

@@ -48,7 +48,7 @@ class LookupOptions(EmbeddingOptions):
 class SearchOptions(ScoringOptions):
     sizes_of_set = (("gallery", "gallery_dropped"), ("probes", "probes_dropped"))
 
-    rank: Many[Count] = option((1, 5, 10), "A K of rank-K. The CMC curve runs to the largest.")
+    rank: Many[Count] = option((1, 5, 10), "A K of rank-K. The CMC curve runs to the largest.", adds_figures=True)
     score_matrix: Source = option(None, "Ready probes × gallery scores in place of embeddings.", defining=False)
     exclude_self: bool = option(False, "Skip a gallery row that has the probe's own id and identity.")
 

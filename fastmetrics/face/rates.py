@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pyarrow as pa
 
-from fastmetrics.core.arrays import Floats, Ints
+from fastmetrics.core.arrays import Array, Floats, Ints
 from fastmetrics.face.thresholds import OperatingPoint
 from fastmetrics.io.arrow import make_table
 from fastmetrics.ranking.points import count_above, stretches
@@ -49,10 +49,18 @@ def rates_at(
     figures = {"genuine": genuine, "impostors": impostors}
     for i, point in enumerate(points):
         true, false = true_accepts[:, i], false_accepts[:, i]
-        rates = {"tar": ratio(true, genuine), "frr": ratio(genuine - true, genuine), "far": ratio(false, impostors)}
+        rates = pair_rates(true, false, genuine, impostors)
         counts = {"true_accepts": true, "false_rejects": genuine - true, "false_accepts": false}
         figures |= named_at(point, rates, counts)
     return figures
+
+
+def pair_rates(true_accepts: Array, false_accepts: Array, genuine: Array, impostors: Array) -> dict[str, Floats]:
+    return {
+        "tar": ratio(true_accepts, genuine),
+        "frr": ratio(genuine - true_accepts, genuine),
+        "far": ratio(false_accepts, impostors),
+    }
 
 
 def named_at(point: OperatingPoint, rates: dict[str, Floats], counts: dict[str, Ints]) -> dict[str, Floats]:

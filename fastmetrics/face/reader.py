@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from fastmetrics.core.declaring import Source
 from fastmetrics.core.threads import in_stretches
-from fastmetrics.engine.evaluator import Facts
 from fastmetrics.engine.inputs import Input
 from fastmetrics.engine.intake import Checked, Reader, slices_in
 from fastmetrics.engine.state import State
@@ -22,7 +21,8 @@ from fastmetrics.io.batch import Batch
 from fastmetrics.io.listing import files_of
 from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches, side_by_side
-from fastmetrics.report.slices import slice_columns, slice_role
+from fastmetrics.report.evaluation_set import Facts
+from fastmetrics.report.slices import slice_columns
 from fastmetrics.search.devices import device_of
 from fastmetrics.search.embeddings import embedding_column, read_embeddings
 from fastmetrics.search.exact import Vectors
@@ -94,7 +94,7 @@ class FaceReader(Reader[Faces, FaceState]):
 
     def evaluation_set(self, given: Input) -> Iterator[Facts]:
         """An input's identities, slices and cameras."""
-        roles = [slice_role(column) for column in self.by(given)]
+        roles = list(slice_columns(self.by(given)))
         if self._camera:
             roles.append("camera")
         for batch in self.batches(given):

@@ -18,7 +18,7 @@ type Rule = Literal["at_most", "nearest", "insightface"]
 class OperatingPoint(NamedTuple):
     name: str  # as in keys: "far=0.01" or "threshold=0.5"
     cut: float  # the threshold, where higher scores are better; NaN if the data cannot give one
-    is_given: bool = False  # as a threshold, and not found from a FAR
+    far: float | None = None  # that it was found from; None if it was given as a threshold
 
 
 def points_at_fars(ranking: Ranking, fars: Sequence[float], trials: int, rule: Rule) -> list[OperatingPoint]:
@@ -32,13 +32,13 @@ def points_at_fars(ranking: Ranking, fars: Sequence[float], trials: int, rule: R
     else:
         cuts = highest(ranking.negatives, np.array([depth or 0 for depth in depths], int)).tolist()
     return [
-        OperatingPoint(f"far={spell(far)}", math.nan if depth is None else cut)
+        OperatingPoint(f"far={spell(far)}", math.nan if depth is None else cut, far)
         for far, depth, cut in zip(fars, depths, cuts, strict=True)
     ]
 
 
 def points_at_thresholds(thresholds: Iterable[float], sign: int) -> list[OperatingPoint]:
-    return [OperatingPoint(f"threshold={spell(value)}", sign * value, is_given=True) for value in thresholds]
+    return [OperatingPoint(f"threshold={spell(value)}", sign * value) for value in thresholds]
 
 
 def false_accepts_allowed(far: float, trials: int, rule: Rule = "at_most") -> int | None:
@@ -80,7 +80,7 @@ def overall(
 ) -> tuple[dict[str, float], dict[str, int]]:
     """The metrics and counts of the one group in `figures`, with the threshold at each FAR."""
     metrics = {key: float(values[0]) for key, values in figures.items() if values.dtype.kind == "f"}
-    metrics |= {f"threshold@{point.name}": sign * point.cut for point in points if not point.is_given}
+    metrics |= {f"threshold@{point.name}": sign * point.cut for point in points if point.far is not None}
     counts = {key: int(values[0]) for key, values in figures.items() if values.dtype.kind != "f"}
     return metrics, counts
 

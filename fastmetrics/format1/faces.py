@@ -25,7 +25,9 @@ def _faces(stored: dict[str, Any]) -> Faces:
 
 
 def _held(stored: dict[str, Any], options: Options) -> HeldFaces:
-    slicings = {column: Slicing.of(stored[slice_role(column)]) for column in options.by if slice_role(column) in stored}
+    slicings = {
+        column: Slicing.of(stored[slice_role(column)], column) for column in options.by if slice_role(column) in stored
+    }
     return HeldFaces(_faces(stored), stored["about"]["rows"], stored["about"]["numeric"], slicings)
 
 

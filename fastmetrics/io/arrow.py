@@ -76,6 +76,11 @@ def take(array: pa.Array, rows: Ints) -> pa.Array:
     return array.take(to_arrow(rows, rows >= 0))
 
 
+def coded(names: pa.Array, codes: Ints) -> pa.DictionaryArray:
+    """As `take`, without copying the names. No code may be negative."""
+    return pa.DictionaryArray.from_arrays(to_arrow(codes), names, safe=False)
+
+
 def without_views(array: pa.Array) -> pa.Array:
     """Plain text in place of string views, which polars sends and few Arrow functions take."""
     if pa.types.is_dictionary(array.type) and pa.types.is_string_view(array.type.value_type):

@@ -1,9 +1,12 @@
 """From matched predictions to the precision and recall of each class, overall or within slices."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from fastmetrics.bootstrap.draws import Weights
+from fastmetrics.bootstrap.sums import weighted_sums
 from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.rows import Rows
 from fastmetrics.core.threads import ordered_map
@@ -12,12 +15,15 @@ from fastmetrics.matching import accumulate_kernels as kernels
 from fastmetrics.matching.buckets import Buckets, KeyedRun, key_ranges, key_sizes, read
 from fastmetrics.matching.match import Matched
 from fastmetrics.matching.rules import Objects, Rules
+from fastmetrics.matching.weighted import add_shares, weighted_curves
 from fastmetrics.ranking.order import distinct, grouped_order, stable_order
 from fastmetrics.report.slices import ratio
 
 _ROWS_PER_JOB = 1 << 16
 _ROWS_AT_A_TIME = 1 << 25  # over all threads, so that huge classes go one at a time
 _CURVE_POINTS_PER_ROW = 16  # that cost about as much as one prediction
+_CELLS_PER_ROW = 16  # results in replicates that take about as much memory as one
+_NO_ITEMS = np.empty(0, np.int32)
 
 
 class ClassResults(NamedTuple):
@@ -49,13 +55,18 @@ class Accumulation:
     A key names a class, or a (slice, class). Predictions are stored by the place of theirs among the keys in use.
     """
 
-    def __init__(self, objects: Objects, classes: int, slices: Ints | None, rules: Rules, room: Room) -> None:
+    def __init__(
+        self, objects: Objects, classes: int, slices: Ints | None, rules: Rules, room: Room, *, by_item: bool = False
+    ) -> None:
+        """With `by_item`, each prediction's item is kept, for resampling."""
+        self._by_item = by_item
+        self._truth = objects
         self._classes = classes
         self._slices = slices
         self._rules = rules
         object_keys = self._keys_of(objects.item, objects.label)
         self._keys = np.arange(classes) if slices is None else distinct(np.sort(object_keys))
-        places = self._keys.searchsorted(object_keys)
+        self._places = places = self._keys.searchsorted(object_keys)  # each object's
         by_range = [np.bincount(places[~ignored], minlength=len(self._keys)) for ignored in objects.ignored.T]
         self._objects = np.stack(by_range, axis=1)  # (keys, ranges): how many count
         self._rows = Buckets()
@@ -70,6 +81,8 @@ class Accumulation:
         rows = {"cost": -matched.rows["score"], "code": matched.code}
         if self._rules.ties == "input":
             rows["order"] = matched.rows["order"]
+        if self._by_item:
+            rows["item"] = matched.rows["item"].astype(np.int32, copy=False)
         places = matched.rows["label"]
         known = places < self._classes
         if self._slices is not None:
@@ -104,7 +117,7 @@ class Accumulation:
     def _measure(self, keys: range, threshold: float, every_curve: bool) -> _Measures:
         objects = self._objects[keys.start : keys.stop]
         traced_caps = len(self._rules.caps) if every_curve else 1
-        curves = _trace_curves(self._ranked(keys), objects, self._rules, threshold, traced_caps)
+        curves = _trace_curves(self._ranked(keys)[0], objects, self._rules, threshold, traced_caps)
         ap = curves.precision[:, :, -1].mean(axis=-1) if self._rules.ap == "grid" else curves.area[:, None]
         if every_curve:
             kept_ranges = slice(None)
@@ -120,11 +133,41 @@ class Accumulation:
             scores=curves.scores[:, kept_ranges].copy(),
         )
 
-    def _ranked(self, keys: range) -> kernels.Predictions | None:
-        """The predictions of a range of keys, if there are any."""
+    def replicated(self, weights: Weights) -> Iterator[ClassResults]:
+        """The results of a range of keys at a time, with a last axis of replicates, and without curves."""
+        rules, lanes = self._rules, weights.shape[1]
+        cells = self._objects.shape[1] * len(rules.caps) * len(rules.thresholds) * lanes  # of each key
+        work = key_sizes(self._rows.runs, len(self._keys)) + cells // _CELLS_PER_ROW + 1
+        by_key = grouped_order(self._places)
+        starts = self._places[by_key].searchsorted(np.arange(len(self._keys) + 1))
+        for keys in key_ranges(work, _ROWS_PER_JOB):
+            own = by_key[starts[keys.start] : starts[keys.stop]]
+            items, places = self._truth.item[own], self._places[own] - keys.start
+            by_range = [
+                weighted_sums(weights, items, ~ignored, places, len(keys)) for ignored in self._truth.ignored[own].T
+            ]
+            objects = np.stack(by_range, axis=1)
+            ap, recall = weighted_curves(*self._ranked(keys), objects, weights, rules)
+            slices, labels = np.divmod(self._keys[keys.start : keys.stop], max(self._classes, 1))
+            yield ClassResults(slices, labels, objects, ap, recall, *np.empty((3, 0)))
+
+    def shares(self) -> Floats:
+        """What each item adds to mAP. They sum to the mAP without an envelope."""
+        objects = self._objects[:, 0]
+        thresholds = len(self._rules.thresholds)
+        scales = np.nan_to_num(ratio(1, objects * thresholds * np.count_nonzero(objects)))
+        shares = np.zeros(len(self._truth.starts) - 1)
+        for keys in key_ranges(key_sizes(self._rows.runs), _ROWS_PER_JOB):
+            predictions, items = self._ranked(keys)
+            if predictions is not None:
+                add_shares(predictions, items, scales[keys.start : keys.stop], np.empty((4, thresholds)), shares)
+        return shares
+
+    def _ranked(self, keys: range) -> tuple[kernels.Predictions | None, Ints]:
+        """The predictions of a range of keys, if there are any; and their items, if those are kept."""
         places, rows = read(self._rows.runs, keys)
         if not len(places):
-            return None
+            return None, _NO_ITEMS
         if len(keys) == 1:
             starts = np.array([0, len(places)])
             del places  # one class may be huge, and needs no grouping
@@ -136,7 +179,8 @@ class Accumulation:
         state_row = rows["code"] & kernels.HAS_STATES
         np.cumsum(state_row, out=state_row)
         state_row -= 1
-        return kernels.Predictions(order, starts, rows["cost"], rows["code"], state_row, states)
+        predictions = kernels.Predictions(order, starts, rows["cost"], rows["code"], state_row, states)
+        return predictions, rows.get("item", _NO_ITEMS)
 
 
 def _by_score(rows: Rows) -> Ints:

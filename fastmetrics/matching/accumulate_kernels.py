@@ -58,7 +58,7 @@ class Scratch(NamedTuple):
 
 
 @helper
-def _miss_counts(code: int, size: int) -> int:
+def miss_counts(code: int, size: int) -> int:
     """1 if a miss counts in that size range, else 0. Callers add it up, which spares them a branch."""
     return (~code >> (EXCUSED_SHIFT + size)) & 1
 
@@ -69,7 +69,7 @@ def _add_plain_miss(code: int, untraced_caps: int, scratch: Scratch) -> None:
     sizes, traced_caps = scratch.plain_misses.shape
     for traced in range(max((code >> FIRST_CAP_SHIFT) - untraced_caps, 0), traced_caps):
         for size in range(sizes):
-            scratch.plain_misses[size, traced] += _miss_counts(code, size)
+            scratch.plain_misses[size, traced] += miss_counts(code, size)
 
 
 @helper
@@ -85,7 +85,7 @@ def _add_matched(
     untraced_caps = caps - out.precision.shape[2]
     first_cap = code >> FIRST_CAP_SHIFT
     for size in range(len(objects)):
-        if _miss_counts(code, size):
+        if miss_counts(code, size):
             for traced in range(max(first_cap - untraced_caps, 0), caps - untraced_caps):
                 for t in range(thresholds):
                     scratch.misses[size, traced, t] += states[size, t] == MISS
@@ -165,7 +165,7 @@ def accumulate(rows: Predictions, objects: Ints, plan: Plan, scratch: Scratch, o
                 _add_plain_miss(code, untraced_caps, scratch)
 
             hits += state == HIT
-            misses += (state == MISS) & _miss_counts(code, 0)
+            misses += (state == MISS) & miss_counts(code, 0)
             if score >= plan.threshold:
                 out.operating[label, _TP] = hits
                 out.operating[label, _FP] = misses

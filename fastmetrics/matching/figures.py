@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from fastmetrics.core.arrays import Array, Floats
 from fastmetrics.core.figures import spell
-from fastmetrics.io.arrow import make_table, to_arrow
+from fastmetrics.io.arrow import coded, make_table, to_arrow
 from fastmetrics.matching.accumulate import ClassResults
 from fastmetrics.report.slices import ratio
 
@@ -40,7 +40,7 @@ def pr_table(results: ClassResults, names: pa.Array, thresholds: Floats, recalls
 
     return make_table(
         {
-            "class": pa.DictionaryArray.from_arrays(to_arrow(spread(rows.astype(np.int32), 0)), names, safe=False),
+            "class": coded(names, spread(rows.astype(np.int32), 0)),
             "iou": spread(thresholds, 1),
             "recall": spread(recalls, 2),
             "precision": precision.reshape(-1),

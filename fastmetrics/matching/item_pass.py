@@ -41,7 +41,10 @@ class Matches:
         self.observers = observers
         self.counts = Counter[str]()
         room = Room.of(options, 0.3 / len(views))
-        self.tallies = {view: Accumulation(objects, classes, slices, rules, room) for view, slices in views.items()}
+        self.tallies = {
+            view: Accumulation(objects, classes, slices, rules, room, by_item=options.bootstrap > 0)
+            for view, slices in views.items()
+        }
         self._audience = [*self.tallies.values(), *observers]
 
     def prepare(self, rows: Rows, items: range) -> tuple[list[Any], Counter[str]]:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from fastmetrics.core.declaring import declared
-from fastmetrics.core.figures import Figure, Selector
-from fastmetrics.nightly.records import Run, StoredReport
-from fastmetrics.report.display import Grid, cell
-from fastmetrics.tasks import TASKS
+from fastmetrics.comparing.compare import compare_stored, way_of
+from fastmetrics.comparing.comparison import Comparison
+from fastmetrics.comparing.stored import StoredReport
+from fastmetrics.core.errors import InputError
+from fastmetrics.core.figures import Selector, qualified
+from fastmetrics.nightly.records import Run
 
 _VERDICTS = "lost", "worse", "changed", "new", "better"
 
@@ -26,37 +27,32 @@ class Change(NamedTuple):
         return abs(after - before) / max(abs(before), abs(after), 1)
 
 
-def changes(before: Mapping[str, StoredReport], after: Mapping[str, StoredReport]) -> tuple[list[Change], list[str]]:
-    """The figures that differ, worst first and metrics before counts; and remarks on what cannot be compared."""
-    moved = []
+def compare_runs(
+    before: Mapping[str, StoredReport], after: Mapping[str, StoredReport], confidence: float = 0.95
+) -> tuple[dict[str, Comparison], list[str]]:
+    """Each task's comparison, and remarks on those that have none."""
+    comparisons = {}
     remarks = [f"{name} is only in one of them." for name in sorted(before.keys() ^ after.keys())]
     for name in (name for name in after if name in before):
-        if differing := after[name].differences(before[name]):
-            remarks.append(f"{name or 'The reports'}: not comparable, as they differ in `{'`, `'.join(differing)}`.")
+        try:
+            comparisons[name] = compare_stored(before[name], after[name], confidence)
+        except InputError as error:
+            remarks.append(f"{name}: {error}")
+    return comparisons, remarks
+
+
+def changes(before: Mapping[str, StoredReport], after: Mapping[str, StoredReport]) -> list[Change]:
+    """Every figure that differs, however little: the worst first, and metrics before counts."""
+    moved = []
+    for name in (name for name in after if name in before):
         old, new = before[name].figures(), after[name].figures()
-        declared_figures = {figure.name: figure for figure in _figures_of(after[name])}
+        declared_figures = after[name].declared_figures()
         for selector in old | new:
             was, now = old.get(selector), new.get(selector)
             if was != now:
                 figure = declared_figures.get(Selector.of(selector).name)
-                moved.append(Change(name, selector, was, now, _verdict(was, now, figure)))
-    return sorted(moved, key=_worst_first), remarks
-
-
-def _figures_of(report: StoredReport) -> list[Figure]:
-    task = TASKS[report.task]
-    known = {entry.name for entry in declared(task.options)}
-    return task.figures(task.options(**{name: value for name, value in report.options.items() if name in known}))
-
-
-def _verdict(was: float | None, now: float | None, figure: Figure | None) -> str:
-    if now is None:
-        return "lost"
-    if was is None:
-        return "new"
-    if figure is None or figure.better == "neither":
-        return "changed"
-    return "better" if figure.direction(was) * (now - was) > 0 else "worse"
+                moved.append(Change(name, selector, was, now, way_of(was, now, figure)))
+    return sorted(moved, key=_worst_first)
 
 
 def _worst_first(change: Change) -> tuple[int, bool, float]:
@@ -64,26 +60,29 @@ def _worst_first(change: Change) -> tuple[int, bool, float]:
     return _VERDICTS.index(change.verdict), is_count, change.size if change.verdict == "better" else -change.size
 
 
-def change_grid(moved: list[Change], most: int) -> Grid:
-    rows = []
-    for task, selector, before, after, verdict in moved[:most]:
-        difference = None if before is None or after is None else after - before
-        rows.append([cell(value) for value in (f"{task} {selector}".strip(), before, after, difference, verdict)])
-    caption = f"The worst {most} of {len(moved):,} changes" if len(moved) > most else ""
-    return Grid(["figure", "before", "after", "change", ""], rows, caption)
+class Point(NamedTuple):
+    """A figure in one run."""
+
+    value: float | None = None
+    low: float | None = None  # the ends of its interval
+    high: float | None = None
 
 
-def trends(runs: list[Run]) -> dict[str, list[float | None]]:
+def trends(runs: list[Run]) -> dict[str, list[Point]]:
     """Each run's value of every figure that the last one gates, or else of each task's first metric."""
-    series: dict[str, list[float | None]] = {}
+    series = {}
     for name, task in runs[-1].tasks.items() if runs else ():
         headline = list(task.report.metrics)[:1] if task.report else []
         for selector in dict.fromkeys([check.selector for check in task.checks] or headline):
-            series[f"{name} {selector}"] = [_value(run, name, selector) for run in runs]
+            series[f"{name} {selector}"] = [_point(run, name, selector) for run in runs]
     return series
 
 
-def _value(run: Run, name: str, selector: str) -> float | None:
+def _point(run: Run, name: str, selector: str) -> Point:
     if (task := run.tasks.get(name)) is None or task.report is None:
-        return None
-    return ({check.selector: check.value for check in task.checks} | task.report.figures()).get(selector)
+        return Point()
+    figures = task.report.figures()
+    if selector in figures:
+        return Point(figures[selector], *(figures.get(qualified(selector, end)) for end in ("low", "high")))
+    checks = (check for check in task.checks if check.selector == selector)  # history has no slices
+    return next((Point(check.value, check.low, check.high) for check in checks), Point())

@@ -1,12 +1,19 @@
 """Gates fail closed: whatever cannot be shown to hold has failed."""
 
+import math
 from collections.abc import Iterator
 from fractions import Fraction
+from typing import NamedTuple
 
-from fastmetrics.core.figures import find_figure
-from fastmetrics.nightly.evaluation_set import changed_sizes
+import numpy as np
+
+from fastmetrics.bootstrap.intervals import interval, least_p_value
+from fastmetrics.comparing.compare import is_derived
+from fastmetrics.comparing.pairing import paired, why_unpaired
+from fastmetrics.comparing.stored import StoredReport
+from fastmetrics.core.figures import find_figure, qualified
 from fastmetrics.nightly.job import JobTask
-from fastmetrics.nightly.records import Check, StoredReport, TaskRecord
+from fastmetrics.nightly.records import Check, TaskRecord
 
 
 def comparable(task: JobTask, report: StoredReport, evaluation_set: str, baseline: TaskRecord) -> StoredReport | str:
@@ -16,7 +23,7 @@ def comparable(task: JobTask, report: StoredReport, evaluation_set: str, baselin
         return (
             f"the baseline is not comparable: it differs in `{'`, `'.join(changed)}`; `promote` a run if that is meant"
         )
-    changes = changed_sizes(report, baseline.report)
+    changes = report.changed_sizes(baseline.report)
     if task.same_data and (changes or baseline.evaluation_set not in (None, evaluation_set)):
         how = ", ".join(changes) or "the truth, labels or identities differ"
         return (
@@ -34,7 +41,7 @@ def judge(task: JobTask, report: StoredReport | None, baseline: StoredReport | s
     earlier = {} if isinstance(baseline, str) else baseline.figures()
     for selector, gate in task.gates.items():
         value, before = values.get(selector), earlier.get(selector)
-        figure = find_figure(task.figures, selector)
+        low, high = (values.get(qualified(selector, end)) for end in ("low", "high"))
         for rule, limit in gate.rules().items():
             failure: str | None
             if report is None:
@@ -42,15 +49,72 @@ def judge(task: JobTask, report: StoredReport | None, baseline: StoredReport | s
             elif value is None:
                 failure = "it is undefined" if selector in values else "it is missing"
             elif rule in ("min", "max"):
-                holds = value >= limit if rule == "min" else value <= limit
-                failure = None if holds else f"{value:.6g} is past the {rule} of {limit:g}"
+                failure = _Rule(selector, rule, limit, gate.confidence).out_of_bounds(value, report)
+            elif isinstance(baseline, str):
+                failure = baseline
             elif before is None:
-                failure = baseline if isinstance(baseline, str) else "the baseline has no value for it"
-            elif figure is None:
+                failure = "the baseline has no value for it"
+            elif (figure := find_figure(task.figures, selector)) is None:
                 failure = "nothing says which way it is better"
             else:
-                failure = _dropped(value, before, figure.direction(before), rule, limit)
-            yield Check(selector, rule, limit, value, before, failure)
+                change = _Change(baseline, report, before, value, figure.direction(before))
+                failure = _Rule(selector, rule, limit, gate.confidence).dropped(change)
+            yield Check(selector, rule, limit, value, before, failure, gate.confidence, low, high)
+
+
+class _Change(NamedTuple):
+    baseline: StoredReport
+    report: StoredReport
+    before: float
+    value: float
+    direction: int
+
+
+class _Rule(NamedTuple):
+    """Each method gives the failure, if there is one. With a `confidence`, one that noise can explain is none."""
+
+    selector: str
+    name: str
+    limit: float
+    confidence: float | None
+
+    def out_of_bounds(self, value: float, report: StoredReport) -> str | None:
+        if value >= self.limit if self.name == "min" else value <= self.limit:
+            return None
+        failure = f"{value:.6g} is past the {self.name} of {self.limit:g}"
+        if self.confidence is None:
+            return failure
+        if (sample := report.sample(self.selector)) is None:
+            return f"{failure}, and it has no interval"
+        [low], [high] = interval(np.array([value]), sample.numbers[None], np.array([sample.units]), self.confidence)
+        if math.isnan(low):
+            return f"{failure}, and it rests on too few units for an interval"
+        return None if low <= self.limit <= high else f"{failure}, as is all its interval"
+
+    def dropped(self, change: _Change) -> str | None:
+        baseline, report, before, value, direction = change
+        if is_derived(self.selector) and _kind_of_intervals(baseline) != _kind_of_intervals(report):
+            return "the baseline's interval was made under another `bootstrap` or `confidence`; `promote` a run"
+        failure = _dropped(value, before, direction, self.name, self.limit)
+        if failure is None or self.confidence is None:
+            return failure
+        if why_unpaired(baseline, report) or baseline.sample(self.selector) is None:
+            return f"{failure}, and the baseline has no replicates of it with this seed; `promote` a run that has"
+
+        # The figure may fall to `scale` × the baseline's, less `allowance`.
+        is_relative = self.name == "max_drop_pct"
+        scale = 1 - direction * math.copysign(self.limit / 100, before) if is_relative else 1
+        allowance = 0 if is_relative else direction * self.limit
+        excess = paired(baseline, report, [self.selector], np.array([value - scale * before + allowance]), scale)
+        level = 1 - self.confidence
+        if np.isnan(excess.error) or least_p_value(excess.units) >= level:
+            return f"{failure}, and it rests on too few units to tell that from noise"
+        [p] = excess.p_value()
+        return f"{failure} (p = {p:.2g})" if p < level else None
+
+
+def _kind_of_intervals(report: StoredReport) -> tuple[bool, float]:
+    return bool(report.options.get("bootstrap")), report.options.get("confidence", 0.95)
 
 
 def _dropped(value: float, before: float, direction: int, rule: str, limit: float) -> str | None:

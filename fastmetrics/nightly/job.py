@@ -9,12 +9,13 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from fastmetrics.core.declaring import Source, declared
+from fastmetrics.core.declaring import Confidence, Source, declared
 from fastmetrics.core.errors import OptionError
 from fastmetrics.core.figures import Figure, find_figure
 from fastmetrics.core.options import Options
 from fastmetrics.tasks import TASKS
 
+_REPLICATES = 1000  # for a gate with a confidence
 _Allowance = Annotated[float, msgspec.Meta(ge=0)]
 
 
@@ -23,9 +24,11 @@ class Gate(msgspec.Struct, forbid_unknown_fields=True):
     max: float | None = None
     max_drop: _Allowance | None = None
     max_drop_pct: _Allowance | None = None
+    confidence: Confidence | None = None  # with which a limit must be past for the gate to fail
 
     def rules(self) -> dict[str, float]:
-        return {name: limit for name, limit in msgspec.structs.asdict(self).items() if limit is not None}
+        limits = msgspec.structs.asdict(self).items()
+        return {name: limit for name, limit in limits if limit is not None and name != "confidence"}
 
 
 class JobTask(NamedTuple):
@@ -39,6 +42,12 @@ class JobTask(NamedTuple):
     @property
     def figures(self) -> list[Figure]:
         return TASKS[self.kind].figures(self.options)
+
+    def digest_of_set(self) -> str:
+        """It reads the truth, labels or identities once more."""
+        from fastmetrics.report.evaluation_set import digest_of
+
+        return digest_of(TASKS[self.kind].evaluator_class().evaluation_set(self.inputs, self.options))
 
     def sources(self) -> dict[str, Source]:
         """All that it reads, by name."""
@@ -93,6 +102,9 @@ def _task(table: dict[str, Any]) -> JobTask:
         raise OptionError("`gates` must be a table.")
     if not isinstance(same_data := table.pop("same_data", True), bool):
         raise OptionError("`same_data` must be true or false.")
+    needs_replicates = any(isinstance(rules, dict) and "confidence" in rules for rules in gates.values())
+    if needs_replicates and not table.setdefault("bootstrap", _REPLICATES):
+        raise OptionError("a gate with `confidence` needs replicates. Leave out `bootstrap = 0`.")
     options = task.options(**table)
     options.refuse_idle()
     checked = {selector: _gate(selector, rules, task.figures(options)) for selector, rules in gates.items()}
@@ -104,7 +116,7 @@ def _gate(selector: str, table: Any, figures: list[Figure]) -> Gate:
         gate = msgspec.convert(table, Gate)
     except msgspec.ValidationError as error:
         raise OptionError(
-            f"gate {selector!r}: {error}. Use min, max, max_drop or max_drop_pct; quote a key with a dot."
+            f"gate {selector!r}: {error}. Use min, max, max_drop, max_drop_pct and confidence; quote a key with a dot."
         ) from None
     if not gate.rules() or any(limit != limit for limit in gate.rules().values()):
         raise OptionError(f"gate {selector!r} has no limit. Give it min, max, max_drop or max_drop_pct.")
@@ -113,6 +125,8 @@ def _gate(selector: str, table: Any, figures: list[Figure]) -> Gate:
         raise OptionError(
             f"gate {selector!r}: this figure is neither better high nor low, so it cannot drop. Use min and max."
         )
+    if figure and gate.confidence and not figure.resampled:
+        raise OptionError(f"gate {selector!r}: this figure has no interval. Leave out `confidence`.")
     return gate
 
 

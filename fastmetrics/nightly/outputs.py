@@ -1,5 +1,6 @@
 """A run, written for other programs and for people."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -7,15 +8,18 @@ from html import escape
 from typing import Any
 from xml.etree import ElementTree
 
+import numpy as np
+
+from fastmetrics.comparing.comparison import Comparison
 from fastmetrics.core.errors import printable
-from fastmetrics.nightly.changes import Change, change_grid, trends
+from fastmetrics.nightly.changes import Point, trends
 from fastmetrics.nightly.records import Check, Run
 from fastmetrics.report import page, plots
 from fastmetrics.report.display import Grid, cell, html_table, tags
 from fastmetrics.report.report import Report
 
 _MOST_GATES = 200
-_MOST_CHANGES = 20
+_MOST_COMPARISONS = 40
 _MOST_REMARKS = 50
 _MOST_TRENDS = 24
 _BARS = "▁▂▃▄▅▆▇█"
@@ -40,12 +44,16 @@ def _checks(run: Run) -> list[tuple[str, Check]]:
     return [(name, check) for name, task in run.tasks.items() for check in task.checks]
 
 
+def _rule(check: Check) -> str:
+    return f"{check.rule} {check.limit:g}" + (f" at {check.confidence * 100:g}%" if check.confidence else "")
+
+
 def gate_grid(run: Run) -> Grid:
     """Broken tasks, then failed gates, then the rest."""
     broken = [["ERROR", name, "", "", "", task.error[:1000]] for name, task in run.tasks.items() if task.error]
     failed, passed = [], []
     for name, check in _checks(run):
-        cells = [f"{name} {check.selector}", f"{check.rule} {check.limit:g}", cell(check.value), cell(check.baseline)]
+        cells = [f"{name} {check.selector}", _rule(check), cell(check.value), cell(check.baseline)]
         if check.failure:
             failed.append(["FAIL", *cells, check.failure])
         else:
@@ -82,7 +90,7 @@ def junit(run: Run) -> bytes:
             time=f"{task.seconds:.3f}",
         )
         cases = [("runs", "error", task.error)]
-        cases += [(f"{check.selector} {check.rule} {check.limit:g}", "failure", check.failure) for check in task.checks]
+        cases += [(f"{check.selector} {_rule(check)}", "failure", check.failure) for check in task.checks]
         for title, kind, problem in cases:
             case = ElementTree.SubElement(suite, "testcase", classname=name, name=printable(title))
             if problem:
@@ -90,7 +98,7 @@ def junit(run: Run) -> bytes:
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
 
 
-def markdown(run: Run, changes: list[Change], remarks: list[str]) -> bytes:
+def markdown(run: Run, comparisons: Mapping[str, Comparison], remarks: list[str]) -> bytes:
     """Far under the 1 MiB that a GitHub step summary may take."""
 
     def text(words: str) -> str:
@@ -106,15 +114,22 @@ def markdown(run: Run, changes: list[Change], remarks: list[str]) -> bytes:
 
     sign = "✅" if run.verdict == "pass" else "❌"
     lines = [f"## {sign} {headline(run)}", *table(gate_grid(run))]
-    if changes:
-        lines += ["### Changes from the baseline", *table(change_grid(changes, _MOST_CHANGES))]
+    if moved := _that_differ(comparisons):
+        lines.append("### Changes from the baseline")
+    for name, comparison in itertools.islice(moved.items(), _MOST_COMPARISONS):
+        lines += [f"#### {text(name)}", *(line for grid in comparison.grids() for line in table(grid))]
+        lines += [*(f"- {text(printable(note))}" for note in comparison.notes), ""]
     lines += [f"- {text(printable(remark))}" for remark in remarks[:_MOST_REMARKS]]
     return ("\n".join(lines) + "\n").encode()
 
 
+def _that_differ(comparisons: Mapping[str, Comparison]) -> dict[str, Comparison]:
+    return {name: comparison for name, comparison in comparisons.items() if comparison.differs}
+
+
 def html(
     run: Run,
-    changes: list[Change],
+    comparisons: Mapping[str, Comparison],
     remarks: list[str],
     past: list[Run],
     reports: Mapping[str, Report],
@@ -127,8 +142,8 @@ def html(
         if gates.rows:
             yield f'<div class="words">{html_table(gates)}</div>'
         yield "<h2>Changes from the baseline</h2>"
-        if changes:
-            yield html_table(change_grid(changes, _MOST_CHANGES))
+        if moved := _that_differ(comparisons):
+            yield from (tags("h3", [name]) + page.section(own, with_plots=False) for name, own in moved.items())
         elif run.baseline:
             yield "<p>Nothing moved.</p>"
         else:
@@ -136,7 +151,7 @@ def html(
         yield f"<ul>{tags('li', remarks)}</ul><h2>Trends</h2>"
         if with_plots:
             series = list(trends(past).items())[:_MOST_TRENDS]
-            images = "".join(page.image(_trend(past, name, values), name) for name, values in series)
+            images = "".join(page.image(_trend(past, name, points), name) for name, points in series)
             yield f'<div class="row plots trends">{images}</div>'
         else:
             yield html_table(trend_grid(past))
@@ -148,12 +163,17 @@ def html(
 
 def trend_grid(runs: list[Run]) -> Grid:
     rows = []
-    for name, values in trends(runs).items():
+    for name, points in trends(runs).items():
+        values = [point.value for point in points]
         known = [value for value in values if value is not None]
         low, high = min(known, default=0), max(known, default=0)
         bars = "".join(_bar(value, low, high) for value in values)
-        rows.append([printable(name), bars, *(cell(value) for value in (low, high, values[-1]))])
-    return Grid(["figure", "trend", "lowest", "highest", "latest"], rows)
+        rows.append([printable(name), bars, *(cell(value) for value in (low, high, values[-1])), _band(points[-1])])
+    return Grid(["figure", "trend", "lowest", "highest", "latest", "its interval"], rows)
+
+
+def _band(point: Point) -> str:
+    return "" if point.low is None else f"{cell(point.low)} to {cell(point.high)}"
 
 
 def _bar(value: float | None, low: float, high: float) -> str:
@@ -164,10 +184,12 @@ def _bar(value: float | None, low: float, high: float) -> str:
     return _BARS[level]
 
 
-def _trend(runs: list[Run], name: str, values: list[float | None]) -> Any:
+def _trend(runs: list[Run], name: str, points: list[Point]) -> Any:
+    values, lows, highs = np.array(points, float).T  # None becomes NaN
     with plots.styled():
         axes = plots.new_axes(3.6, 2.0)
-        axes.plot([float("nan") if value is None else value for value in values], marker="o", markersize=4)
+        axes.plot(values, marker="o", markersize=4)
+        axes.fill_between(range(len(points)), lows, highs, alpha=0.2, linewidth=3)
         failed = [(i, value) for i, (run, value) in enumerate(zip(runs, values, strict=True)) if name in _failures(run)]
         axes.plot([i for i, _ in failed], [value for _, value in failed], "X", color="#b42318", markersize=9)
         ends = sorted({0, len(runs) - 1})

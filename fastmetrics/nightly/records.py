@@ -1,43 +1,18 @@
 """What is stored about a run: in its folder, as a baseline, and in brief as history. docs/nightly.md has the format."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
+from fastmetrics.comparing.stored import StoredReport, read_stored
 from fastmetrics.core.errors import InputError
+from fastmetrics.core.figures import Selector
 from fastmetrics.io.files import writing
 
 FORMAT = 1
-
-
-class StoredReport(msgspec.Struct):
-    """A report, as its JSON has it."""
-
-    task: str
-    options: dict[str, Any]
-    metrics: dict[str, float | None]
-    counts: dict[str, int]
-    notes: list[str]
-    slices: dict[str, dict[str, dict[str, Any]]] = {}
-    format: int = FORMAT
-
-    def figures(self) -> dict[str, float | None]:
-        """Every figure by its selector, down to classes and slices."""
-        sliced = {
-            f"{name}[{column}={value}]": figure
-            for column, rows in self.slices.items()
-            for value, row in rows.items()
-            for name, figure in row.items()
-            if not isinstance(figure, str)
-        }
-        return {**self.metrics, **self.counts, **sliced}
-
-    def differences(self, other: "StoredReport") -> list[str]:
-        """The options that keep two reports from being comparable. One that a release lacks cannot differ."""
-        mine = {"task": self.task} | self.options
-        theirs = {"task": other.task} | other.options
-        return [name for name in mine if name in theirs and mine[name] != theirs[name]]
 
 
 class Check(msgspec.Struct):
@@ -49,6 +24,9 @@ class Check(msgspec.Struct):
     value: float | None
     baseline: float | None
     failure: str | None
+    confidence: float | None = None  # with which the limit must be past for the rule to fail
+    low: float | None = None  # the ends of the value's interval
+    high: float | None = None
 
 
 class TaskRecord(msgspec.Struct):
@@ -73,10 +51,25 @@ class Run(msgspec.Struct):
         return {name: task.report for name, task in self.tasks.items() if task.report}
 
     def in_brief(self) -> "Run":
-        """Without slices, which may be many."""
-        replace = msgspec.structs.replace
+        """Without slices and replicates, which may be many."""
+        return self._with_reports(lambda report, _: replace(report, slices={}, replicates=None))
+
+    def as_baseline(self) -> "Run":
+        """With only the replicates of overall figures and of gated ones, so that it stays small."""
+
+        def trimmed(report: StoredReport, checks: list[Check]) -> StoredReport:
+            if report.replicates is None:
+                return report
+            gated = {check.selector for check in checks}
+            samples = report.replicates.samples
+            kept = {key: own for key, own in samples.items() if key in gated or Selector.of(key).column is None}
+            return replace(report, replicates=replace(report.replicates, samples=kept, shares=None))
+
+        return self._with_reports(trimmed)
+
+    def _with_reports(self, change: Callable[[StoredReport, list[Check]], StoredReport]) -> "Run":
         tasks = {
-            name: replace(task, report=task.report and replace(task.report, slices={}))
+            name: replace(task, report=task.report and change(task.report, task.checks))
             for name, task in self.tasks.items()
         }
         return replace(self, tasks=tasks)
@@ -92,15 +85,12 @@ def load(path: Path) -> Run | StoredReport:
     if path.is_dir():
         run_file, report_file = path / "run.json", path / "report.json"
         path = report_file if not run_file.exists() and report_file.exists() else run_file
-    try:
-        stored = msgspec.json.decode(path.read_text("utf-8-sig"), type=dict[str, Any])
-        if stored.get("format") != FORMAT:
-            raise InputError(
-                f"{path} has format {stored.get('format')!r}, not {FORMAT}. Is it from a later fastmetrics?"
-            )
-        return msgspec.convert(stored, Run) if "tasks" in stored else msgspec.convert(stored, StoredReport)
-    except (OSError, UnicodeError, RecursionError, msgspec.DecodeError) as error:
-        raise InputError(f"{path} cannot be read as a run or a report: {error}.") from None
+    stored: Run | StoredReport = read_stored(path, _kind_of)
+    return stored
+
+
+def _kind_of(fields: dict[str, Any]) -> type[Any]:
+    return Run if "tasks" in fields else StoredReport
 
 
 def load_run(path: Path) -> Run:

@@ -19,16 +19,16 @@ from typing import Any, Literal
 import msgspec
 
 from fastmetrics import __version__
+from fastmetrics.comparing.stored import StoredReport
 from fastmetrics.core.declaring import Source
 from fastmetrics.core.errors import InputError
 from fastmetrics.io.files import writing
 from fastmetrics.io.listing import files_of
 from fastmetrics.nightly import outputs, records
-from fastmetrics.nightly.changes import changes
-from fastmetrics.nightly.evaluation_set import digest_of
+from fastmetrics.nightly.changes import compare_runs
 from fastmetrics.nightly.gates import comparable, judge
 from fastmetrics.nightly.job import Job, JobTask
-from fastmetrics.nightly.records import Run, StoredReport, TaskRecord
+from fastmetrics.nightly.records import Run, TaskRecord
 from fastmetrics.report.plots import can_plot
 from fastmetrics.report.report import Report
 from fastmetrics.tasks import TASKS
@@ -61,7 +61,7 @@ def run_job(job: Job, *, with_plots: bool = True) -> Run:
         shutil.rmtree(partial, ignore_errors=True)
     records.store(run.in_brief(), job.out / "history" / f"{name}.json")
 
-    moved, remarks = changes(earlier, run.reports()) if baseline else ([], [])
+    moved, remarks = compare_runs(earlier, run.reports()) if baseline else ({}, [])
     past, problems = records.history(job.out, _TREND_RUNS)
     remarks += problems
     if with_plots and not can_plot():
@@ -112,7 +112,7 @@ def _run_task(task: JobTask, baseline: TaskRecord | str, folder: Path) -> tuple[
     try:
         inputs = {name: _fingerprint(source) for name, source in task.sources().items()}
         report = TASKS[task.kind].run(*task.inputs, **task.given)
-        evaluation_set = digest_of(task)
+        evaluation_set = task.digest_of_set()
         report.write(folder)
         stored = msgspec.json.decode((folder / "report.json").read_bytes(), type=StoredReport)
         if not isinstance(baseline, str):
@@ -147,5 +147,5 @@ def promote(job: Job) -> Run:
         raise InputError(
             f"The latest run, {run.id}, has a broken task, so it cannot be the baseline. Fix it and run again."
         )
-    records.store(run, job.baseline)
+    records.store(run.as_baseline(), job.baseline)
     return run

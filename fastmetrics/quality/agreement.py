@@ -72,7 +72,7 @@ def measure(
     elif not finite:
         notes.append("Some predictions are infinite, so only the figures of ranks are defined.")
     else:
-        x, y = _Scaled.of(prediction), _Scaled.of(mos)
+        x, y = Scaled.of(prediction), Scaled.of(mos)
         rmse_normalized = rmse(x.values, y.values) / 2  # as if over [0, 1]
         if n <= parameter_count:
             problem = f"{n} rows are too few for the {options.mapping} mapping"
@@ -101,7 +101,7 @@ def measure(
     return Agreement(metrics, _counts(n, pairs, mapped.monotone), mapped.parameters or {}, mapped.curve, notes)
 
 
-class _Scaled(NamedTuple):
+class Scaled(NamedTuple):
     values: Floats  # over [−1, 1]
     scale: Scale
 
@@ -112,7 +112,7 @@ class _Scaled(NamedTuple):
         return cls((values - scale.centre) / scale.half_range, scale)
 
 
-def _fit_mapping(mapping: str, prediction: _Scaled, mos: _Scaled, prediction_ranks: Ranks, threads: int) -> _Mapped:
+def _fit_mapping(mapping: str, prediction: Scaled, mos: Scaled, prediction_ranks: Ranks, threads: int) -> _Mapped:
     fit = mappings.fit(mapping, prediction.values, mos.values, prediction_ranks.dense, threads)
     parts = np.array_split(prediction.values, len(prediction.values) // _ROWS_PER_JOB + 1)
     mapped = np.concatenate(list(ordered_map(fit.curve, parts, threads)))

@@ -5,15 +5,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fastmetrics.bootstrap.draws import UNIT, units_of_rows
 from fastmetrics.core.declaring import Source
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.rows import Rows
 from fastmetrics.core.signatures import takes
 from fastmetrics.engine.backlog import Columns
-from fastmetrics.engine.evaluator import Evaluator, Facts
+from fastmetrics.engine.evaluator import Evaluator
 from fastmetrics.engine.inputs import Input
 from fastmetrics.engine.saving import Schema
-from fastmetrics.engine.state import State, united_slices
+from fastmetrics.engine.state import State, first_rows, slices_by
 from fastmetrics.io import columns
 from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches
@@ -21,6 +22,7 @@ from fastmetrics.quality.charts import CHARTS
 from fastmetrics.quality.options import QualityOptions
 from fastmetrics.quality.reader import OpinionReader
 from fastmetrics.quality.report import quality_report
+from fastmetrics.report.evaluation_set import Facts
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import Slicing, slice_columns, slice_role
 
@@ -54,11 +56,16 @@ class QualityEvaluator(Evaluator[QualityOptions, None, QualityState]):
         slicings = {}
         for column in self.options.by:
             role = slice_role(column)
-            values, tables = united_slices(states, role)
+            values, tables = slices_by(states, column)
             codes = [table[block[role]] for state, table in zip(states, tables, strict=True) for block in state.blocks]
             slicings[column] = Slicing(values, np.concatenate(codes))
-        numbers = blocks[0].keys() - slice_columns(self.options.by)
+        numbers = blocks[0].keys() - map(slice_role, self.options.by)
         rows = {role: np.concatenate([block[role] for block in blocks]) for role in numbers}
+        if self.options.bootstrap:
+            starts = zip(states, first_rows(states), strict=True)
+            rows[UNIT] = np.concatenate(
+                [units_of_rows(start)[block[UNIT]] for state, start in starts for block in state.blocks]
+            )
         return quality_report(rows, slicings, sum(state.dropped for state in states), self.options)
 
     @classmethod

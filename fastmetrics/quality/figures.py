@@ -8,12 +8,12 @@ _TESTED = {"srocc": "SROCC", "krocc": "KROCC", "plcc_raw": "raw PLCC"}
 
 def figures(options: QualityOptions) -> list[Figure]:
     metrics = [
-        Figure("srocc", "far from zero", "Spearman's rank correlation."),
-        Figure("krocc", "far from zero", "Kendall's rank correlation, tau-b."),
+        Figure("srocc", "far from zero", "Spearman's rank correlation.", resampled=True),
+        Figure("krocc", "far from zero", "Kendall's rank correlation, tau-b.", resampled=True),
         Figure("krocc_c", "far from zero", "Stuart's tau-c, for scales with few levels."),
-        Figure("plcc", "far from zero", "Pearson's correlation after the mapping."),
-        Figure("plcc_raw", "far from zero", "Pearson's correlation of the raw predictions."),
-        Figure("rmse", "low", "The root mean squared error after the mapping."),
+        Figure("plcc", "far from zero", "Pearson's correlation after the mapping.", resampled=True),
+        Figure("plcc_raw", "far from zero", "Pearson's correlation of the raw predictions.", resampled=True),
+        Figure("rmse", "low", "The root mean squared error after the mapping.", resampled=True),
         Figure("rmse_raw", "low", "The same, of the raw predictions."),
         Figure("rmse_normalized", "low", "The same, with both sides scaled to [0, 1]."),
         Figure("rmse_star", "low", "The same as `rmse`, of only what lies outside each MOS's interval."),

@@ -3,14 +3,15 @@
 Every curve is a linear blend of a few shapes. Predictions are scaled to [−1, 1] first.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import Polynomial
 
 from fastmetrics.core.arrays import Floats, Ints
-from fastmetrics.quality.least_squares import Fit, Sample, condensed, in_parts
-from fastmetrics.quality.logistic import best_logistic, polished
+from fastmetrics.quality.least_squares import Fit, Sample, Step, condensed, in_parts
+from fastmetrics.quality.logistic import Logistic, best_logistic, polished
 
 PARAMETERS = {"none": 0, "linear": 2, "cubic": 4, "logistic4": 4, "logistic5": 5}
 _MOST_POINTS = 1 << 15
@@ -31,8 +32,8 @@ class _Candidate(NamedTuple):
     fit: Fit
 
 
-def fit(mapping: str, x: Floats, y: Floats, ranks: Ints, threads: int) -> Fit:
-    """`ranks` are the dense ranks of `x`."""
+def fit(mapping: str, x: Floats, y: Floats, ranks: Ints, threads: int, near: Step | None = None) -> Fit:
+    """`ranks` are the dense ranks of `x`. A logistic is sought only `near` an earlier one, if that is given."""
     sample = condensed(x, y, ranks, _MOST_POINTS)
     is_binned = ranks.max() >= _MOST_POINTS  # if not, the sample has the same optimum as the rows
     rows = Sample(x, y, np.broadcast_to(1.0, len(x))) if is_binned else sample
@@ -40,7 +41,11 @@ def fit(mapping: str, x: Floats, y: Floats, ranks: Ints, threads: int) -> Fit:
         return _polynomial(_triangle(rows, 1, threads), [Polynomial([0, 1])]).fit
     if mapping == "cubic":
         return _cubic(_triangle(rows, 3, threads))
-    logistic = best_logistic(sample, with_line=mapping == "logistic5")
+    with_line = mapping == "logistic5"
+    if near:
+        logistic = Logistic.best_at(np.array([near.midpoint, math.log(abs(near.slope))]), sample, with_line=with_line)
+        return polished(logistic, sample, Sample(x, y, np.ones(len(x))), threads).as_fit()
+    logistic = best_logistic(sample, with_line=with_line)
     if is_binned:
         logistic = polished(logistic, sample, rows, threads)
     return logistic.as_fit()

@@ -1,8 +1,6 @@
 """The options of quality."""
 
-from typing import Annotated, Literal
-
-from msgspec import Meta
+from typing import Literal
 
 from fastmetrics.core.declaring import Many, option, options_class
 from fastmetrics.core.errors import OptionError
@@ -19,9 +17,12 @@ class QualityOptions(Options):
         "logistic4", "How predictions are mapped onto the MOS scale, for PLCC and RMSE."
     )
     mos_ci: str | None = option(None, "A column with the half-width of each MOS's interval.")
-    confidence: Annotated[float, Meta(gt=0, lt=1)] = option(0.95, "The level of the correlations' intervals.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.prediction or len(set(self.prediction)) < len(self.prediction):
             raise OptionError("prediction: name at least one column, and each only once.")
+
+    @property
+    def has_own_intervals(self) -> bool:
+        return True

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from fastmetrics.bootstrap.draws import UNIT
 from fastmetrics.core.arrays import Bools, Floats
 from fastmetrics.engine.backlog import Columns
 from fastmetrics.engine.inputs import Input
@@ -34,6 +35,10 @@ class OpinionReader(Reader[Columns, State]):
             self._numbers["mos_ci"] = Column(options.mos_ci, numeric=True)
         self._request = Request.of(self._numbers | slice_columns(options.by), options)
 
+    @property
+    def resamples_rows(self) -> bool:
+        return True
+
     def batches(self, given: Input) -> Iterator[Batch]:
         return batches(given.source, self._request, given.name)
 
@@ -43,6 +48,8 @@ class OpinionReader(Reader[Columns, State]):
     def checked(self, batches: Iterable[Batch], given: Input, state: State) -> Iterator[Checked[Columns]]:
         for batch in batches:
             rows = Columns({role: _values(batch, role) for role in self._numbers})
+            if UNIT in batch:
+                rows[UNIT] = batch.columns[UNIT]
             yield Checked(rows, slices=slices_in(batch, self.options.by))
 
 

@@ -5,13 +5,17 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
+from fastmetrics.bootstrap.resampling import with_intervals
 from fastmetrics.core.arrays import Array
 from fastmetrics.core.rows import Rows
 from fastmetrics.io.arrow import make_table, take, text_array
 from fastmetrics.quality.agreement import Agreement, measure
+from fastmetrics.quality.figures import figures as declared_figures
 from fastmetrics.quality.options import QualityOptions
 from fastmetrics.quality.reader import prediction_role
+from fastmetrics.quality.replicates import quality_plan
 from fastmetrics.ranking.order import members
+from fastmetrics.report.evaluation_set import digest_of
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import Slicing, slice_table
 
@@ -33,7 +37,11 @@ def quality_report(rows: Rows, slicings: Mapping[str, Slicing], dropped: int, op
 
     headline = agreements[options.prediction[0]]
     counts = headline.counts | ({"dropped": dropped} if options.missing == "drop" else {})
-    return Report("quality", options.defining(), headline.metrics, counts, tables, notes)
+    digest = None if dropped else digest_of([("rows", [rows["mos"]])])
+    report = Report("quality", options.defining(), headline.metrics, counts, tables, notes, evaluation_set=digest)
+    if not options.bootstrap:
+        return report
+    return with_intervals(report, quality_plan(rows, slicings, options), declared_figures(options), options)
 
 
 def _measure(rows: Rows, options: QualityOptions) -> dict[str, Agreement]:

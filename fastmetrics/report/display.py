@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from fastmetrics.core.errors import printable
+from fastmetrics.core.figures import qualified
 
 MOST_ROWS, MOST_COLUMNS = 20, 7
 _MOST_WORST_ROWS = 5
@@ -50,7 +51,17 @@ def _operating_points(figures: Mapping[str, float]) -> Iterator[Grid]:
 
 
 def _listing(title: str, figures: Mapping[str, float]) -> Grid:
-    return Grid([title, "value"], [[key, cell(value, key)] for key, value in figures.items() if "=" not in key])
+    """An interval stands beside its figure."""
+    plain = {key: value for key, value in figures.items() if "=" not in key}
+    ends = {key: (qualified(key, "low"), qualified(key, "high")) for key in plain}
+    ends = {key: both for key, both in ends.items() if both[0] in plain and both[1] in plain}
+    folded = set(itertools.chain.from_iterable(ends.values()))
+    rows = [[key, cell(value, key)] for key, value in plain.items() if key not in folded]
+    if not ends:
+        return Grid([title, "value"], rows)
+    for row in rows:
+        row.append(" to ".join(cell(plain[end]) for end in ends.get(row[0], ())))
+    return Grid([title, "value", "interval"], rows)
 
 
 def excerpt(name: str, table: pa.Table) -> Grid:

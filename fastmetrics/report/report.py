@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+import msgspec
 import pyarrow as pa
 
 from fastmetrics.core.figures import Selector
 from fastmetrics.io.files import writing
 from fastmetrics.report import display
 from fastmetrics.report.drawing import Chart
+from fastmetrics.report.replicates import Replicates
+from fastmetrics.report.slices import NULL
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,6 +39,8 @@ class Report:
     tables: dict[str, pa.Table]
     notes: list[str]
     charts: Mapping[str, Chart] = dataclasses.field(default_factory=dict, compare=False)  # its task's
+    evaluation_set: str | None = None  # a digest of the truth, labels or identities; None if rows were dropped
+    replicates: Replicates | None = None
 
     def __getitem__(self, selector: str) -> float:
         """A metric or a count: `report["rank@1"]`, or for one class or slice `report["rank@1[site=eu]"]`."""
@@ -68,15 +73,21 @@ class Report:
         if f"by_{column}" not in self.tables:
             raise KeyError(f"the report is not sliced by {column}; set the `by` option")
         table = self.tables[f"by_{column}"]
-        values = ("(null)" if value is None else str(value) for value in table.column(0).to_pylist())
-        return dict(zip(values, table.remove_column(0).to_pylist(), strict=True))
+        return dict(zip(slice_names(table), table.remove_column(0).to_pylist(), strict=True))
 
     def to_json(self) -> str:
         """One strict JSON object. What is not finite becomes null."""
+        return json.dumps(_finite({"format": FORMAT, **self._fields()}), indent=2, allow_nan=False)
+
+    def _fields(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in ("task", "options", "metrics", "counts", "notes")}
         if columns := [name.removeprefix("by_") for name in self.tables if name.startswith("by_")]:
             fields["slices"] = {column: self.slices(column) for column in columns}
-        return json.dumps(_finite({"format": FORMAT, **fields}), indent=2, allow_nan=False)
+        if self.evaluation_set:
+            fields["evaluation_set"] = self.evaluation_set
+        if self.replicates:
+            fields["replicates"] = msgspec.to_builtins(self.replicates)
+        return fields
 
     def write(self, folder: str | os.PathLike[str]) -> None:
         """Write each table as Parquet, then `report.json`, into `folder`. An earlier report's other tables go."""
@@ -123,6 +134,10 @@ class Report:
 
     def _repr_html_(self) -> str:
         return display.html(self.task, self.grids(), self.notes)
+
+
+def slice_names(table: pa.Table) -> list[str]:
+    return [NULL if value is None else str(value) for value in table.column(0).to_pylist()]
 
 
 def _is_a_reports_table(path: Path) -> bool:

@@ -9,10 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Array, Bools, Floats, Ints
-from fastmetrics.io.arrow import TEXT, take, to_arrow, to_numpy
+from fastmetrics.io.arrow import TEXT, take, text_array, to_arrow, to_numpy
 from fastmetrics.io.categories import Categories
 from fastmetrics.io.codebook import Codebook
 from fastmetrics.io.request import Column
+from fastmetrics.report.ranges import in_ranges
+
+NULL = "(null)"  # the name of the slice of nulls
+_SEPARATOR = "\x1f"  # between the parts of a crossed key, until they are named
 
 
 def slice_role(column: str) -> str:
@@ -20,9 +24,22 @@ def slice_role(column: str) -> str:
     return f"by:{column}"
 
 
+def parts_of(column: str) -> list[str]:
+    """The columns that a `by` value crosses, as "sex*age" does two."""
+    return [part.strip() for part in column.split("*")] if "*" in column else [column]
+
+
 def slice_columns(by: Sequence[str]) -> dict[str, Column]:
     """What to request from a source in order to slice it."""
-    return {slice_role(name): Column(name, option="by") for name in by}
+    return {slice_role(name): Column(name, option="by") for column in by for name in parts_of(column)}
+
+
+def crossed(parts: Sequence[pa.Array]) -> pa.Array:
+    """One key for each row, from its key in each of the crossed columns."""
+    if len(parts) == 1:
+        return parts[0]
+    separator = text_array([_SEPARATOR])[0]
+    return pc.binary_join_element_wise(*parts, separator, null_handling="replace", null_replacement=NULL)
 
 
 def natural_order(values: pa.Array) -> Ints:
@@ -72,9 +89,22 @@ class Slicing(NamedTuple):
     codes: Ints  # each row's place in `values`
 
     @classmethod
-    def of(cls, keys: pa.Array) -> "Slicing":
+    def of(cls, keys: pa.Array, column: str) -> "Slicing":
+        """By the `by` value `column`. Many fractional values are cut into ranges."""
         values, [codes] = unite([keys], [None])
-        return cls(values, codes)
+        slicing = cls._of_crossed(values) if len(parts_of(column)) > 1 else cls(*in_ranges(values))
+        return cls(slicing.values, slicing.codes[codes])
+
+    @classmethod
+    def _of_crossed(cls, keys: pa.Array) -> "Slicing":
+        """In the order of the first part, and then of the next. The names are such as "f*20"."""
+        rows = [[None if part == NULL else part for part in key.split(_SEPARATOR)] for key in keys.to_pylist()]
+        parts = [cls.of(text_array(part), "") for part in zip(*rows, strict=True)]
+        combinations, codes = np.unique(np.stack([part.codes for part in parts], axis=1), axis=0, return_inverse=True)
+        names = [
+            pc.replace_substring(take(part.values, combinations[:, i]), "*", "\\*") for i, part in enumerate(parts)
+        ]
+        return cls(pc.replace_substring(crossed(names), _SEPARATOR, "*"), codes.astype(np.int32))
 
 
 def unite(

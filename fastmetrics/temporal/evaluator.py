@@ -1,16 +1,19 @@
 """What the evaluators of both temporal tasks share."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fastmetrics.core.arrays import Ints
+from fastmetrics.bootstrap.draws import Units
+from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.declaring import Source
-from fastmetrics.engine.evaluator import Facts
 from fastmetrics.io.arrow import take
 from fastmetrics.matching.evaluator import MatchingEvaluator
 from fastmetrics.matching.item_pass import ItemPass
+from fastmetrics.report.evaluation_set import Facts, digest_of
+from fastmetrics.report.replicates import Shares
 from fastmetrics.temporal.options import SegmentOptions
 from fastmetrics.temporal.reader import SegmentReader
 from fastmetrics.temporal.sources import segment_batches
@@ -60,7 +63,24 @@ class SegmentEvaluator[OptionsT: SegmentOptions, PassT: ItemPass](MatchingEvalua
 
     @classmethod
     def evaluation_set(cls, inputs: Sequence[Source], options: SegmentOptions) -> Iterator[Facts]:
-        truth = read_truth(inputs[0], options)
-        item, label, times = truth.segments
-        yield "videos", [truth.videos, *(truth.slices[column] for column in options.by)]
-        yield "segments", [take(truth.videos, item // 2), take(truth.classes, label), label == AMBIGUOUS, times]
+        return _facts(read_truth(inputs[0], options), options.by)
+
+    @functools.cached_property
+    def _set_digest(self) -> str:
+        return digest_of(_facts(self._fixed, ()))
+
+    @property
+    def _units(self) -> Units:
+        """The items. The videos that the truth lacks and that share an item are one unit."""
+        videos = np.arange(self._items) // 2
+        videos[::2] = -1
+        return Units.named("videos", take(self._fixed.videos, videos))
+
+    def _shares(self, figure: str, of_items: Floats) -> Shares:
+        return Shares.of(figure, {"video": self._fixed.videos.to_pylist()}, of_items[1::2])
+
+
+def _facts(truth: VideoTruth, by: Sequence[str]) -> Iterator[Facts]:
+    item, label, times = truth.segments
+    yield "videos", [truth.videos, *(truth.slices[column] for column in by)]
+    yield "segments", [take(truth.videos, item // 2), take(truth.classes, label), label == AMBIGUOUS, times]

@@ -25,7 +25,7 @@ from fastmetrics.io.join import without_extension
 from fastmetrics.io.text import read_lines
 from fastmetrics.matching.attributes import attribute
 from fastmetrics.ranking.order import grouped_order
-from fastmetrics.report.slices import Slicing, natural_order, slice_role
+from fastmetrics.report.slices import Slicing, crossed, natural_order, parts_of, slice_role
 from fastmetrics.temporal.options import SegmentOptions, TemporalOptions
 from fastmetrics.temporal.segments import read_segments
 from fastmetrics.temporal.sources import TRUTH, class_numbers, segment_batches
@@ -67,7 +67,7 @@ class VideoTruth:
 
     def slicing(self, column: str) -> Slicing:
         """Of the items. A video that the truth lacks has the code after the last."""
-        values, video_codes = Slicing.of(self.slices[column])
+        values, video_codes = Slicing.of(self.slices[column], column)
         codes = np.full(self.items, len(values))
         codes[1::2] = video_codes
         return Slicing(values, codes)
@@ -87,11 +87,15 @@ def read_truth(source: Source, options: SegmentOptions) -> VideoTruth:
     if len(classes):
         ordered_labels = np.append(np.argsort(in_order), AMBIGUOUS).astype(np.int32)
         segments = segments._replace(label=ordered_labels[segments.label])
+
+    def slice_keys(column: str) -> pa.Array:
+        return crossed([attribute(batches, slice_role(part), places, len(videos)) for part in parts_of(column)])
+
     return VideoTruth(
         videos=videos.keys,
         classes=take(classes.keys, in_order),
         segments=segments.take(grouped_order(segments.item, grouped_order(segments.label))),
-        slices={column: attribute(batches, slice_role(column), places, len(videos)) for column in options.by},
+        slices={column: slice_keys(column) for column in options.by},
         excluded=excluded.keys,
         class_numbers=class_numbers(source, options.dialect),
         dropped=sum(map(len, batches)) - len(segments.item),

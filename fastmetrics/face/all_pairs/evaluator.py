@@ -10,7 +10,7 @@ from fastmetrics.core.options import Place
 from fastmetrics.core.progress import Progress
 from fastmetrics.core.signatures import takes
 from fastmetrics.engine.cluster import divided, worker_settings
-from fastmetrics.engine.evaluator import Evaluator, Facts
+from fastmetrics.engine.evaluator import Evaluator
 from fastmetrics.engine.fields import from_bytes, to_bytes
 from fastmetrics.engine.inputs import Input
 from fastmetrics.engine.saving import Schema, keeper
@@ -22,6 +22,7 @@ from fastmetrics.face.all_pairs.report import all_pairs_report
 from fastmetrics.face.all_pairs.triangle import Triangle
 from fastmetrics.face.faces import Faces
 from fastmetrics.face.reader import PROBES, FaceReader
+from fastmetrics.report.evaluation_set import Facts
 from fastmetrics.report.report import Report
 from fastmetrics.search.devices import device_of
 

@@ -9,8 +9,6 @@ def figures(options: AllPairsOptions) -> list[Figure]:
     at_fars = far_points(options.far)
     return [
         *pair_figures(at_fars, []),
-        Figure("tar_low", "high", "The lower end of the interval of TAR.", at_fars),
-        Figure("tar_high", "high", "The upper end of the interval of TAR.", at_fars),
         Figure("embeddings", "high", "The rows that count."),
         Figure("identities", "high", "The people among them."),
         DROPPED,

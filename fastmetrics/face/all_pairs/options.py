@@ -1,10 +1,7 @@
 """The options of all pairs."""
 
-from typing import Annotated
-
-from msgspec import Meta
-
-from fastmetrics.core.declaring import Count, ManyOrNone, Rate, Source, option, options_class
+from fastmetrics.core.declaring import Count, ManyOrNone, Rate, ReplicateCount, Source, option, options_class
+from fastmetrics.core.options import BOOTSTRAP_HELP
 from fastmetrics.face.options import FAR_HELP, EmbeddingOptions
 
 
@@ -12,9 +9,9 @@ from fastmetrics.face.options import FAR_HELP, EmbeddingOptions
 class AllPairsOptions(EmbeddingOptions):
     sizes_of_set = (("embeddings", "dropped"),)
 
-    far: ManyOrNone[Rate] = option(None, f"{FAR_HELP[:-1]}; from 1e-4 past ten million pairs.")
-    confidence: Annotated[float, Meta(gt=0, lt=1)] = option(0.95, "The level of intervals.")
-    hardest: Count = option(100, "How many of the hardest pairs of each kind to list.")
+    far: ManyOrNone[Rate] = option(None, f"{FAR_HELP[:-1]}; from 1e-4 past ten million pairs.", adds_figures=True)
+    bootstrap: ReplicateCount = option(1000, f"{BOOTSTRAP_HELP} 0 gives none.", adds_figures=True)
+    hardest: Count = option(100, "How many of the hardest pairs of each kind to list.", adds_figures=True)
 
 
 @options_class

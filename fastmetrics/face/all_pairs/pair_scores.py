@@ -17,11 +17,14 @@ NO_PAIRS = Pairs(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
 
 @dataclass
 class PairScores:
-    """Scores have a payload of each slice role; a pair that spans two slices has the code after the last."""
+    """Scores have a payload of each slice role, and with `bootstrap` of their people.
+
+    A pair that spans two slices has the code after the last.
+    """
 
     rows_done: int = 0  # each of these has met every later row
     pairs_done: int = 0
-    genuine: ScoreStore = field(default_factory=ScoreStore)  # with their "person" too
+    genuine: ScoreStore = field(default_factory=ScoreStore)
     impostors: ScoreStore = field(default_factory=ScoreStore)
     candidates: list[Rows] = field(default_factory=list)  # impostors that the floor may yet rise past
     lowest_genuine: Pairs = NO_PAIRS

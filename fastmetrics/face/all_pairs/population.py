@@ -1,5 +1,6 @@
 """The whole set, from all shards: who is who, and how many pairs there are."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -22,6 +23,7 @@ from fastmetrics.search.exact import Vectors
 # With so many impostor pairs, the FARs start at 1e-4 by default. Higher ones would keep too many scores.
 _MANY_IMPOSTORS = 10**7
 _HIGHEST_FAR_OF_MANY = 1e-4
+_SPARE_IMPOSTORS = 5000  # the highest scores may all be of a few people, whom a replicate leaves out
 
 
 @dataclass(kw_only=True)
@@ -76,6 +78,12 @@ class Population(NamedTuple):
     def impostors_needed(self) -> int:
         """How many of the highest impostor scores settle every FAR."""
         return scores_needed(self.fars, self.impostors, "at_most")
+
+    def impostors_kept(self, options: AllPairsOptions) -> int:
+        """With those that a replicate's threshold may sink to. Its weights vary by about 2 / √people in all."""
+        if not options.bootstrap:
+            return self.impostors_needed
+        return int(self.impostors_needed * (1 + 20 / math.sqrt(self.people))) + _SPARE_IMPOSTORS
 
 
 def _default_fars(impostors: int) -> list[float]:

@@ -3,21 +3,22 @@
 import numpy as np
 import pyarrow as pa
 
-from fastmetrics.core.arrays import Floats, Ints
+from fastmetrics.bootstrap.resampling import with_intervals
 from fastmetrics.face import thresholds
+from fastmetrics.face.all_pairs.figures import figures as declared_figures
 from fastmetrics.face.all_pairs.options import AllPairsOptions
 from fastmetrics.face.all_pairs.pair_scores import PairScores
 from fastmetrics.face.all_pairs.population import Population, pair_counts
+from fastmetrics.face.all_pairs.replicates import all_pairs_plan
 from fastmetrics.face.rates import rates_at, roc_columns
-from fastmetrics.face.thresholds import OperatingPoint
 from fastmetrics.io.arrow import make_table, take
 from fastmetrics.ranking.points import count_above, highest
 from fastmetrics.ranking.runs import Ranking
+from fastmetrics.report.evaluation_set import digest_of
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import ratio, slice_role, slice_table
 from fastmetrics.search.exact import Pairs
 
-_RESAMPLES = 1000
 _CURVE_POINTS = 1000
 
 
@@ -27,7 +28,6 @@ def all_pairs_report(population: Population, scores: PairScores, options: AllPai
     points = thresholds.points_at_fars(ranking, population.fars, impostors, "at_most")
     rates = rates_at(ranking, points, impostors=np.array([impostors]))
     metrics, pair_totals = thresholds.overall(rates, points, options.sign)
-    metrics |= _intervals(ranking, points, population.people, options.confidence)
     counts = {"embeddings": len(population.person), "identities": population.people} | pair_totals
     if options.missing == "drop":
         counts["dropped"] = population.dropped
@@ -45,13 +45,17 @@ def all_pairs_report(population: Population, scores: PairScores, options: AllPai
 
     notes = [
         f"Each pair counts once. It is accepted at a score {'>' if options.sign > 0 else '<'} the threshold.",
-        f"The {options.confidence * 100:g}% intervals of TAR resample identities, {_RESAMPLES:,} times "
-        "with a fixed seed. They hold the threshold fixed, so they leave out its own uncertainty.",
         *thresholds.far_notes(population.fars, impostors, "impostor pairs"),
     ]
     if options.by:
         notes.append("A slice has the pairs that lie wholly within it, at the overall thresholds.")
-    return Report("all-pairs", options.defining(), metrics, counts, tables, notes)
+    digest = None if population.dropped else digest_of([("embeddings", [population.identity])])
+    report = Report("all-pairs", options.defining(), metrics, counts, tables, notes, evaluation_set=digest)
+    if not options.bootstrap:
+        return report
+    return with_intervals(
+        report, all_pairs_plan(population, ranking, points, options), declared_figures(options), options
+    )
 
 
 def _pair_table(pairs: Pairs, population: Population, sign: int) -> pa.Table:
@@ -67,29 +71,6 @@ def _pair_table(pairs: Pairs, population: Population, sign: int) -> pa.Table:
             "right_id": take(population.id, right),
         }
     )
-
-
-def _intervals(ranking: Ranking, points: list[OperatingPoint], people: int, confidence: float) -> dict[str, float]:
-    """A bootstrap over the identities that have genuine pairs."""
-    counts = count_above(ranking.positives, np.array([point.cut for point in points]), "person", people)
-    counts = counts[counts[:, -1] > 0]
-    intervals = {}
-    for i, point in enumerate(points):
-        tars = _resampled_shares(accepted=counts[:, i], genuine=counts[:, -1])
-        low, high = np.quantile(tars, [(1 - confidence) / 2, (1 + confidence) / 2]).tolist()
-        is_defined = not np.isnan(point.cut)
-        intervals[f"tar_low@{point.name}"] = low if is_defined else np.nan
-        intervals[f"tar_high@{point.name}"] = high if is_defined else np.nan
-    return intervals
-
-
-def _resampled_shares(accepted: Ints, genuine: Ints) -> Floats:
-    """People with equal counts are drawn as one kind, of which there are few."""
-    accepted_values, accepted_codes = np.unique(accepted, return_inverse=True)
-    base = int(genuine.max()) + 1
-    kinds, sizes = np.unique(accepted_codes * base + genuine, return_counts=True)
-    draws = np.random.default_rng(0).multinomial(len(genuine), sizes / len(genuine), _RESAMPLES).astype(float)
-    return np.asarray((draws @ accepted_values[kinds // base]) / (draws @ (kinds % base)))
 
 
 def _curve(ranking: Ranking, population: Population, sign: int) -> pa.Table:

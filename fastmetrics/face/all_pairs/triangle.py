@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmetrics.bootstrap.draws import UNIT
 from fastmetrics.core.arrays import Ints
 from fastmetrics.core.progress import Progress
 from fastmetrics.core.rows import Rows, joined, size_of
@@ -21,6 +22,7 @@ from fastmetrics.io.spill import Room
 from fastmetrics.ranking.order import equal_pairs
 from fastmetrics.ranking.runs import Ranking, stripes
 from fastmetrics.ranking.store import Chunk
+from fastmetrics.ranking.weighted import OTHER
 from fastmetrics.report.slices import slice_role
 from fastmetrics.search.devices import MOST_PAIRS, Scan, device_of
 from fastmetrics.search.exact import PANEL, Pairs, Vectors
@@ -72,7 +74,7 @@ class Triangle:
         """The pass goes on from `scores`, which it changes. Each of its two stores may use `room`."""
         self._person = population.person
         self._slicings = population.slicings
-        self._keep = max(population.impostors_needed, options.hardest)
+        self._keep = max(population.impostors_kept(options), options.hardest)
         self._scores = scores
         self._room = room
         self._options = options
@@ -92,7 +94,7 @@ class Triangle:
                 scores.consider_genuine(pairs, most)
             else:
                 self._floor.add(pairs.score)
-                self._hold(self._with_slices(pairs))
+                self._hold(self._as_rows(pairs))
                 scores.consider_impostors(pairs, most)
 
     def finish(self) -> None:
@@ -151,8 +153,11 @@ class Triangle:
             impostors = np.flatnonzero((pairs.probe < pairs.row) & (person[pairs.probe] != person[pairs.row]))
             yield _Scored(False, pairs.take(impostors[least(-pairs.score[impostors], self._keep)]))
 
-    def _with_slices(self, pairs: Pairs) -> Rows:
+    def _as_rows(self, pairs: Pairs) -> Rows:
+        """The pairs' scores, with their payload."""
         rows = {"score": pairs.score}
+        if self._options.bootstrap:
+            rows |= {UNIT: self._person[pairs.probe], OTHER: self._person[pairs.row]}
         for column, (values, codes) in self._slicings.items():
             left, right = codes[pairs.probe], codes[pairs.row]
             rows[slice_role(column)] = np.where(left == right, left, np.int32(len(values)))
@@ -173,13 +178,14 @@ class Triangle:
     def _pruned(self) -> Rows:
         """The candidates that reach the floor."""
         parts = []
-        for rows in self._scores.candidates or [self._with_slices(NO_PAIRS)]:
+        for rows in self._scores.candidates or [self._as_rows(NO_PAIRS)]:
             reaches = rows["score"] >= self._floor.value
             parts.append({name: column[reaches] for name, column in rows.items()})
         return joined(parts)
 
     def _store_genuine(self, pairs: Pairs) -> None:
-        rows = self._with_slices(pairs) | {"person": self._person[pairs.probe]}
+        rows = self._as_rows(pairs)
+        rows.pop(OTHER, None)  # both are of one person
         self._scores.genuine.add(_chunk(rows, are_genuine=True), self._room)
 
     def _store_impostors(self, rows: Rows) -> None:

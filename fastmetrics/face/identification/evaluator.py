@@ -10,7 +10,7 @@ import numpy as np
 from fastmetrics.core.declaring import Source
 from fastmetrics.core.errors import InputError, OptionError
 from fastmetrics.core.signatures import takes
-from fastmetrics.engine.evaluator import Evaluator, Facts
+from fastmetrics.engine.evaluator import Evaluator
 from fastmetrics.engine.inputs import Input
 from fastmetrics.engine.saving import Schema
 from fastmetrics.face import ready_scores
@@ -25,6 +25,7 @@ from fastmetrics.face.identification.search import Search, empty_state
 from fastmetrics.face.identification.state import SearchState
 from fastmetrics.face.lookup import listed_ids, read_embedding_table, with_embeddings
 from fastmetrics.face.reader import GALLERY, PROBES, SAME_INPUT, SIDE_NAMES, FaceReader, are_one_input
+from fastmetrics.report.evaluation_set import Facts
 from fastmetrics.report.report import Report
 from fastmetrics.search.devices import Device, Scan
 

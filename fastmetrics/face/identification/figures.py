@@ -10,12 +10,18 @@ def figures(options: IdentificationOptions) -> list[Figure]:
     at = at_fars + points("threshold", options.threshold)
     ranks = [str(k) for k in options.rank] + [f"{k}@{point}" for k in options.rank for point in at]
     return [
-        Figure("rank", "high", "The share of mated probes whose mate is among the first K.", ranks),
-        Figure("tar", "high", "The share of mated probes that are accepted as the right person.", at),
-        Figure("frr", "low", "The share of mated probes that are rejected.", at),
-        Figure("fnir", "low", "The share of mated probes that are rejected, or accepted as someone else.", at),
+        Figure("rank", "high", "The share of mated probes whose mate is among the first K.", ranks, resampled=True),
+        Figure("tar", "high", "The share of mated probes that are accepted as the right person.", at, resampled=True),
+        Figure("frr", "low", "The share of mated probes that are rejected.", at, resampled=True),
+        Figure(
+            "fnir",
+            "low",
+            "The share of mated probes that are rejected, or accepted as someone else.",
+            at,
+            resampled=True,
+        ),
         Figure("reliability", "high", "The share of accepted mated probes that are the right person.", at),
-        Figure("far", "low", "The share of non-mated probes that are accepted.", at),
+        Figure("far", "low", "The share of non-mated probes that are accepted.", at, resampled=True),
         Figure("threshold", "neither", "The threshold that gives a FAR.", at_fars),
         Figure("gallery", "high", "The gallery rows that count."),
         Figure("probes", "high", "The probes that count."),

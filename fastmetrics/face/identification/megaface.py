@@ -1,21 +1,26 @@
 """MegaFace's protocol: one trial for each ordered pair of a person's images, that one mate against the distractors."""
 
+import functools
+
 import numpy as np
 import pyarrow as pa
 
+from fastmetrics.bootstrap.resampling import Plan, with_intervals
 from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.face.faces import Faces
 from fastmetrics.face.held import NOBODY, HeldFaces, Links
+from fastmetrics.face.identification.figures import figures
 from fastmetrics.face.identification.options import IdentificationOptions
 from fastmetrics.face.identification.outcomes import all_rivals, first_of_each_identity, gallery_sizes
 from fastmetrics.face.identification.state import Rivals, SearchState
 from fastmetrics.face.rates import cmc_table
+from fastmetrics.face.replicates import mean_views, people, probe_shares
 from fastmetrics.io.arrow import make_table, take, to_arrow
 from fastmetrics.io.codebook import ABSENT
 from fastmetrics.ranking.order import equal_pairs
 from fastmetrics.report.report import Report
-from fastmetrics.report.slices import ratio, slice_table
+from fastmetrics.report.slices import Slicing, ratio, slice_table
 from fastmetrics.search.exact import Pairs
 from fastmetrics.search.scan import exact_scores
 
@@ -97,7 +102,26 @@ def megaface_report(
         f"Rank-K is the share of {len(rank):,} MegaFace trials, each of one mate against {size:,} distractors.",
         "Ties count against the probe.",
     ]
-    return Report("identification", options.defining(), metrics, counts, tables, notes)
+    report = Report(
+        "identification", options.defining(), metrics, counts, tables, notes, evaluation_set=probes.digest()
+    )
+    return (
+        with_intervals(report, _plan(rank, trials.probe, probes, options), figures(options), options)
+        if options.bootstrap
+        else report
+    )
+
+
+def _plan(rank: Ints, probe: Ints, probes: HeldFaces, options: IdentificationOptions) -> Plan:
+    """`rank` and `probe` are those of each trial."""
+    faces = probes.faces
+    units, person = people(faces.identity, faces.id, faces.row)
+    hits = {f"rank@{k}": rank <= k for k in options.rank}
+    slicings = {column: Slicing(values, codes[probe]) for column, (values, codes) in probes.slicings.items()}
+    weigh = functools.partial(mean_views, hits, np.ones(len(rank), bool), person[probe], slicings)
+    headline = next(iter(hits))
+    of_probes = np.bincount(probe, hits[headline], len(probes)) / len(rank)
+    return Plan(units, weigh, shares=probe_shares(headline, of_probes, faces.identity, faces.id, faces.row))
 
 
 def _rates(rank: Ints, groups: Ints, count: int, options: IdentificationOptions) -> dict[str, Floats]:

@@ -16,8 +16,8 @@ from fastmetrics.face.options import (
 
 @options_class
 class IdentificationOptions(SearchOptions):
-    far: ManyOrNone[Rate] = option(None, FAR_HELP)
-    threshold: Many[float] = option((), "A fixed threshold for open-set figures.")
+    far: ManyOrNone[Rate] = option(None, FAR_HELP, adds_figures=True)
+    threshold: Many[float] = option((), "A fixed threshold for open-set figures.", adds_figures=True)
     far_rule: Literal["at_most", "insightface"] = option("at_most", "How a FAR gives a threshold.")
     rank_by: Literal["identity", "image"] = option("identity", "What a rank counts.")
     protocol: Literal["standard", "megaface"] = option("standard", "MegaFace's finds the mates among the probes.")

@@ -5,19 +5,23 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from fastmetrics.bootstrap.resampling import with_intervals
 from fastmetrics.core.arrays import Array, Bools, Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.engine.state import first_rows
 from fastmetrics.face import thresholds
 from fastmetrics.face.held import HeldFaces
+from fastmetrics.face.identification.figures import figures as declared_figures
 from fastmetrics.face.identification.options import IdentificationOptions
 from fastmetrics.face.identification.outcomes import Outcomes, gallery_sizes, outcomes_of
+from fastmetrics.face.identification.rates import Rates
+from fastmetrics.face.identification.replicates import identification_plan
 from fastmetrics.face.identification.state import SearchState
 from fastmetrics.face.rates import cmc_table, named_at
 from fastmetrics.face.thresholds import OperatingPoint
 from fastmetrics.io.arrow import make_table, take, to_arrow
 from fastmetrics.report.report import Report
-from fastmetrics.report.slices import ratio, slice_table
+from fastmetrics.report.slices import slice_table
 from fastmetrics.search.scan import exact_scores
 
 
@@ -45,7 +49,14 @@ def identification_report(states: list[SearchState], probes: HeldFaces, options:
     for column, (values, codes) in probes.slicings.items():
         tables[f"by_{column}"] = slice_table(column, values, _figures(outcomes, codes, points, options))
     notes = _notes(counts, metrics, points, outcomes, probes, options) + far_notes
-    return Report("identification", options.defining(), metrics, counts, tables, notes)
+    report = Report(
+        "identification", options.defining(), metrics, counts, tables, notes, evaluation_set=probes.digest()
+    )
+    if not options.bootstrap:
+        return report
+    return with_intervals(
+        report, identification_plan(outcomes, probes, points, options), declared_figures(options), options
+    )
 
 
 def _no_mates(states: list[SearchState], probes: HeldFaces) -> InputError:
@@ -121,38 +132,19 @@ def _figures(
     outcomes: Outcomes, groups: Ints, points: list[OperatingPoint], options: IdentificationOptions
 ) -> dict[str, Array]:
     """Counts (integers) and rates (floats) for each group of probes."""
-    is_mated, rank = outcomes.mated, outcomes.rank
 
     def count(chosen: Bools) -> Ints:
         return np.bincount(groups[chosen], minlength=groups.max() + 1)
 
-    mated = count(is_mated)
-    non_mated = count(~is_mated)
-    figures: dict[str, Array] = {"probes": mated + non_mated, "mated": mated, "non_mated": non_mated}
-    figures |= {f"rank@{k}": ratio(count(rank <= k), mated) for k in options.rank}
+    rates = Rates(outcomes, count, options.rank)
+    figures: dict[str, Array] = {
+        "probes": rates.mated + rates.non_mated,
+        "mated": rates.mated,
+        "non_mated": rates.non_mated,
+    }
+    figures |= rates.closed_set()
     for point in points:
-        accepted = outcomes.top_score > point.cut
-        mate_accepted = outcomes.mate_score > point.cut
-        identified = count(accepted & (rank == 1))
-        misidentified = count(accepted & is_mated & (rank > 1))
-        rejected = count(is_mated & ~accepted)
-        false_alarms = count(accepted & ~is_mated)
-        rates = {
-            "tar": ratio(identified, mated),
-            "frr": ratio(rejected, mated),
-            "fnir": ratio(rejected + misidentified, mated),
-            "reliability": ratio(identified, identified + misidentified),
-            **{f"rank@{k}": ratio(count((rank <= k) & mate_accepted), mated) for k in options.rank},
-            "far": ratio(false_alarms, non_mated),
-        }
-        counts = {
-            "ibc": identified,
-            "ibe": misidentified,
-            "is": rejected,
-            "ob": false_alarms,
-            "os": non_mated - false_alarms,
-        }
-        figures |= named_at(point, rates, counts)
+        figures |= named_at(point, *rates.open_set(point.cut))
     return figures
 
 

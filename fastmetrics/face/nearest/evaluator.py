@@ -10,7 +10,7 @@ import pyarrow as pa
 from fastmetrics.core.declaring import Source
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.signatures import takes
-from fastmetrics.engine.evaluator import Evaluator, Facts
+from fastmetrics.engine.evaluator import Evaluator
 from fastmetrics.engine.inputs import Input
 from fastmetrics.engine.saving import Schema
 from fastmetrics.engine.state import first_rows
@@ -22,6 +22,7 @@ from fastmetrics.face.nearest.top_rows import TopRows
 from fastmetrics.face.reader import GALLERY, PROBES, SIDE_NAMES, FaceReader
 from fastmetrics.io.arrow import make_table, take
 from fastmetrics.io.listing import require_one_order
+from fastmetrics.report.evaluation_set import Facts
 from fastmetrics.report.report import Report
 from fastmetrics.search.devices import Device, Scan, device_of
 

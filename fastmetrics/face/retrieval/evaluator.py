@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from fastmetrics.core.declaring import Source
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.signatures import takes
-from fastmetrics.engine.evaluator import Evaluator, Facts
+from fastmetrics.engine.evaluator import Evaluator
 from fastmetrics.engine.inputs import Input
 from fastmetrics.engine.saving import Schema
 from fastmetrics.face import ready_scores
@@ -20,6 +20,7 @@ from fastmetrics.face.retrieval.options import RetrievalJob, RetrievalOptions
 from fastmetrics.face.retrieval.outcomes import Outcomes, RetrievalState
 from fastmetrics.face.retrieval.reader import ProbeReader
 from fastmetrics.face.retrieval.report import retrieval_report
+from fastmetrics.report.evaluation_set import Facts
 from fastmetrics.report.report import Report
 from fastmetrics.search.devices import Device
 from fastmetrics.search.exact import Vectors

@@ -1,15 +1,21 @@
 """From each probe's figures to a report. docs/retrieval.md has the definitions."""
 
+import functools
+
 import numpy as np
 
-from fastmetrics.core.arrays import Floats, Ints
+from fastmetrics.bootstrap.resampling import Plan, with_intervals
+from fastmetrics.core.arrays import Array, Floats, Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.engine.state import in_one_input
 from fastmetrics.face.rates import cmc_table
+from fastmetrics.face.replicates import mean_views, people, probe_shares
+from fastmetrics.face.retrieval.figures import figures as declared_figures
 from fastmetrics.face.retrieval.gallery import Gallery
 from fastmetrics.face.retrieval.options import RetrievalOptions
 from fastmetrics.face.retrieval.outcomes import Outcomes, RetrievalState
 from fastmetrics.io.arrow import make_table, to_arrow
+from fastmetrics.report.evaluation_set import digest_of
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import ratio, slice_table
 
@@ -61,12 +67,25 @@ def retrieval_report(states: list[RetrievalState], gallery: Gallery, options: Re
     if skipped:
         notes.append(f"{skipped:,} probes have no mate left, and are skipped.")
     metrics = {name: mean.item() for name, mean in _means(outcomes, np.zeros(len(mated), int), options).items()}
-    return Report("retrieval", options.defining(), metrics, counts, tables, notes)
+    digest = None
+    if not gallery.dropped and not any(state.dropped for state in states):
+        digest = digest_of([("gallery", [gallery.faces.identity]), ("probes", [outcomes.identity])])
+    report = Report("retrieval", options.defining(), metrics, counts, tables, notes, evaluation_set=digest)
+    if not options.bootstrap:
+        return report
+    units, person = people(outcomes.identity, outcomes.id, rows)
+    weigh = functools.partial(mean_views, _of_probes(outcomes, options), mated, person, slicings)
+    shares = probe_shares("map", outcomes.ap / mated.sum(), outcomes.identity, outcomes.id, rows)
+    return with_intervals(report, Plan(units, weigh, shares=shares), declared_figures(options), options)
+
+
+def _of_probes(outcomes: Outcomes, options: RetrievalOptions) -> dict[str, Array]:
+    return {f"rank@{k}": outcomes.rank <= k for k in options.rank} | {"map": outcomes.ap, "minp": outcomes.inp}
 
 
 def _means(outcomes: Outcomes, groups: Ints, options: RetrievalOptions) -> dict[str, Floats]:
     """Each group's mean of each figure, over its mated probes."""
     mated = outcomes.mates > 0
-    figures = {f"rank@{k}": outcomes.rank <= k for k in options.rank} | {"map": outcomes.ap, "minp": outcomes.inp}
     sizes = np.bincount(groups, mated)
+    figures = _of_probes(outcomes, options)
     return {name: ratio(np.bincount(groups, np.where(mated, values, 0)), sizes) for name, values in figures.items()}

@@ -10,7 +10,7 @@ from fastmetrics.core.declaring import Source
 from fastmetrics.core.errors import OptionError
 from fastmetrics.core.signatures import takes
 from fastmetrics.engine.backlog import Columns
-from fastmetrics.engine.evaluator import Evaluator, Facts
+from fastmetrics.engine.evaluator import Evaluator
 from fastmetrics.engine.inputs import Input
 from fastmetrics.engine.saving import Schema
 from fastmetrics.face.face_files import pair_batches
@@ -25,6 +25,7 @@ from fastmetrics.io.listing import require_one_order
 from fastmetrics.io.request import Column, Request
 from fastmetrics.ranking.labels import label_texts, positive_label
 from fastmetrics.ranking.store import USUAL_SHARE, Chunk
+from fastmetrics.report.evaluation_set import Facts
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import slice_columns
 
@@ -62,9 +63,11 @@ class VerificationEvaluator(Evaluator[VerificationOptions, EmbeddingTable | None
         return dataclasses.replace(state, scores=state.scores.all_sorted(self.options.thread_count))
 
     def _report(self, states: list[PairState]) -> Report:
-        if self._reader.scorer:
-            self._reader.scorer.index.check(sum((state.events for state in states), Counter()))
-        return verification_report(combine(states, self.options), self.options)
+        options, scorer = self.options, self._reader.scorer
+        if scorer:
+            scorer.index.check(sum((state.events for state in states), Counter()))
+        people = scorer.units[0] if scorer and options.bootstrap else None
+        return verification_report(combine(states, options, of_rows=scorer is None), people, options)
 
     @classmethod
     def peek(cls, source: Source, side: int, options: VerificationJob) -> Iterator[object]:

@@ -8,11 +8,13 @@ from fastmetrics.face.verification.options import VerificationOptions
 def figures(options: VerificationOptions) -> list[Figure]:
     at_fars = far_points(options.far)
     return [
-        Figure("accuracy", "high", "The mean over folds of the share of pairs that are decided rightly."),
+        Figure(
+            "accuracy", "high", "The mean over folds of the share of pairs that are decided rightly.", resampled=True
+        ),
         Figure("accuracy_std", "low", "The standard deviation of the folds' accuracies."),
         Figure("accuracy_se", "low", "The standard error of their mean."),
-        Figure("eer", "low", "The error rate where FAR equals FRR."),
-        Figure("auc", "high", "The area under the ROC curve."),
+        Figure("eer", "low", "The error rate where FAR equals FRR.", resampled=True),
+        Figure("auc", "high", "The area under the ROC curve.", resampled=True),
         Figure("fold_tar", "high", "TAR on the ROC that is averaged over folds.", at_fars),
         *pair_figures(at_fars, points("threshold", options.threshold)),
         Figure("fta", "low", "Failure to acquire: the share of pairs that have no score."),

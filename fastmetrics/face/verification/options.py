@@ -14,11 +14,13 @@ from fastmetrics.face.options import FAR_HELP, LookupOptions, ScoringOptions
 class VerificationOptions(ScoringOptions, LookupOptions):
     sizes_of_set = (("genuine", "impostors", "dropped"),)
 
-    far: ManyOrNone[Rate] = option(None, FAR_HELP)
+    far: ManyOrNone[Rate] = option(None, FAR_HELP, adds_figures=True)
     far_rule: Literal["at_most", "nearest"] = option(
         "at_most", "Nearest is the IJB-C scripts', and can exceed the FAR."
     )
-    threshold: Many[float] = option((), "A fixed threshold, such as one chosen on a development set.")
+    threshold: Many[float] = option(
+        (), "A fixed threshold, such as one chosen on a development set.", adds_figures=True
+    )
     fold: str | None = option(None, "The column of folds, for K-fold accuracy. Default: fold, if it is there.")
     n_folds: Annotated[int, Meta(ge=2, le=1000)] | None = option(None, "Cut each class into so many folds, in order.")
     fit_on: Literal["rest", "one"] = option("rest", "The folds that choose the threshold.")
@@ -28,7 +30,9 @@ class VerificationOptions(ScoringOptions, LookupOptions):
     score: str = option("score", "The column of scores.")
     left: str = option("left", "The column of each pair's first id.")
     right: str = option("right", "The column of each pair's second id.")
-    curve_points: Annotated[int, Meta(ge=8)] = option(100_000, "Thin the curve in the report past this many points.")
+    curve_points: Annotated[int, Meta(ge=8)] = option(
+        100_000, "Thin the curve in the report past this many points.", adds_figures=True
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -8,10 +8,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
+from fastmetrics.bootstrap.draws import UNIT, Units
 from fastmetrics.core.arrays import Bools, Floats, Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import per_options
+from fastmetrics.core.rows import Rows
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.engine.backlog import Columns
 from fastmetrics.engine.inputs import Input
@@ -21,6 +24,7 @@ from fastmetrics.face.face_files import pair_batches
 from fastmetrics.face.identities import Placeholders, refuse_look_alikes
 from fastmetrics.face.lookup import EmbeddingIndex, EmbeddingTable
 from fastmetrics.face.pair_lists import LABEL_WORDS
+from fastmetrics.face.replicates import people
 from fastmetrics.face.verification.options import VerificationOptions
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import text_array
@@ -33,6 +37,7 @@ from fastmetrics.ranking.labels import MISSING_LABELS, positive_keys, positive_l
 from fastmetrics.ranking.order import grouped_order
 from fastmetrics.ranking.scores import float_scores
 from fastmetrics.ranking.store import ScoreStore
+from fastmetrics.ranking.weighted import NO_OTHER, OTHER
 from fastmetrics.report.slices import slice_columns
 from fastmetrics.search.devices import device_of
 from fastmetrics.search.embeddings import measured
@@ -58,6 +63,7 @@ class _Scored(NamedTuple):
     scores: Floats  # NaN where there is none
     same_person: Bools | None = None  # by the embeddings' identities, if the batch has no labels
     id_readings: Counter[str] | None = None
+    sides: tuple[Ints, Ints] | None = None  # the rows of both embeddings
 
 
 @per_options
@@ -74,7 +80,7 @@ def pair_request(options: VerificationOptions, *, ready: bool, label: bool) -> R
 
 
 class PairReader(Reader[Columns, PairState]):
-    """Gives the columns "genuine" and "score"."""
+    """Gives the columns "genuine" and "score", and with `bootstrap` the pairs' units."""
 
     options: VerificationOptions
 
@@ -83,6 +89,10 @@ class PairReader(Reader[Columns, PairState]):
         self.positive = positive_label(options.positive)
         self.scorer = None if table is None else _PairScorer(table, options)
         self._has_identities = table is not None and table.has_identities
+
+    @property
+    def resamples_rows(self) -> bool:
+        return self.scorer is None
 
     def batches(self, given: Input) -> Iterator[Batch]:
         needs_labels = given.kind is None and not self._has_identities
@@ -95,7 +105,7 @@ class PairReader(Reader[Columns, PairState]):
     def checked(self, batches: Iterable[Batch], given: Input, state: PairState) -> Iterator[Checked[Columns]]:
         options = self.options
         score = self.scorer.on_device() if self.scorer else self._ready_scores
-        for batch, scores, same_person, id_readings in ordered_map(score, batches, options.thread_count):
+        for batch, scores, same_person, id_readings, sides in ordered_map(score, batches, options.thread_count):
             if given.kind is not None:
                 genuine = _of_one_kind(batch, given.kind)
             elif same_person is not None:
@@ -118,7 +128,18 @@ class PairReader(Reader[Columns, PairState]):
                 usable = ~np.isnan(scores)
                 state.genuine_dropped += int(np.count_nonzero(genuine & ~usable))
                 state.impostors_dropped += int(np.count_nonzero(~genuine & ~usable))
-            yield Checked(Columns(genuine=genuine, score=scores), usable, slices, id_readings)
+            rows = Columns(genuine=genuine, score=scores)
+            if options.bootstrap:
+                rows |= self._units(batch, genuine, sides)
+            yield Checked(rows, usable, slices, id_readings)
+
+    def _units(self, batch: Batch, genuine: Bools, sides: tuple[Ints, Ints] | None) -> Rows:
+        """A genuine pair weighs as its first person does, and an impostor pair as both."""
+        if self.scorer is None or sides is None:
+            return {UNIT: batch.columns[UNIT]}
+        _, person = self.scorer.units
+        left, right = person[sides[0]], person[sides[1]]
+        return {UNIT: left, OTHER: np.where(genuine | (left == right), np.int32(NO_OTHER), right)}
 
     def _ready_scores(self, batch: Batch) -> _Scored:
         return _Scored(batch, float_scores(batch, self.options.sign, self.options.missing))
@@ -153,6 +174,19 @@ class _PairScorer:
         return functools.partial(self._score, self._vectors)
 
     @functools.cached_property
+    def units(self) -> tuple[Units, Ints]:
+        """The people, and each embedding's. Without identities, each embedding is one."""
+        table = self._table
+        units, person = people(self._identities, table.id, np.arange(len(table.id)))
+        return units if table.has_identities else units._replace(noun="embeddings"), person
+
+    @functools.cached_property
+    def _identities(self) -> pa.Array:
+        identities = self._table.identity
+        origin = dataclasses.replace(plain_batch({"identity": identities}), origin="embeddings")
+        return Placeholders(self._options).removed(identities, origin)
+
+    @functools.cached_property
     def _vectors(self) -> Vectors:
         values, norms = measured(self._table.values)
         return Vectors(device_of(self._options).placed(values), norms)
@@ -160,11 +194,9 @@ class _PairScorer:
     @functools.cached_property
     def _people(self) -> Ints:
         """A code for each embedding's identity. Only pairs without labels need them."""
-        identities = self._table.identity
-        origin = dataclasses.replace(plain_batch({"identity": identities}), origin="embeddings")
-        people = Codebook()
-        codes = people.add(Placeholders(self._options).removed(identities, origin))
-        refuse_look_alikes(people, self._options)
+        book = Codebook()
+        codes = book.add(self._identities)
+        refuse_look_alikes(book, self._options)
         return codes
 
     def _score(self, vectors: Vectors, batch: Batch) -> _Scored:
@@ -176,6 +208,6 @@ class _PairScorer:
         scores = np.empty(len(batch))
         scores[order] = exact_scores(self._options.similarity, vectors, vectors, left[order], right[order]).score
         if "label" in batch or not self._table.has_identities:
-            return _Scored(batch, scores, None, readings)
+            return _Scored(batch, scores, None, readings, (left, right))
         person = self._people[left]
-        return _Scored(batch, scores, (person == self._people[right]) & (person != ABSENT), readings)
+        return _Scored(batch, scores, (person == self._people[right]) & (person != ABSENT), readings, (left, right))

@@ -2,21 +2,27 @@
 
 import numpy as np
 
+from fastmetrics.bootstrap.draws import Units
+from fastmetrics.bootstrap.resampling import with_intervals
 from fastmetrics.face import thresholds
 from fastmetrics.face.rates import equal_error_rate, rates_at, roc_columns
+from fastmetrics.face.verification.figures import figures
 from fastmetrics.face.verification.folds import Folds
 from fastmetrics.face.verification.options import VerificationOptions
+from fastmetrics.face.verification.replicates import verification_plan
 from fastmetrics.face.verification.shards import AllShards
-from fastmetrics.io.arrow import make_table
+from fastmetrics.io.arrow import TEXT, make_table, to_arrow
 from fastmetrics.ranking.curve import Curve, CurveBuilder
 from fastmetrics.ranking.points import count_above
 from fastmetrics.ranking.runs import Ranking, stripes
 from fastmetrics.ranking.sweep import Sweep
+from fastmetrics.report.evaluation_set import digest_of
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import ratio, slice_role, slice_table
 
 
-def verification_report(pairs: AllShards, options: VerificationOptions) -> Report:
+def verification_report(pairs: AllShards, people: Units | None, options: VerificationOptions) -> Report:
+    """`people` are the bootstrap's units, unless those are rows."""
     ranking, names, sign = pairs.ranking, pairs.names, options.sign
     genuine, impostors = ranking.sizes()
     fars = thresholds.resolvable(impostors) if options.far is None else options.far
@@ -48,7 +54,14 @@ def verification_report(pairs: AllShards, options: VerificationOptions) -> Repor
         metrics["fta"] = unscored / (unscored + genuine + impostors)
 
     notes = _notes(pairs, auc, thresholds.far_notes(fars, impostors, "impostor pairs"), curve, options)
-    return Report("verification", options.defining(), metrics | at_points, counts, tables, notes)
+    kinds = np.array([genuine + pairs.genuine_dropped, impostors + pairs.impostors_dropped])
+    digest = digest_of([("pairs", [to_arrow(kinds).cast(TEXT), np.arange(2)])])
+    report = Report(
+        "verification", options.defining(), metrics | at_points, counts, tables, notes, evaluation_set=digest
+    )
+    if not options.bootstrap:
+        return report
+    return with_intervals(report, verification_plan(pairs, people, points, options), figures(options), options)
 
 
 def _area_and_curve(ranking: Ranking, options: VerificationOptions) -> tuple[float, Curve]:

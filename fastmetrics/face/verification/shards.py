@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from fastmetrics.bootstrap.draws import UNIT, units_of_rows
 from fastmetrics.core.errors import InputError, OptionError
-from fastmetrics.engine.state import united_slices
+from fastmetrics.engine.state import first_rows, united_books
 from fastmetrics.face.verification.options import VerificationOptions
 from fastmetrics.face.verification.reader import PairState
 from fastmetrics.io.arrow import text_array
@@ -23,7 +24,8 @@ class AllShards(NamedTuple):
     impostors_dropped: int
 
 
-def combine(states: list[PairState], options: VerificationOptions) -> AllShards:
+def combine(states: list[PairState], options: VerificationOptions, *, of_rows: bool) -> AllShards:
+    """`of_rows` says that the bootstrap's units are rows."""
     shards = [state for state in states if state.kept]
     if not shards:
         raise InputError("pairs: there is no usable row. Check the input.")
@@ -36,9 +38,14 @@ def combine(states: list[PairState], options: VerificationOptions) -> AllShards:
 
     rankings = [shard.scores.rankings(options.thread_count)[0] for shard in shards]
     names = {}
-    for role in shards[0].books:
-        names[role], tables = united_slices(shards, role)
+    for role, (values, tables) in united_books(shards, options.by).items():
+        names[role] = values
         rankings = [recoded(ranking, {role: table}) for ranking, table in zip(rankings, tables, strict=True)]
+    if options.bootstrap and of_rows:
+        starts = [start for start, state in zip(first_rows(states), states, strict=True) if state.kept]
+        rankings = [
+            recoded(ranking, {UNIT: units_of_rows(start)}) for ranking, start in zip(rankings, starts, strict=True)
+        ]
     if options.n_folds:
         names["fold"] = text_array([str(fold) for fold in range(options.n_folds)])
         rankings = _cut_into_folds(rankings, shards, options.n_folds)

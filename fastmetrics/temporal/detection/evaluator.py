@@ -1,18 +1,23 @@
 """The evaluator and the function."""
 
+import functools
+
 import numpy as np
 
+from fastmetrics.bootstrap.resampling import with_intervals
 from fastmetrics.core.declaring import Source
 from fastmetrics.core.signatures import takes
 from fastmetrics.engine.saving import Schema
 from fastmetrics.io.spelling import look_alike_notes
 from fastmetrics.matching.figures import class_means, pr_table, precision_figures
 from fastmetrics.matching.item_pass import Matches
+from fastmetrics.matching.replicates import matching_plan
 from fastmetrics.matching.rules import Objects
 from fastmetrics.matching.state import Predictions
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import slice_table
 from fastmetrics.temporal.detection.charts import CHARTS
+from fastmetrics.temporal.detection.figures import figures
 from fastmetrics.temporal.evaluator import SegmentEvaluator
 from fastmetrics.temporal.options import TemporalOptions
 from fastmetrics.temporal.protocols import rules_of
@@ -71,7 +76,14 @@ class TemporalEvaluator(SegmentEvaluator[TemporalOptions, Matches]):
         spans = len(self._fixed.ambiguous_spans.item)
         if spans and not self._heeds_ambiguous_spans:
             notes.append(f"The {options.protocol} protocol takes no account of the {spans:,} Ambiguous spans.")
-        return Report("temporal", options.defining(), metrics, counts, tables, notes + look_alike_notes(classes))
+        notes += look_alike_notes(classes)
+        report = Report("temporal", options.defining(), metrics, counts, tables, notes, evaluation_set=self._set_digest)
+        if not options.bootstrap:
+            return report
+        per_class = functools.partial(precision_figures, thresholds=thresholds)
+        shares = self._shares("map", matches.tallies["class"].shares())
+        plan = matching_plan(self._units, matches.tallies, per_class, report, shares)
+        return with_intervals(report, plan, figures(options), options)
 
 
 @takes(TemporalOptions)

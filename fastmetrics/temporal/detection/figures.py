@@ -8,7 +8,11 @@ from fastmetrics.temporal.options import TemporalOptions
 def figures(options: TemporalOptions) -> list[Figure]:
     return [
         Figure(
-            "map", "high", "The mean of the classes' AP: over all thresholds, or at one.", ["", *thresholds_of(options)]
+            "map",
+            "high",
+            "The mean of the classes' AP: over all thresholds, or at one.",
+            ["", *thresholds_of(options)],
+            resampled=True,
         ),
         Figure("classes", "high", "The truth's classes."),
         Figure("unknown_label", "low", "Predictions of a class that the truth lacks."),

@@ -1,20 +1,27 @@
 """The evaluator and the function."""
 
+import functools
+
 import numpy as np
 
-from fastmetrics.core.arrays import Floats
+from fastmetrics.bootstrap.draws import Weights
+from fastmetrics.bootstrap.resampling import ALL_ROWS, Plan, Replicated, Views, with_intervals
+from fastmetrics.bootstrap.sums import one_by_one, weighted_sums
+from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.declaring import Source
 from fastmetrics.core.figures import spell
 from fastmetrics.core.signatures import takes
 from fastmetrics.engine.saving import Schema
 from fastmetrics.io.arrow import make_table
 from fastmetrics.matching.state import Predictions
+from fastmetrics.ranking.order import members
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import ratio, slice_table
 from fastmetrics.temporal.evaluator import SegmentEvaluator
 from fastmetrics.temporal.options import ProposalsOptions
 from fastmetrics.temporal.proposals.charts import CHARTS
 from fastmetrics.temporal.proposals.curve import FirstHits, Recalls
+from fastmetrics.temporal.proposals.figures import figures
 from fastmetrics.temporal.protocols import rules_of
 from fastmetrics.temporal.truth import VideoTruth, read_truth
 
@@ -38,16 +45,38 @@ class ProposalsEvaluator(SegmentEvaluator[ProposalsOptions, FirstHits]):
         options = self.options
         hits, sizes, seen = self._run_pass(states)
         counts, remarks = self._counts_and_notes(seen, sizes)
-        recalls = Recalls(hits.objects.item, hits.places, sizes)
+        recalls = Recalls(hits.objects.item, hits.places, sizes, copies=np.ones_like(sizes))
         metrics, curve = self._figures(recalls, hits.thresholds)
         tables = {"ar_an": make_table(curve)}
         for column, (values, codes) in self._slicings.items():
             of_slices = [self._figures(part, hits.thresholds)[0] for part in recalls.split(codes, len(values))]
-            columns = {name: np.array([figures[name] for figures in of_slices]) for name in metrics}
+            columns = {name: np.array([own[name] for own in of_slices]) for name in metrics}
             tables[f"by_{column}"] = slice_table(column, values, columns)
         pooled = "pooled over objects" if options.average == "instance" else "averaged per video"
         note = f"Recall is {pooled}, then averaged over {len(hits.thresholds)} thresholds. `auc` is a fraction."
-        return Report("proposals", options.defining(), metrics, counts, tables, [note, *remarks])
+        notes = [note, *remarks]
+        report = Report(
+            "proposals", options.defining(), metrics, counts, tables, notes, evaluation_set=self._set_digest
+        )
+        if not options.bootstrap:
+            return report
+        of_items = recalls.shares(max(options.max_proposals, default=None), per_video=options.average == "video")
+        weigh = functools.partial(self._replicated, recalls, hits.thresholds)
+        plan = Plan(self._units, weigh, shares=self._shares("auc", np.nan_to_num(of_items)))
+        return with_intervals(report, plan, figures(options), options)
+
+    def _replicated(self, recalls: Recalls, thresholds: Floats, weights: Weights) -> Views:
+        def of_slices(codes: Ints, count: int) -> Replicated:
+            parts = list(zip(recalls.split(codes, count), members(codes, count), strict=True))
+
+            def measure(copies: Ints) -> list[dict[str, float]]:
+                return [self._figures(part._replace(copies=copies[videos]), thresholds)[0] for part, videos in parts]
+
+            objects = weighted_sums(weights, recalls.video, groups=codes[recalls.video], count=count)
+            return Replicated(objects, one_by_one(measure, weights))
+
+        views = {column: of_slices(codes, len(values)) for column, (values, codes) in self._slicings.items()}
+        return {ALL_ROWS: of_slices(np.zeros(self._items, np.int64), 1), **views}
 
     def _figures(self, recalls: Recalls, thresholds: Floats) -> tuple[dict[str, float], dict[str, Floats]]:
         """The metrics, and the columns of the curve."""

@@ -1,0 +1,61 @@
+"""The report that `compare` gives, and how it is shown."""
+
+import dataclasses
+import math
+from typing import Any
+
+import pyarrow as pa
+
+from fastmetrics.core.errors import printable
+from fastmetrics.report.display import Grid, cell
+from fastmetrics.report.report import Report
+
+_MOST_HEADLINES = 12  # that are shown; the tables have all
+_SHOWN_MOVERS = 10
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Comparison(Report):
+    """A report of new − old. Its tables are `figures`, `moved`, `movers` and `by_<column>`."""
+
+    shown: int = 20  # of the classes and slices that moved, and of the other figures
+
+    @property
+    def differs(self) -> bool:
+        """Whether anything does, however little."""
+        return set(self.tables["figures"]["verdict"].to_pylist()) != {"same"} or len(self.tables["moved"]) > 0
+
+    def grids(self) -> list[Grid]:
+        """The headline figures; the classes and slices that moved; the movers; and whatever else differs."""
+        rows = self.tables["figures"].to_pylist()
+        main = [row for row in rows if row["main"]]
+        others = [row for row in rows if not row["main"] and row["verdict"] != "same"]
+        grids = [
+            _grid(main, _MOST_HEADLINES, ""),
+            _grid(self.tables["moved"].to_pylist(), self.shown, "Classes and slices that moved"),
+            _movers_grid(self.tables["movers"]) if "movers" in self.tables else Grid([], []),
+            _grid(others, self.shown, "Other figures that differ"),
+        ]
+        return [grid for grid in grids if grid.rows]
+
+    def _fields(self) -> dict[str, Any]:
+        return super()._fields() | {name: table.to_pylist() for name, table in self.tables.items() if name[:3] != "by_"}
+
+
+def _grid(rows: list[dict[str, Any]], most: int, caption: str) -> Grid:
+    """Of rows of `figures` or `moved`."""
+    are_tested = any(not math.isnan(row["p"]) for row in rows)
+    lines = []
+    for row in rows[:most]:
+        numbers = [row["old"], row["new"], row["difference"]]
+        old, new, difference = (cell(int(n) if row["is_count"] and not math.isnan(n) else n) for n in numbers)
+        test = ["", ""] if math.isnan(row["p"]) else [f"{cell(row['low'])} to {cell(row['high'])}", f"{row['p']:.2g}"]
+        lines.append([printable(row["figure"]), old, new, difference, *(test if are_tested else []), row["verdict"]])
+    if len(rows) > most:
+        caption = f"{caption or 'Main figures'}: the first {most} of {len(rows):,}"
+    return Grid(["figure", "old", "new", "difference", *(["interval", "p"] if are_tested else []), ""], lines, caption)
+
+
+def _movers_grid(movers: pa.Table) -> Grid:
+    rows = [list(map(cell, row.values())) for row in movers[:_SHOWN_MOVERS].to_pylist()]
+    return Grid(movers.column_names, rows, "Movers: what accounts for most of the change")
