@@ -10,6 +10,10 @@ import numpy as np
 from fastmetrics.core.arrays import Floats
 from fastmetrics.report.slices import ratio
 
+# A replicate is about as noisy as half of the sample. If a bias falls as n^(−a), the sample's own is then
+# 1 / (2^a − 1) times the replicates' lean. The envelope's lies between a = ½, for few objects, and a = 1.
+_MOST_BIAS, _LEAST_BIAS = 2.41, 1.0
+
 
 class Interval(NamedTuple):
     low: Floats
@@ -22,23 +26,36 @@ def effective_units(sizes: Floats) -> Floats:
     return np.asarray(np.nan_to_num(ratio(mean**2, variance)).round())
 
 
-def interval(values: Floats, replicates: Floats, units: Floats, confidence: float) -> Interval:
-    """Percentiles, moved against the replicates' bias, and widened by Student's t where the `units` are few."""
-    from scipy.special import ndtr
+def interval(values: Floats, replicates: Floats, units: Floats, confidence: float, *, enveloped: bool) -> Interval:
+    """Student's interval, bent so that it stays within the figure's range. It always holds the value.
 
-    tail = ndtr(-_critical(units, confidence) * np.sqrt(_small_sample(units)))
-    ordered = np.sort(replicates, axis=1)
-    mean, _ = _moments(replicates)
-    correction = BIAS * (values - mean)
-    low = np.minimum(_quantile(ordered, tail) + correction, values)
-    high = np.maximum(_quantile(ordered, 1 - tail) + correction, values)
-    # A rate or a correlation stays within its range.
-    least, most = np.fmin(ordered[:, 0], values), np.fmax(np.fmax.reduce(ordered, axis=1), values)
-    low = np.maximum(low, np.select([least >= 0, least >= -1], [0, -1], -np.inf))
-    return Interval(low, np.minimum(high, np.where(most <= 1, 1, np.inf)))
+    An `enveloped` figure leans high in a sample, and higher still in its replicates, so its interval is lowered.
+    """
+    mean, variance = _moments(replicates)
+    margin = _critical(units, confidence) * np.sqrt(variance * _small_sample(units))
+    lean = np.maximum(mean - values, 0) if enveloped else 0
+    floor, ceiling = _range(np.column_stack([replicates, values]))
+    low = _moved(values - _MOST_BIAS * lean, -margin, floor, ceiling)
+    high = _moved(values - _LEAST_BIAS * lean, margin, floor, ceiling)
+    return Interval(np.minimum(low, values), np.maximum(high, values))
 
 
-BIAS = 2.0
+def _range(values: Floats) -> tuple[Floats, Floats]:
+    """That of a rate, a correlation or a loss, whichever is the first to hold each row."""
+    least, most = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+    is_bounded = (least >= -1) & (most <= 1)
+    return np.select([least >= 0, is_bounded], [0, -1], -np.inf), np.where(is_bounded, 1, np.inf)
+
+
+def _moved(start: Floats, step: Floats, floor: Floats, ceiling: Floats) -> Floats:
+    """`start + step`. Between two bounds the step is taken on the scale of log-odds, as the noise shrinks near them."""
+    from scipy.special import expit, logit
+
+    with np.errstate(all="ignore"):
+        width = ceiling - floor
+        share = (start - floor) / width
+        bent = floor + width * expit(logit(share) + step / width / (share * (1 - share)))
+    return np.asarray(np.where((share > 0) & (share < 1), bent, np.clip(start + step, floor, ceiling)))
 
 
 class Estimate(NamedTuple):
@@ -93,11 +110,3 @@ def _moments(replicates: Floats) -> tuple[Floats, Floats]:
     defined = np.count_nonzero(~np.isnan(replicates), axis=1)
     mean = ratio(np.nansum(replicates, axis=1), defined)
     return mean, ratio(np.nansum(np.square(replicates - mean[:, None]), axis=1), np.maximum(defined - 1, 0))
-
-
-def _quantile(ordered: Floats, levels: Floats) -> Floats:
-    """Of each row at its own level, by linear interpolation."""
-    last = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=1) - 1, 0)
-    place = np.nan_to_num(levels) * last
-    below, above = (ordered[np.arange(len(place)), end(place).astype(int)] for end in (np.floor, np.ceil))
-    return np.where(np.isnan(levels), np.nan, below + (above - below) * (place % 1))

@@ -23,7 +23,7 @@ from fastmetrics.report.report import Report, slice_names
 _SHARE_OF_MEMORY = 0.2  # for the replicates in hand, and again for their results
 _LEAST_MEMORY = 1 << 25
 _MOST_AT_ONCE = 512  # replicates, so that a row of weights and its sums stay in the first-level cache
-_BYTES_PER_RESULT = 16  # as it comes and as it is stored, and while it is sorted
+_BYTES_PER_RESULT = 16  # as it comes, and as it is stored
 
 
 class Replicated(NamedTuple):
@@ -51,7 +51,7 @@ class Plan(NamedTuple):
 
 def with_intervals(report: Report, plan: Plan, figures: Sequence[Figure], options: Options) -> Report:
     """`report` with replicates and intervals of those of its `figures` that are declared as resampled."""
-    resampled = {figure.name for figure in figures if figure.resampled}
+    resampled = {figure.name: figure for figure in figures if figure.resampled}
 
     def is_wanted(view: str, key: str) -> bool:
         keys = report.metrics if view == ALL_ROWS else report.tables[f"by_{view}"].column_names
@@ -61,13 +61,14 @@ def with_intervals(report: Report, plan: Plan, figures: Sequence[Figure], option
     samples: dict[str, Sample] = {}
     for view, replicated in _replicated(plan, is_wanted, options).items():
         units = effective_units(replicated.size)
+        ends = _Ends(replicated.figures, units, resampled, options.confidence)
         if view == ALL_ROWS:
             values = {key: np.array([value]) for key, value in metrics.items()}
-            metrics = {key: float(own[0]) for key, own in _with_ends(values, replicated, units, options).items()}
+            metrics = {key: float(own[0]) for key, own in ends.added(values).items()}
             selectors = [""]
         else:
             table = tables[f"by_{view}"]
-            tables[f"by_{view}"] = _table_with_ends(table, replicated, units, options)
+            tables[f"by_{view}"] = ends.added_to_table(table)
             selectors = [f"[{view}={name}]" for name in slice_names(table)]
         for key, rows in replicated.figures.items():
             samples |= {key + selector: Sample.of(*own) for selector, *own in zip(selectors, units, rows, strict=True)}
@@ -120,23 +121,28 @@ def _room_for(views: Views, count: int, budget: float) -> Views:
     }
 
 
-def _with_ends(
-    values: Mapping[str, Floats], replicated: Replicated, units: Floats, options: Options
-) -> dict[str, Floats]:
-    """Each figure, followed by the ends of its interval. These replace any that came from a formula."""
-    with_ends: dict[str, Floats] = {}
-    for key, own in values.items():
-        with_ends.setdefault(key, own)
-        if key in replicated.figures:
-            low, high = interval(own, replicated.figures[key], units, options.confidence)
-            with_ends |= {qualified(key, "low"): low, qualified(key, "high"): high}
-    return with_ends
+class _Ends(NamedTuple):
+    """The ends of the intervals of one view."""
 
+    replicates: Mapping[str, Floats]
+    units: Floats
+    declared: Mapping[str, Figure]
+    confidence: float
 
-def _table_with_ends(table: pa.Table, replicated: Replicated, units: Floats, options: Options) -> pa.Table:
-    """The first column has the slices' names, and may be called as a figure is."""
-    columns = dict(zip(table.column_names[1:], table.columns[1:], strict=True))
-    columns |= {key: to_numpy(columns[key].combine_chunks()) for key in replicated.figures}
-    columns = _with_ends(columns, replicated, units, options)
-    arrays = [to_arrow(column) if isinstance(column, np.ndarray) else column for column in columns.values()]
-    return pa.table([table.column(0), *arrays], names=[table.column_names[0], *columns])
+    def added(self, values: Mapping[str, Floats]) -> dict[str, Floats]:
+        """Each figure, followed by its ends. These replace any that came from a formula."""
+        with_ends: dict[str, Floats] = {}
+        for key, own in values.items():
+            with_ends.setdefault(key, own)
+            if key in self.replicates:
+                enveloped = self.declared[Selector(key).name].enveloped
+                low, high = interval(own, self.replicates[key], self.units, self.confidence, enveloped=enveloped)
+                with_ends |= {qualified(key, "low"): low, qualified(key, "high"): high}
+        return with_ends
+
+    def added_to_table(self, table: pa.Table) -> pa.Table:
+        """Its first column has the slices' names, and may be called as a figure is."""
+        columns = dict(zip(table.column_names[1:], table.columns[1:], strict=True))
+        columns = self.added(columns | {key: to_numpy(columns[key].combine_chunks()) for key in self.replicates})
+        arrays = [to_arrow(column) if isinstance(column, np.ndarray) else column for column in columns.values()]
+        return pa.table([table.column(0), *arrays], names=[table.column_names[0], *columns])

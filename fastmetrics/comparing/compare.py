@@ -19,7 +19,7 @@ from fastmetrics.core.declaring import FilePath
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.figures import Figure, Selector, qualified
 from fastmetrics.core.options import Options
-from fastmetrics.io.arrow import make_table, text_array
+from fastmetrics.io.arrow import make_table, text_array, to_arrow
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import slice_table
 
@@ -43,6 +43,7 @@ def compare(old: Report | FilePath, new: Report | FilePath, *, confidence: float
 
 def compare_stored(old: StoredReport, new: StoredReport, confidence: float = 0.95) -> Comparison:
     Options(confidence=confidence)  # which checks it
+    new.require_a_task()
     if old.task != new.task:
         raise InputError(f"A report of {old.task} cannot be compared with one of {new.task}.")
     if how := other_set(old, new):
@@ -58,7 +59,7 @@ def _stored(report: Report | FilePath) -> StoredReport:
 
 
 class _Differences(NamedTuple):
-    """Of some figures. Without replicates, the last three are NaN."""
+    """Of some figures. Without replicates, the interval and the p-value are NaN."""
 
     selectors: list[str]
     old: Floats
@@ -66,10 +67,16 @@ class _Differences(NamedTuple):
     low: Floats
     high: Floats
     p: Floats
+    units: Floats
 
     @property
     def difference(self) -> Floats:
         return np.asarray(self.new - self.old)
+
+    @property
+    def weight(self) -> Floats:
+        """How much each difference stands out. One in a small slice counts for less, as it is noisier."""
+        return np.asarray(np.nan_to_num(np.abs(self.difference)) * np.sqrt(np.maximum(self.units, 1)))
 
     def take(self, rows: Ints) -> Self:
         return type(self)([self.selectors[row] for row in rows], *(np.take(column, rows) for column in self[1:]))
@@ -101,12 +108,12 @@ class _Comparer:
         counts = {key: new.counts[key] - old.counts[key] for key in keys if key in new.counts}
 
         tables = {"figures": self._table(overall)}
-        moved = [self._table(self._differences([]))]
+        standouts = []
         for column in (column for column in new.slices if column in old.slices):
             if found := self._by_slice(column):
                 tables[f"by_{column}"], own = found
-                moved.append(own)
-        tables["moved"] = pa.concat_tables(moved).sort_by("p")
+                standouts.append(own)
+        tables["standouts"] = self._weightiest_first(standouts)
         if (movers := _movers(old, new)) is not None:
             tables["movers"] = movers
         options = {"task": new.task, "confidence": self._confidence}
@@ -125,30 +132,39 @@ class _Comparer:
             for figures in (self._old_figures, self._new_figures)
         )
         estimate = paired(self._old, self._new, selectors, new - old)
-        return _Differences(selectors, old, new, *estimate.interval(self._confidence), estimate.p_value())
+        return _Differences(
+            selectors, old, new, *estimate.interval(self._confidence), estimate.p_value(), estimate.units
+        )
 
-    def _by_slice(self, column: str) -> tuple[pa.Table, pa.Table] | None:
-        """Every slice's differences, and those that moved. Both go by the first main figure, the clearest first."""
+    def _by_slice(self, column: str) -> tuple[pa.Table, _Differences] | None:
+        """Every slice's differences, and the standouts: the slices that moved, and the first even if it may be noise.
+
+        Both go by the first main figure, the weightiest difference first.
+        """
         old, new = self._old.slices[column], self._new.slices[column]
         names = [name for name in new if name in old]
         keys = [key for name in names[:1] for key in new[name] if key in old[name] and self._is_main(key)]
         if not keys:
             return None
         by_key = {key: self._differences([f"{key}[{column}={name}]" for name in names]) for key in keys}
-        lead = by_key[keys[0]]
-        order = np.lexsort([-np.abs(lead.difference), lead.p])
-        lead = lead._replace(p=holm(lead.p))
+        leads = by_key[keys[0]]._replace(p=holm(by_key[keys[0]].p))
+        is_tested = np.array([self._is_tested(selector) for selector in leads.selectors])
+        stands_out = np.where(is_tested, leads.p < 1 - self._confidence, leads.weight > 0)
+        order = np.argsort(-leads.weight, kind="stable")
         columns: dict[str, Floats] = {}
         for key, differences in by_key.items():
             columns |= differences.take(order).columns(key, tested=any(map(self._is_tested, differences.selectors)))
         table = slice_table(column, text_array([names[place] for place in order]), columns)
+        stands_out[order[0]] |= leads.weight[order[0]] > 0
+        return table, leads.take(order[stands_out[order]])
 
-        is_tested = np.array([self._is_tested(selector) for selector in lead.selectors])
-        has_moved = np.where(is_tested, lead.p < 1 - self._confidence, np.abs(lead.difference) > 0)
-        return table, self._table(lead.take(order[has_moved[order]]))
+    def _weightiest_first(self, parts: list[_Differences]) -> pa.Table:
+        parts = [self._differences([]), *parts]
+        order = np.argsort(-np.concatenate([part.weight for part in parts]), kind="stable")
+        return pa.concat_tables(map(self._table, parts)).take(to_arrow(order))
 
     def _table(self, differences: _Differences) -> pa.Table:
-        selectors, old, new, low, high, p = differences
+        selectors, old, new, low, high, p, _ = differences
         verdicts = [self._verdict(*row) for row in zip(selectors, old.tolist(), new.tolist(), p.tolist(), strict=True)]
         return make_table(
             {

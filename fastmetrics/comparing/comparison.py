@@ -16,23 +16,23 @@ _SHOWN_MOVERS = 10
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Comparison(Report):
-    """A report of new − old. Its tables are `figures`, `moved`, `movers` and `by_<column>`."""
+    """A report of new − old. Its tables are `figures`, `standouts`, `movers` and `by_<column>`."""
 
-    shown: int = 20  # of the classes and slices that moved, and of the other figures
+    shown: int = 20  # of the classes and slices that stand out, and of the other figures
 
     @property
     def differs(self) -> bool:
         """Whether anything does, however little."""
-        return set(self.tables["figures"]["verdict"].to_pylist()) != {"same"} or len(self.tables["moved"]) > 0
+        return set(self.tables["figures"]["verdict"].to_pylist()) != {"same"} or len(self.tables["standouts"]) > 0
 
     def grids(self) -> list[Grid]:
-        """The headline figures; the classes and slices that moved; the movers; and whatever else differs."""
+        """The headline figures; the classes and slices that stand out; the movers; and whatever else differs."""
         rows = self.tables["figures"].to_pylist()
-        main = [row for row in rows if row["main"]]
+        main = [row for row in rows if row["main"] and not (math.isnan(row["old"]) and math.isnan(row["new"]))]
         others = [row for row in rows if not row["main"] and row["verdict"] != "same"]
         grids = [
             _grid(main, _MOST_HEADLINES, ""),
-            _grid(self.tables["moved"].to_pylist(), self.shown, "Classes and slices that moved"),
+            _grid(self.tables["standouts"].to_pylist(), self.shown, "Classes and slices that stand out"),
             _movers_grid(self.tables["movers"]) if "movers" in self.tables else Grid([], []),
             _grid(others, self.shown, "Other figures that differ"),
         ]
@@ -43,7 +43,7 @@ class Comparison(Report):
 
 
 def _grid(rows: list[dict[str, Any]], most: int, caption: str) -> Grid:
-    """Of rows of `figures` or `moved`."""
+    """Of rows of `figures` or `standouts`."""
     are_tested = any(not math.isnan(row["p"]) for row in rows)
     lines = []
     for row in rows[:most]:

@@ -65,9 +65,11 @@ class StoredReport(msgspec.Struct):
                 changes.append(f"{names[0]} went from {before:,} to {now:,}")
         return changes
 
-    def _declared(self) -> dict[str, Declared]:
+    def require_a_task(self) -> None:
         if self.task not in TASKS:
             raise InputError(f"A report of {self.task!r} cannot be compared. Give one of a task, such as detection.")
+
+    def _declared(self) -> dict[str, Declared]:
         return {entry.name: entry for entry in declared(TASKS[self.task].options)}
 
 

@@ -127,6 +127,16 @@ def set_bits(_: Any, word: Any) -> Any:
 
 
 @intrinsic
+def shifted_right(_: Any, word: Any, places: Any) -> Any:
+    """A 32-bit word shifted by `places` modulo 32. Numba's own shift takes 64 bits, and so twice the vector lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.lshr(args[0], builder.and_(args[1], I32(31)))
+
+    return types.uint32(types.uint32, types.int32), generate
+
+
+@intrinsic
 def load_word(_: Any, at: Any) -> Any:
     """The eight bytes at an address. Numba's platforms are all little-endian."""
 

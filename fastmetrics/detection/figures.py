@@ -24,6 +24,7 @@ def _over_thresholds(options: DetectionOptions) -> list[Figure]:
             "The mean of the classes' AP: over all IoU thresholds, or at one.",
             ["", *map(spell, thresholds)],
             resampled=True,
+            enveloped=True,
         ),
         Figure(
             "ar",
@@ -35,13 +36,15 @@ def _over_thresholds(options: DetectionOptions) -> list[Figure]:
     ]
     for name in options.named_area_ranges:
         declared.append(
-            Figure(f"map_{name}", "high", f"mAP over the objects in the area range {name}.", resampled=True)
+            Figure(
+                f"map_{name}", "high", f"mAP over the objects in the area range {name}.", resampled=True, enveloped=True
+            )
         )
         declared.append(
             Figure(f"ar_{name}", "high", f"Average recall over the objects in the area range {name}.", resampled=True)
         )
     for name in options.chosen_protocol.class_groups:
-        declared.append(Figure(f"map_{name}", "high", f"mAP over the {name} classes.", resampled=True))
+        declared.append(Figure(f"map_{name}", "high", f"mAP over the {name} classes.", resampled=True, enveloped=True))
     return declared
 
 

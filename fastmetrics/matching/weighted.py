@@ -7,6 +7,7 @@ import numpy as np
 from fastmetrics.bootstrap.draws import Weights
 from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.errors import OptionError
+from fastmetrics.core.intrinsics import shifted_right
 from fastmetrics.core.kernel import helper, kernel
 from fastmetrics.matching.accumulate_kernels import FIRST_CAP_SHIFT, HAS_STATES, Predictions, miss_counts
 from fastmetrics.matching.match_kernels import HIT, IGNORED, MISS
@@ -36,18 +37,39 @@ def weighted_curves(
     hits = np.zeros((classes, ranges, len(rules.caps), *shape), np.int32)
     if predictions is not None:
         hit_counts, misses, reached = np.zeros((3, *shape), np.int32)
-        counts = _Counts(hit_counts, misses, np.zeros(lanes, np.int32), np.zeros(shape), reached)
-        _trace(rules.ap, predictions, items, weights, objects, _even_recalls(rules), counts, hits, areas)
+        counts = _Counts(hit_counts, misses, np.zeros(lanes, np.int32), np.zeros(shape, np.float32), reached)
+        grid = _Grid.of(rules)
+        sizes = np.maximum(objects, 1)
+        scales = _Scales(sizes.astype(np.int32), (grid.steps / sizes).astype(np.float32))
+        _trace(rules.ap, predictions, items, weights, scales, grid, counts, hits, areas)
     per_object = 1 / np.where(objects > 0, objects, np.nan)[:, :, None]
     per_point = np.where(np.isnan(per_object), np.nan, 1 / len(rules.recalls))
     ap = areas * (per_point if rules.ap == "grid" else per_object)
-    return ap, hits.cumsum(axis=2, dtype=np.int32) * per_object[:, :, None]
+    return ap, hits * per_object[:, :, None]
 
 
-def _even_recalls(rules: Rules) -> Floats:
-    if rules.ap == "grid" and not np.allclose(rules.recalls, np.linspace(0, 1, len(rules.recalls))):
-        raise OptionError("bootstrap: it needs a protocol whose recalls are evenly spaced from 0 to 1.")
-    return rules.recalls
+class _Scales(NamedTuple):
+    """For each replicate."""
+
+    objects: Ints  # at least 1
+    steps_per_hit: Floats  # along the grid
+
+
+class _Grid(NamedTuple):
+    """Evenly spaced recalls. As in pycocotools, rounding may leave one just past its fraction."""
+
+    steps: np.int32
+    late: tuple[np.uint32, ...]  # four words, with a bit for each such recall
+
+    @classmethod
+    def of(cls, rules: Rules) -> "_Grid":
+        recalls = rules.recalls if rules.ap == "grid" else np.arange(2.0)
+        steps = len(recalls) - 1
+        fractions = np.arange(steps + 1) / steps
+        if steps >= 128 or not np.allclose(recalls, fractions, rtol=1e-15, atol=0):
+            raise OptionError("bootstrap: it needs a protocol with at most 128 recalls, evenly spaced from 0 to 1.")
+        is_late = np.pad(recalls > fractions, (0, 127 - steps))
+        return cls(np.int32(steps), tuple(np.packbits(is_late, bitorder="little").view(np.uint32)))
 
 
 @helper
@@ -62,16 +84,16 @@ def _trace(
     rows: Predictions,
     items: Ints,
     weights: Weights,
-    objects: Floats,
-    recalls: Floats,
+    scales: _Scales,
+    grid: _Grid,
     counts: _Counts,
     hits: Ints,
     areas: Floats,
 ) -> None:
     """Each class is counted up to its last prediction, and then walked back, as the envelope comes from the right."""
-    for label in range(len(objects)):
+    for label in range(len(areas)):
         ranked = rows.order[rows.starts[label] : rows.starts[label + 1]]
-        for size in range(objects.shape[1]):
+        for size in range(areas.shape[1]):
             ranked_to_last_hit = ranked[: _past_last_hit(rows, ranked, size)]
             _count_up(rows, ranked_to_last_hit, items, weights, size, counts, hits[label, size])
             _walk_back(
@@ -81,8 +103,8 @@ def _trace(
                 items,
                 weights,
                 size,
-                objects[label, size],
-                recalls,
+                _Scales(scales.objects[label, size], scales.steps_per_hit[label, size]),
+                grid,
                 counts,
                 areas[label, size],
             )
@@ -113,9 +135,10 @@ def _count_up(
                 _add(hits_by_cap[code >> FIRST_CAP_SHIFT, t], own, 1)
             elif state == MISS and miss_counts(code, size):
                 _add(counts.misses[t], own, 1)
-    for of_cap in hits_by_cap:
-        for t in range(len(of_cap)):
-            _add(counts.hits[t], of_cap[t], 1)
+    for t in range(len(counts.hits)):
+        for cap in range(1, len(hits_by_cap)):  # a cap keeps all that the one before does
+            _add(hits_by_cap[cap, t], hits_by_cap[cap - 1, t], 1)
+        _add(counts.hits[t], hits_by_cap[-1, t], 1)
 
 
 @helper
@@ -126,15 +149,16 @@ def _walk_back(
     items: Ints,
     weights: Weights,
     size: int,
-    objects: Floats,
-    recalls: Floats,
+    scales: _Scales,
+    grid: _Grid,
     counts: _Counts,
     areas: Floats,
 ) -> None:
     """It leaves `counts` as zeros."""
+    objects, steps_per_hit = scales
     for t in range(len(areas)):
         for lane in range(len(objects)):
-            counts.reached[t, lane] = _last_reached(counts.hits[t, lane], objects[lane], recalls)
+            counts.reached[t, lane] = _last_reached(counts.hits[t, lane], objects[lane], steps_per_hit[lane], grid)
     for row in ranked[::-1]:
         code, own = rows.code[row], weights[items[row]]
         if not code & HAS_STATES:
@@ -143,7 +167,7 @@ def _walk_back(
             continue
         for t, state in enumerate(rows.states[rows.state_row[row], size]):
             if state == HIT:
-                _take_back_hit(rule, own, t, objects, recalls, counts, areas[t])
+                _take_back_hit(rule, own, t, scales, grid, counts, areas[t])
             elif state == MISS and miss_counts(code, size):
                 _add(counts.misses[t], own, -1)
     for t in range(len(areas)):
@@ -154,20 +178,28 @@ def _walk_back(
 
 
 @helper
-def _last_reached(hits: int, objects: float, recalls: Floats) -> np.int32:
-    """The recalls are evenly spaced, but rounded. So the nearest one is compared, as the plain evaluation does."""
-    recall = hits / max(objects, 1.0)
-    nearest = np.int32(recall * (len(recalls) - 1) + 0.5)
-    return np.int32(nearest - (recalls[np.uint32(nearest)] > recall))
+def _last_reached(hits: np.int32, objects: np.int32, steps_per_hit: np.float32, grid: _Grid) -> np.int32:
+    """The number of the last recall that so many hits reach.
+
+    The nearest is found roughly, and then checked in integers. All is in 32 bits and has no branch, for vector lanes.
+    """
+    nearest = np.int32(np.float32(hits) * steps_per_hit + np.float32(0.5))
+    surplus = np.int32(hits * grid.steps - nearest * objects)
+    low_word = grid.late[0] if nearest < 32 else grid.late[1]
+    high_word = grid.late[2] if nearest < 96 else grid.late[3]
+    word = low_word if nearest < 64 else high_word
+    is_late = np.int32(shifted_right(word, nearest) & 1)
+    return np.int32(nearest - (surplus < is_late))
 
 
 @helper
 def _take_back_hit(
-    rule: str, weights: Ints, t: int, objects: Floats, recalls: Floats, counts: _Counts, area: Floats
+    rule: str, weights: Ints, t: int, scales: _Scales, grid: _Grid, counts: _Counts, area: Floats
 ) -> None:
     """Add the hit's part of the area. Of its copies, the last has the highest precision."""
     hits, misses, plain_misses = counts.hits[t], counts.misses[t], counts.plain_misses
     envelope, reached = counts.envelope[t], counts.reached[t]
+    objects, steps_per_hit = scales
     if rule == "hits":
         for lane in range(len(area)):
             for copy in range(weights[lane]):
@@ -177,15 +209,15 @@ def _take_back_hit(
 
     for lane in range(len(area)):  # where the weight is 0 this is below the precision at the hit before
         predictions = np.int32(hits[lane] + misses[lane] + plain_misses[lane])
-        envelope[lane] = max(envelope[lane], hits[lane] / max(predictions, np.int32(1)))
+        envelope[lane] = max(envelope[lane], np.float32(hits[lane]) / np.float32(max(predictions, np.int32(1))))
     _add(hits, weights, -1)
     if rule == "area":
         for lane in range(len(area)):
-            area[lane] += envelope[lane] * np.int32(weights[lane])
+            area[lane] += envelope[lane] * np.float32(weights[lane])
     else:
         for lane in range(len(area)):
-            before = _last_reached(hits[lane], objects[lane], recalls)
-            area[lane] += envelope[lane] * np.int32(reached[lane] - before)
+            before = _last_reached(hits[lane], objects[lane], steps_per_hit[lane], grid)
+            area[lane] += envelope[lane] * np.float32(np.int32(reached[lane] - before))
             reached[lane] = before
 
 

@@ -11,7 +11,7 @@ from fastmetrics.bootstrap.intervals import interval, least_p_value
 from fastmetrics.comparing.compare import is_derived
 from fastmetrics.comparing.pairing import paired, why_unpaired
 from fastmetrics.comparing.stored import StoredReport
-from fastmetrics.core.figures import find_figure, qualified
+from fastmetrics.core.figures import Figure, find_figure, qualified
 from fastmetrics.nightly.job import JobTask
 from fastmetrics.nightly.records import Check, TaskRecord
 
@@ -42,6 +42,7 @@ def judge(task: JobTask, report: StoredReport | None, baseline: StoredReport | s
     for selector, gate in task.gates.items():
         value, before = values.get(selector), earlier.get(selector)
         low, high = (values.get(qualified(selector, end)) for end in ("low", "high"))
+        figure = find_figure(task.figures, selector)
         for rule, limit in gate.rules().items():
             failure: str | None
             if report is None:
@@ -49,12 +50,12 @@ def judge(task: JobTask, report: StoredReport | None, baseline: StoredReport | s
             elif value is None:
                 failure = "it is undefined" if selector in values else "it is missing"
             elif rule in ("min", "max"):
-                failure = _Rule(selector, rule, limit, gate.confidence).out_of_bounds(value, report)
+                failure = _Rule(selector, rule, limit, gate.confidence).out_of_bounds(value, report, figure)
             elif isinstance(baseline, str):
                 failure = baseline
             elif before is None:
                 failure = "the baseline has no value for it"
-            elif (figure := find_figure(task.figures, selector)) is None:
+            elif figure is None:
                 failure = "nothing says which way it is better"
             else:
                 change = _Change(baseline, report, before, value, figure.direction(before))
@@ -78,15 +79,16 @@ class _Rule(NamedTuple):
     limit: float
     confidence: float | None
 
-    def out_of_bounds(self, value: float, report: StoredReport) -> str | None:
+    def out_of_bounds(self, value: float, report: StoredReport, figure: Figure | None) -> str | None:
         if value >= self.limit if self.name == "min" else value <= self.limit:
             return None
         failure = f"{value:.6g} is past the {self.name} of {self.limit:g}"
         if self.confidence is None:
             return failure
-        if (sample := report.sample(self.selector)) is None:
+        if figure is None or (sample := report.sample(self.selector)) is None:
             return f"{failure}, and it has no interval"
-        [low], [high] = interval(np.array([value]), sample.numbers[None], np.array([sample.units]), self.confidence)
+        values, units = np.array([value]), np.array([sample.units])
+        [low], [high] = interval(values, sample.numbers[None], units, self.confidence, enveloped=figure.enveloped)
         if math.isnan(low):
             return f"{failure}, and it rests on too few units for an interval"
         return None if low <= self.limit <= high else f"{failure}, as is all its interval"

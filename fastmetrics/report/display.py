@@ -60,7 +60,7 @@ def _listing(title: str, figures: Mapping[str, float]) -> Grid:
     if not ends:
         return Grid([title, "value"], rows)
     for row in rows:
-        row.append(" to ".join(cell(plain[end]) for end in ends.get(row[0], ())))
+        row.append(" to ".join(cell(plain[end]) for end in ends.get(row[0], ()) if not math.isnan(plain[end])))
     return Grid([title, "value", "interval"], rows)
 
 

@@ -24,7 +24,7 @@ def test_selectors(report):
 
 def test_json_is_strict(report):
     parsed = json.loads(report.to_json(), parse_constant=pytest.fail)
-    assert list(parsed) == ["format", "task", "options", "metrics", "counts", "notes", "slices"]
+    assert list(parsed) == ["format", "task", "options", "metrics", "counts", "notes", "slices", "evaluation_set"]
     assert parsed["metrics"]["tar@far=1e-06"] is None
     assert parsed["slices"]["a/b"]["<script>"]["rank@1"] == 1
 

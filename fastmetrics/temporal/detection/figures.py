@@ -3,6 +3,7 @@
 from fastmetrics.core.figures import Figure
 from fastmetrics.temporal.figures import COUNTS, thresholds_of
 from fastmetrics.temporal.options import TemporalOptions
+from fastmetrics.temporal.protocols import rules_of
 
 
 def figures(options: TemporalOptions) -> list[Figure]:
@@ -13,6 +14,7 @@ def figures(options: TemporalOptions) -> list[Figure]:
             "The mean of the classes' AP: over all thresholds, or at one.",
             ["", *thresholds_of(options)],
             resampled=True,
+            enveloped=rules_of(options).ap != "hits",
         ),
         Figure("classes", "high", "The truth's classes."),
         Figure("unknown_label", "low", "Predictions of a class that the truth lacks."),

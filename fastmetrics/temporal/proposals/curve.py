@@ -86,7 +86,7 @@ class Recalls(NamedTuple):
         videos = np.count_nonzero(objects)
         share_kept = 1 if most is None else min(most * videos / max(self.proposals.sum(), 1), 1)
         kept = np.maximum(self.proposals * share_kept, 1)
-        recalled = (1 - (self.places + 0.5) / kept[self.video, None]).clip(min=0).mean(axis=1)
+        recalled = (1 - (self.places + 1.0) / kept[self.video, None]).clip(min=0).mean(axis=1)
         return ratio(
             np.bincount(self.video, recalled, len(objects)), objects * videos if per_video else len(self.video)
         )
