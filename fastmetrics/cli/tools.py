@@ -85,8 +85,8 @@ def figures(task: str) -> None:
     from fastmetrics.report.display import Grid, renderable
 
     declared_figures = TASKS[task].figures(TASKS[task].options())
-    rows = [[figure.pattern, figure.better, figure.meaning] for figure in declared_figures]
-    show(renderable(task, [Grid(["figure", "better", "meaning"], rows)], []))
+    rows = [[own.pattern, own.better, "yes" if own.resampled else "", own.meaning] for own in declared_figures]
+    show(renderable(task, [Grid(["figure", "better", "interval", "meaning"], rows)], []))
 
 
 @click.command()

@@ -10,6 +10,7 @@ from fastmetrics.bootstrap.resampling import ALL_ROWS, Plan, Replicated, Views
 from fastmetrics.bootstrap.sums import one_by_one, weighted_sums
 from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.rows import Rows
+from fastmetrics.core.threads import serial_blas
 from fastmetrics.quality import mappings
 from fastmetrics.quality.agreement import Scaled, rmse
 from fastmetrics.quality.concordance import count_pairs, spearman
@@ -32,7 +33,8 @@ def quality_plan(rows: Rows, slicings: Mapping[str, Slicing], options: QualityOp
     }
 
     def weigh(weights: Weights) -> Views:
-        of_models = _replicated(models, weights)
+        with serial_blas():  # once, and not for each pass of each fit
+            of_models = _replicated(models, weights)
         headline = Replicated(of_models.size[:1], {name: own[:1] for name, own in of_models.figures.items()})
         views: Views = {ALL_ROWS: headline, **{column: _replicated(own, weights) for column, own in slices.items()}}
         return views | {"prediction": of_models} if len(models) > 1 else views
@@ -69,7 +71,7 @@ class _Sample:
         return figures
 
     def _mapped(self, mapping: str, mos: Floats, prediction: Floats, ranks: Ints) -> Floats:
-        """The mapping is fitted again. A logistic starts from that of all rows, which is ten times as quick."""
+        """The mapping is fitted again. A logistic starts from that of all rows, which is several times as quick."""
         if mapping == "none":
             return prediction
         x, y = Scaled.of(prediction), Scaled.of(mos)
