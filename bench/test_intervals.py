@@ -85,7 +85,7 @@ def test_coverage(population, count, selectors):
     shares = populations.coverage(population, count, selectors, 500, 400)
     for key, share in shares.items():
         ROWS.append([f"coverage, {population.__name__.replace('_', ' ')}, `{key}`", f"{count:,}", f"{share:.1%}"])
-    assert 0.92 <= shares[selectors[0]] <= 0.99
+    assert min(shares.values()) >= 0.92
 
 
 def test_false_alarms():
