@@ -26,7 +26,7 @@ from fastmetrics.report.evaluation_set import Facts
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import slice_columns
 
-_MOST_SUMS = 16  # that wait to be added up
+_FEW_SUMS = 1 << 16  # cells and slices, that may wait to be added up
 _SHARE_PER_LOG = 0.15  # of the memory budget
 
 
@@ -58,7 +58,8 @@ class ClassificationEvaluator(Evaluator[ClassificationOptions, None, Classificat
             for view, sums in sums_by_view.items():
                 parts = state.sums.setdefault(view, [])
                 parts.append(sums)
-                if len(parts) > _MOST_SUMS:
+                # Adding costs as much as the first part holds, so it waits until the others hold as much.
+                if sum(map(_size_of, parts[1:])) > _size_of(parts[0]) + _FEW_SUMS:
                     parts[:] = [Sums.add(parts)]
             if chunk:
                 state.scores.add(chunk, self._room(USUAL_SHARE - 2 * _SHARE_PER_LOG if unsummed else USUAL_SHARE))
@@ -77,9 +78,7 @@ class ClassificationEvaluator(Evaluator[ClassificationOptions, None, Classificat
         report = reporter.report()
         if not options.bootstrap:
             return report
-        return with_intervals(
-            report, classification_plan(data, reporter.group_sweep, options), figures(options), options
-        )
+        return with_intervals(report, classification_plan(data, reporter.groups, options), figures(options), options)
 
     @classmethod
     def peek(cls, source: Source, side: int, options: ClassificationJob) -> Iterator[object]:
@@ -92,6 +91,10 @@ class ClassificationEvaluator(Evaluator[ClassificationOptions, None, Classificat
             key_roles.append("group")
         for batch in RowReader(options).batches(Input(inputs[0], "data", labels=options.labels)):
             yield from labels.facts(batch, options.multilabel, key_roles)
+
+
+def _size_of(sums: Sums) -> int:
+    return len(sums.cells.weight) + len(sums.totals["rows"]) + _FEW_SUMS // 16
 
 
 @takes(ClassificationJob)

@@ -22,7 +22,6 @@ from fastmetrics.ranking.sweep_kernels import SweepTargets
 class Ranked(NamedTuple):
     figures: dict[str, dict[str, Floats]]  # by view and name, with a value for each slice
     curve: Curve | None
-    groups: Sweep | None  # for group AUC
 
 
 def measure(
@@ -33,7 +32,6 @@ def measure(
     threads: int,
     thorough: bool = False,
     curve_points: int = 0,
-    groups: int = 0,
 ) -> Ranked:
     """One pass over `ranking`. Each view gives its slices' confusion counts for the ranking's class."""
     targets = _thorough_aims(options) if thorough else AREAS_ONLY
@@ -42,21 +40,17 @@ def measure(
         sweep = Sweep(len(counts.tp), None if view == OVERALL else view, targets)
         sweeps[view] = sweep.expect(counts.support, counts.fp + counts.tn)
     builder = CurveBuilder(ranking, curve_points) if curve_points else None
-    by_group = Sweep(groups, "group") if groups else None
 
     payload = [view for view in views if view != OVERALL]
     if options.weight:
         payload.append("weight")
-    if groups:
-        payload.append("group")
     for stripe in stripes(ranking, threads, payload):
-        for consumer in filter(None, (*sweeps.values(), builder, by_group)):
+        for consumer in filter(None, (*sweeps.values(), builder)):
             consumer.add(stripe)
 
     return Ranked(
         figures={view: _figures(sweep.finish(), thorough, options) for view, sweep in sweeps.items()},
         curve=builder.curve() if builder else None,
-        groups=by_group.finish() if by_group else None,
     )
 
 

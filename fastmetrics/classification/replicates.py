@@ -8,6 +8,7 @@ from fastmetrics.bootstrap.draws import UNIT, Units, Weights
 from fastmetrics.bootstrap.resampling import ALL_ROWS, Plan, Replicated, Views
 from fastmetrics.bootstrap.sums import weighted_sums
 from fastmetrics.classification.confusion import Confusion
+from fastmetrics.classification.groups import GroupAucs
 from fastmetrics.classification.measures import AREAS, Figures, Measures
 from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.classification.shards import Combined
@@ -15,7 +16,6 @@ from fastmetrics.classification.sums import NONE
 from fastmetrics.core.arrays import Floats
 from fastmetrics.io.arrow import coded
 from fastmetrics.ranking.runs import Ranking
-from fastmetrics.ranking.sweep import Sweep
 from fastmetrics.ranking.weighted import areas
 from fastmetrics.report.evaluation_set import Facts
 from fastmetrics.report.slices import ratio, slice_role
@@ -23,7 +23,7 @@ from fastmetrics.report.slices import ratio, slice_role
 _BYTES_PER_CELL = 200  # of all the arrays that have a value for each slice and class
 
 
-def classification_plan(data: Combined, groups: Sweep | None, options: ClassificationOptions) -> Plan:
+def classification_plan(data: Combined, groups: GroupAucs | None, options: ClassificationOptions) -> Plan:
     """`groups` has each group's AUC."""
 
     def weigh(weights: Weights) -> Views:
@@ -49,8 +49,8 @@ def _labelled_units(data: Combined) -> Iterator[Facts]:
         yield "rows", [entries[UNIT][is_true], coded(data.names["class"], entries["truth"][is_true])]
 
 
-def _group_auc(groups: Sweep, weights: Weights) -> Floats:
-    sizes = np.where(np.isnan(groups.auc), 0, groups.positives + groups.negatives)
+def _group_auc(groups: GroupAucs, weights: Weights) -> Floats:
+    sizes = np.where(np.isnan(groups.auc), 0, groups.weight)
     every = np.arange(len(sizes))
     return ratio(weighted_sums(weights, every, np.nan_to_num(groups.auc) * sizes), weighted_sums(weights, every, sizes))
 
@@ -67,7 +67,7 @@ class _View:
         self._totals = self._summed_addends()
         self._confusion = self._summed_entries()
         ranked = dict(zip(data.ranked_classes, map(self._areas, data.rankings), strict=True))
-        pooled = self._areas(Ranking.union(data.rankings)) if len(ranked) > 1 else None
+        pooled = self._areas(data.rankings.pooled) if len(ranked) > 1 else None
         self._measures = Measures(data, options, self._confusion, self._totals, ranked, pooled)
 
     def replicated(self) -> Replicated:

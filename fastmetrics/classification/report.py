@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from fastmetrics.classification import ranked
-from fastmetrics.classification.confusion import Confusion, defined_mean
+from fastmetrics.classification.confusion import Confusion
+from fastmetrics.classification.groups import GroupAucs, group_aucs
 from fastmetrics.classification.measures import LOSSES, Measures
 from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.classification.shards import Combined
@@ -21,7 +22,6 @@ from fastmetrics.io.arrow import make_table, take, text_array
 from fastmetrics.io.spelling import look_alike_notes
 from fastmetrics.ranking.curve import Curve
 from fastmetrics.ranking.runs import Ranking
-from fastmetrics.ranking.sweep import Sweep
 from fastmetrics.report.evaluation_set import digest_of
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import ratio, slice_table
@@ -50,10 +50,9 @@ class Reporter:
         self._ranked = self._rank_each_class()
         self._pooled = self._rank_pooled() if len(data.rankings) > 1 else None
         self._overall = self._measures(OVERALL)
-
-    @property
-    def group_sweep(self) -> Sweep | None:
-        return self._ranked[1].groups if self._options.group else None
+        self.groups = None
+        if options.group:
+            self.groups = group_aucs(data.rankings.first(), len(data.names["group"]), options)
 
     def _measures(self, view: str) -> Measures:
         of_classes = {code: own.figures[view] for code, own in self._ranked.items()}
@@ -76,7 +75,6 @@ class Reporter:
                 threads=max(options.thread_count // len(codes), 1),
                 thorough=code == data.positive,
                 curve_points=max(options.curve_points // len(codes), 8),
-                groups=len(data.names.get("group", ())),
             )
 
         jobs = zip(codes, data.rankings, strict=True)
@@ -85,7 +83,7 @@ class Reporter:
     def _rank_pooled(self) -> ranked.Ranked:
         """All (row, class) pairs as one ranking, for the micro averages."""
         views = {view: confusion.pooled() for view, confusion in self._confusion.items()}
-        ranking = Ranking.union(self._data.rankings)
+        ranking = self._data.rankings.pooled
         return ranked.measure(ranking, views, self._options, threads=self._options.thread_count)
 
     def report(self) -> Report:
@@ -93,9 +91,9 @@ class Reporter:
         metrics = {name: float(values[0]) for name, values in self._overall.figures().items()}
         counts = self._counts()
         if options.versus:
-            metrics |= ranked.paired_test(self._data.rankings[0], metrics["auc"], options)
-        if groups := self.group_sweep:
-            metrics["group_auc"] = float(defined_mean(groups.auc, groups.positives + groups.negatives))
+            metrics |= ranked.paired_test(self._data.rankings.first(), metrics["auc"], options)
+        if groups := self.groups:
+            metrics["group_auc"] = groups.mean
             counts |= _group_counts(groups)
         tables = self._tables()
         notes = [*self._notes_on_reading(), *self._notes_on_figures(metrics), *self._notes_on_omissions(counts)]
@@ -219,8 +217,8 @@ class Reporter:
             yield from look_alike_notes(self._data.names["class"])
 
 
-def _group_counts(groups: Sweep) -> dict[str, int]:
-    has_rows = groups.positives + groups.negatives > 0
+def _group_counts(groups: GroupAucs) -> dict[str, int]:
+    has_rows = groups.weight > 0
     return {"groups": int(has_rows.sum()), "groups_skipped": int(np.isnan(groups.auc[has_rows]).sum())}
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from fastmetrics.bootstrap.draws import UNIT, units_of_rows
 from fastmetrics.classification.options import ClassificationOptions
+from fastmetrics.classification.rankings import Rankings
 from fastmetrics.classification.reader import Labelling, Layout
 from fastmetrics.classification.sums import NONE, OVERALL, ConfusionCells, Sums
 from fastmetrics.core.arrays import Bools, Ints
@@ -20,8 +21,7 @@ from fastmetrics.io.numbering import better_numbering, shifted, whole_numbers
 from fastmetrics.io.row_log import RowLog
 from fastmetrics.io.spelling import Spellings
 from fastmetrics.ranking.labels import as_number, is_binary, is_fraction, not_binary, positive_label
-from fastmetrics.ranking.runs import Ranking
-from fastmetrics.ranking.store import ScoreStore, recoded
+from fastmetrics.ranking.store import ScoreStore
 from fastmetrics.report.slices import unite
 
 _SIGNS_AND_BITS = {frozenset(["-1", "1"]), frozenset(["0", "1"])}  # two ways to write the same two classes
@@ -44,7 +44,7 @@ class Combined(NamedTuple):
     names: dict[str, pa.Array]
     positive: int | None  # the class that binary figures are about
     sums: dict[str, Sums]
-    rankings: list[Ranking]
+    rankings: Rankings
     shards: list[tuple[ClassificationState, dict[str, Ints]]]  # with the tables from their codes, by column
 
     @property
@@ -97,11 +97,8 @@ def combine(states: Sequence[ClassificationState], options: ClassificationOption
     tables["truth"] = tables["prediction"] = [np.append(table, NONE) for table in classes.tables]
     translations = [{role: of_shards[i] for role, of_shards in tables.items()} for i in range(len(shards))]
     coded = list(zip(shards, translations, strict=True))
-    rankings = [
-        [recoded(ranking, own) for ranking in shard.scores.rankings(options.thread_count)] for shard, own in coded
-    ]
-    by_class = [Ranking.union(parts) for parts in zip(*rankings, strict=True)]
-    return Combined(layout, dropped, names, classes.positive, sums, by_class, coded)
+    rankings = Rankings([shard.scores for shard in shards], translations, options)
+    return Combined(layout, dropped, names, classes.positive, sums, rankings, coded)
 
 
 def _one_layout(shards: Sequence[ClassificationState], dropped: int) -> Layout:

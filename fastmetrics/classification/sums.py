@@ -78,19 +78,24 @@ def _sums_by_key(keys: Ints, weight: Floats | None) -> tuple[Ints, Floats]:
 class Sums(NamedTuple):
     cells: ConfusionCells
     totals: dict[str, Floats]  # by slice: "rows", "weight", and weighted sums of per-row figures
+    slices: Ints | None = None  # that the totals are of; None for all from 0
+
+    @property
+    def codes(self) -> Ints:
+        return np.arange(len(self.totals["rows"])) if self.slices is None else self.slices
 
     @classmethod
     def add(cls, parts: Sequence[Self]) -> Self:
         cells = ConfusionCells.tally(*map(np.concatenate, zip(*(part.cells for part in parts), strict=True)))
-        slices = max(len(part.totals["rows"]) for part in parts)
-        totals = {name: np.zeros(slices) for part in parts for name in part.totals}
+        count = max(int(part.codes.max(initial=-1)) + 1 for part in parts)
+        totals = {name: np.zeros(count) for part in parts for name in part.totals}
         for part in parts:
             for name, values in part.totals.items():
-                totals[name][: len(values)] += values
+                totals[name][part.codes[: len(values)]] += values
         return cls(cells, totals)
 
     def recoded(self, slices: Ints, classes: Ints) -> Self:
-        """With each code replaced by its entry in `slices` or `classes`."""
+        """With each code replaced by its entry in `slices` or `classes`. These sums have all slices."""
         classes = np.append(classes, NONE)  # NONE is −1, so it picks this entry
         old = self.cells
         cells = ConfusionCells(slices[old.slice], classes[old.truth], classes[old.prediction], old.weight)
@@ -138,7 +143,7 @@ def summarise(rows: Rows, layout: Layout, options: ClassificationOptions, *, log
     sums = {OVERALL: Sums(_cells(outcomes, None, weight), _overall_totals(count, addends, outcomes.flags))}
     for column in options.by:
         view = f"by:{column}"
-        sums[view] = Sums(_cells(outcomes, rows[view], weight), _slice_totals(rows[view], addends))
+        sums[view] = Sums(_cells(outcomes, rows[view], weight), *_slice_totals(rows[view], addends))
 
     payload = {name: rows[name].copy() for name in rows if name in ("weight", "versus", "group", UNIT) or name in sums}
     unsummed = _unsummed(outcomes, addends, payload) if options.bootstrap else None
@@ -167,9 +172,14 @@ def _overall_totals(count: int, addends: dict[str, Array], flags: dict[str, int]
     return {name: np.array([total], float) for name, total in totals.items()}
 
 
-def _slice_totals(slices: Ints, addends: dict[str, Array]) -> dict[str, Floats]:
+def _slice_totals(slices: Ints, addends: dict[str, Array]) -> tuple[dict[str, Floats], Ints | None]:
+    """Where slices outnumber the rows, only those that occur have totals."""
+    used = None
+    if slices.max() >= len(slices):
+        used, slices = np.unique(slices, return_inverse=True)
     sizes = np.bincount(slices).astype(float)
-    return {"rows": sizes, "weight": sizes} | {name: np.bincount(slices, values) for name, values in addends.items()}
+    totals = {name: np.bincount(slices, values) for name, values in addends.items()}
+    return {"rows": sizes, "weight": sizes} | totals, used
 
 
 def by_class(scores: Array) -> Array:

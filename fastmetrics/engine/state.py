@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastmetrics.core.arrays import Ints
-from fastmetrics.report.slices import SliceBook, Slicing, slice_role, unite
+from fastmetrics.report.slices import SliceBook, Slicing, in_use, slice_role, unite
 
 
 @dataclass(kw_only=True)
@@ -40,13 +40,15 @@ def first_rows(states: Sequence[State]) -> list[int]:
 def united_slices(states: Sequence[State], role: str, *, ordered: bool = True) -> tuple[pa.Array, list[Ints]]:
     """The values of a column in all shards, and for each shard a table from its own codes to theirs."""
     books = [state.books.get(role, SliceBook()) for state in states]
+    if len(books) == 1:  # which spares a second copy of many values
+        return in_use(books[0].keys, [np.arange(len(books[0].used))], [books[0].used], ordered=ordered)
     return unite([book.keys for book in books], [book.used for book in books], ordered=ordered)
 
 
 def slices_by(states: Sequence[State], column: str) -> tuple[pa.Array, list[Ints]]:
     """As `united_slices`, for a `by` value, which may be crossed or cut into ranges."""
-    keys, tables = united_slices(states, slice_role(column), ordered=False)
-    values, codes = Slicing.of(keys, column)
+    keys, tables = united_slices(states, slice_role(column))
+    values, codes = Slicing.of_distinct(keys, column)
     return values, [codes[table] for table in tables]
 
 

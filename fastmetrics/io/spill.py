@@ -90,6 +90,10 @@ class SpillArea:
     def lasting(cls, path: Path) -> Self:
         return cls(str(path.parent), path.name)
 
+    def another(self) -> "SpillArea":
+        """A temporary one in the same folder."""
+        return SpillArea(self._folder)
+
     def park(self, array: Array) -> Spilled:
         return self.park_parts([array])
 

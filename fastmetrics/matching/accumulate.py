@@ -1,5 +1,6 @@
 """From matched predictions to the precision and recall of each class, overall or within slices."""
 
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,12 +8,13 @@ import numpy as np
 
 from fastmetrics.bootstrap.draws import Weights
 from fastmetrics.bootstrap.sums import weighted_sums
-from fastmetrics.core.arrays import Floats, Ints
+from fastmetrics.core.arrays import Array, Floats, Ints
 from fastmetrics.core.rows import Rows
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.io.spill import Room
 from fastmetrics.matching import accumulate_kernels as kernels
-from fastmetrics.matching.buckets import Buckets, KeyedRun, key_ranges, key_sizes, read
+from fastmetrics.matching.buckets import Buckets, KeyedRun, key_ranges, key_sizes, parts_of, read
+from fastmetrics.matching.collapse import collapsed
 from fastmetrics.matching.match import Matched
 from fastmetrics.matching.rules import Objects, Rules
 from fastmetrics.matching.weighted import add_shares, weighted_curves
@@ -20,10 +22,21 @@ from fastmetrics.ranking.order import distinct, grouped_order, stable_order
 from fastmetrics.report.slices import ratio
 
 _ROWS_PER_JOB = 1 << 16
-_ROWS_AT_A_TIME = 1 << 25  # over all threads, so that huge classes go one at a time
+_BYTES_PER_ROW = 40  # while its class is sorted
 _CURVE_POINTS_PER_ROW = 16  # that cost about as much as one prediction
 _CELLS_PER_ROW = 16  # results in replicates that take about as much memory as one
+_MOST_POINTS = 1 << 21  # in the table of curves, if it has every recall
 _NO_ITEMS = np.empty(0, np.int32)
+
+
+class CurvePoints(NamedTuple):
+    """Of the precision envelopes in the first range, with the last cap. The first three are places."""
+
+    label: Ints
+    threshold: Ints
+    recall: Ints
+    precision: Floats
+    score: Floats
 
 
 class ClassResults(NamedTuple):
@@ -35,8 +48,9 @@ class ClassResults(NamedTuple):
     ap: Floats  # (rows, ranges, thresholds), with the last cap
     recall: Floats  # (rows, ranges, caps, thresholds)
     operating: Floats  # as in `kernels.Curves`
-    precision: Floats  # (rows, ranges, caps, thresholds, recalls); cut down unless all are asked for
+    precision: Floats  # (rows, ranges, caps, thresholds, recalls); empty unless all are asked for
     scores: Floats
+    points: CurvePoints | None = None  # for the table of curves
 
 
 class _Measures(NamedTuple):
@@ -47,6 +61,7 @@ class _Measures(NamedTuple):
     operating: Floats
     precision: Floats
     scores: Floats
+    points: CurvePoints
 
 
 class Accumulation:
@@ -72,6 +87,7 @@ class Accumulation:
         self._rows = Buckets()
         self._states = Buckets()
         self._room = room._replace(size=room.size / 2)  # for each of the two
+        self._most_rows = max(int(room.size // _BYTES_PER_ROW), 4 * _ROWS_PER_JOB)  # to sort, over all threads
 
     def _keys_of(self, item: Ints, label: Ints) -> Ints:
         return label if self._slices is None else self._slices[item].astype(np.int64) * self._classes + label
@@ -106,32 +122,55 @@ class Accumulation:
     def results(self, threshold: float, threads: int, *, every_curve: bool = False) -> ClassResults:
         """`threshold` is the score of the operating point. With `every_curve`, all caps are traced and all is kept."""
         curve_points = self._objects.shape[1] * len(self._rules.thresholds) * len(self._rules.recalls)
-        work = key_sizes(self._rows.runs, len(self._keys)) + curve_points // _CURVE_POINTS_PER_ROW + 1
+        sizes = key_sizes(self._rows.runs, len(self._keys))
+        work = sizes + curve_points // _CURVE_POINTS_PER_ROW + 1
         jobs = list(key_ranges(work, _ROWS_PER_JOB)) or [range(0)]
-        threads = max(min(threads, _ROWS_AT_A_TIME // int(work.max(initial=1))), 1)
-        parts = ordered_map(lambda keys: self._measure(keys, threshold, every_curve), jobs, threads)
-        measures = map(np.concatenate, zip(*parts, strict=True))
+        threads = max(min(threads, self._most_rows // int(work.max(initial=1))), 1)  # huge classes go one at a time
+        parts = ordered_map(
+            lambda keys: self._measure(keys, int(sizes[keys.start : keys.stop].sum()), threshold, every_curve),
+            jobs,
+            threads,
+        )
+        *columns, points = zip(*parts, strict=True)
+        ap, recall, operating, precision, scores = map(np.concatenate, columns)
+        all_points = CurvePoints(*map(np.concatenate, zip(*points, strict=True)))
         slices, labels = np.divmod(self._keys, max(self._classes, 1))
-        return ClassResults(slices, labels, self._objects, *measures)
+        return ClassResults(slices, labels, self._objects, ap, recall, operating, precision, scores, all_points)
 
-    def _measure(self, keys: range, threshold: float, every_curve: bool) -> _Measures:
+    def _measure(self, keys: range, rows: int, threshold: float, every_curve: bool) -> _Measures:
         objects = self._objects[keys.start : keys.stop]
         traced_caps = len(self._rules.caps) if every_curve else 1
-        curves = _trace_curves(self._ranked(keys)[0], objects, self._rules, threshold, traced_caps)
+        curves = _trace_curves(self._in_order(keys, rows, threshold), objects, self._rules, threshold, traced_caps)
         ap = curves.precision[:, :, -1].mean(axis=-1) if self._rules.ap == "grid" else curves.area[:, None]
-        if every_curve:
-            kept_ranges = slice(None)
-        elif self._slices is None:
-            kept_ranges = slice(1)  # for the table of curves
-        else:
-            kept_ranges = slice(0)
+        kept_ranges = slice(None if every_curve else 0)
         return _Measures(
             ap=np.where(objects[..., None] > 0, ap, np.nan),
             recall=ratio(curves.hits, objects[..., None, None]),
             operating=curves.operating,
             precision=curves.precision[:, kept_ranges].copy(),
             scores=curves.scores[:, kept_ranges].copy(),
+            points=self._points(keys, curves),
         )
+
+    @functools.cached_property
+    def _keeps_only_steps(self) -> bool:
+        """Whether the classes are too many for a point at every recall."""
+        return (
+            int(np.count_nonzero(self._objects[:, 0])) * len(self._rules.thresholds) * len(self._rules.recalls)
+            > _MOST_POINTS
+        )
+
+    def _points(self, keys: range, curves: kernels.Curves) -> CurvePoints:
+        """Of the classes that have objects. Slices have no table."""
+        precision, scores = curves.precision[:, 0, -1], curves.scores[:, 0, -1]
+        kept = np.zeros(precision.shape, bool)
+        if self._slices is None:
+            kept[self._objects[keys.start : keys.stop, 0] > 0] = True
+        if self._slices is None and self._keeps_only_steps:
+            kept[..., :-1] &= precision[..., :-1] != precision[..., 1:]
+        label, threshold, recall = np.nonzero(kept)
+        places = (label + keys.start).astype(np.int32), threshold.astype(np.int16), recall.astype(np.int32)
+        return CurvePoints(*places, precision[kept], scores[kept])
 
     def replicated(self, weights: Weights) -> Iterator[ClassResults]:
         """The results of a range of keys at a time, with a last axis of replicates, and without curves."""
@@ -163,6 +202,15 @@ class Accumulation:
                 add_shares(predictions, items, scales[keys.start : keys.stop], np.empty((4, thresholds)), shares)
         return shares
 
+    def _in_order(self, keys: range, rows: int, threshold: float) -> kernels.Predictions | None:
+        """A class that is too large to sort has its runs of plain misses collapsed."""
+        if len(keys) > 1 or rows <= self._most_rows:
+            return self._ranked(keys)[0]
+        return collapsed(functools.partial(parts_of, self._rows.runs, keys.start), self._states_of(keys), threshold)
+
+    def _states_of(self, keys: range) -> Array:
+        return read(self._states.runs, keys)[1].get("states", np.empty((0, 0, 0), np.uint8))
+
     def _ranked(self, keys: range) -> tuple[kernels.Predictions | None, Ints]:
         """The predictions of a range of keys, if there are any; and their items, if those are kept."""
         places, rows = read(self._rows.runs, keys)
@@ -175,11 +223,12 @@ class Accumulation:
         else:
             starts = np.append(0, np.cumsum(np.bincount(places - keys.start, minlength=len(keys))))
             order = grouped_order(places, _by_score(rows))
-        states = read(self._states.runs, keys)[1].get("states", np.empty((0, 0, 0), np.uint8))
         state_row = rows["code"] & kernels.HAS_STATES
         np.cumsum(state_row, out=state_row)
         state_row -= 1
-        predictions = kernels.Predictions(order, starts, rows["cost"], rows["code"], state_row, states)
+        predictions = kernels.Predictions(
+            order, starts, rows["cost"], rows["code"], state_row, self._states_of(keys), kernels.ONE_EACH
+        )
         return predictions, rows.get("item", _NO_ITEMS)
 
 

@@ -21,6 +21,8 @@ HAS_STATES = 1
 EXCUSED_SHIFT = 1
 FIRST_CAP_SHIFT = EXCUSED_SHIFT + MAX_RANGES
 
+ONE_EACH = np.empty(0, np.int32)
+
 _TP, _FP, _BEST_F1, _BEST_F1_SCORE = range(4)  # the columns of `Curves.operating`
 
 
@@ -31,6 +33,7 @@ class Predictions(NamedTuple):
     code: Ints
     state_row: Ints  # in `states`, for those that have one
     states: Array  # (rows, ranges, thresholds): MISS, HIT or IGNORED
+    copies: Ints  # how many predictions each row stands for, or `ONE_EACH`
 
 
 class Plan(NamedTuple):
@@ -64,12 +67,12 @@ def miss_counts(code: int, size: int) -> int:
 
 
 @helper
-def _add_plain_miss(code: int, untraced_caps: int, scratch: Scratch) -> None:
-    """Account for one prediction without states, at all thresholds at once."""
+def _add_plain_miss(code: int, copies: int, untraced_caps: int, scratch: Scratch) -> None:
+    """Account for predictions without states, at all thresholds at once."""
     sizes, traced_caps = scratch.plain_misses.shape
     for traced in range(max((code >> FIRST_CAP_SHIFT) - untraced_caps, 0), traced_caps):
         for size in range(sizes):
-            scratch.plain_misses[size, traced] += miss_counts(code, size)
+            scratch.plain_misses[size, traced] += copies * miss_counts(code, size)
 
 
 @helper
@@ -157,15 +160,16 @@ def accumulate(rows: Predictions, objects: Ints, plan: Plan, scratch: Scratch, o
             code = rows.code[row]
             score = -rows.cost[row]
             state = MISS
+            copies = rows.copies[row] if len(rows.copies) else 1
             if code & HAS_STATES:
                 states = rows.states[rows.state_row[row]]
                 _add_matched(code, states, score, objects[label], label, plan, scratch, out)
                 state = states[0, 0]
             else:
-                _add_plain_miss(code, untraced_caps, scratch)
+                _add_plain_miss(code, copies, untraced_caps, scratch)
 
             hits += state == HIT
-            misses += (state == MISS) & miss_counts(code, 0)
+            misses += copies * ((state == MISS) & miss_counts(code, 0))
             if score >= plan.threshold:
                 out.operating[label, _TP] = hits
                 out.operating[label, _FP] = misses

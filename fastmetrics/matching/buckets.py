@@ -12,6 +12,7 @@ from fastmetrics.io.spill import Room, Sliceable, held
 from fastmetrics.ranking.order import grouped_order
 
 _MERGED_ROWS = 1 << 20  # per run
+_ROWS_PER_PART = 1 << 18
 _BYTES_PER_KEY = 12  # an int32 key and an int64 start
 
 
@@ -85,6 +86,16 @@ def key_ranges(sizes: Ints, rows: int) -> Iterator[range]:
         if ends[stop - 1] > before:
             yield range(start, stop)
         start = stop
+
+
+def parts_of(runs: Iterable[KeyedRun], key: int) -> Iterator[Rows]:
+    """The rows of one key, as `read` orders them, a part at a time."""
+    for run in runs:
+        place = run.keys.searchsorted(key)
+        if place < len(run.keys) and run.keys[place] == key:
+            stop = run.starts[place + 1]
+            for start in range(run.starts[place], stop, _ROWS_PER_PART):
+                yield {name: column[start : min(start + _ROWS_PER_PART, stop)] for name, column in run.rows.items()}
 
 
 class _Stretch(NamedTuple):

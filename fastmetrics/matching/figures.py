@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from fastmetrics.core.arrays import Array, Floats
+from fastmetrics.core.arrays import Floats
 from fastmetrics.core.figures import spell
 from fastmetrics.io.arrow import coded, make_table, to_arrow
 from fastmetrics.matching.accumulate import ClassResults
@@ -30,20 +30,14 @@ def class_means(figures: Mapping[str, Floats], results: ClassResults, slices: in
 
 def pr_table(results: ClassResults, names: pa.Array, thresholds: Floats, recalls: Floats) -> pa.Table:
     """The precision envelope of each class that has objects, at each threshold and recall."""
-    rows = np.flatnonzero(results.objects[:, 0])
-    precision = results.precision[rows, 0, -1]  # (classes, thresholds, recalls), in the first range with the last cap
-    scores = results.scores[rows, 0, -1]
-
-    def spread(values: Array, axis: int) -> Array:
-        """A column of the table, from the values along one axis of `precision`."""
-        return np.broadcast_to(np.expand_dims(values, tuple({0, 1, 2} - {axis})), precision.shape).reshape(-1)
-
+    points = results.points
+    assert points
     return make_table(
         {
-            "class": coded(names, spread(rows.astype(np.int32), 0)),
-            "iou": spread(thresholds, 1),
-            "recall": spread(recalls, 2),
-            "precision": precision.reshape(-1),
-            "score": to_arrow(scores.reshape(-1), precision.reshape(-1) > 0),
+            "class": coded(names, points.label),
+            "iou": thresholds[points.threshold],
+            "recall": recalls[points.recall],
+            "precision": points.precision,
+            "score": to_arrow(points.score, points.precision > 0),
         }
     )

@@ -92,8 +92,13 @@ class Slicing(NamedTuple):
     def of(cls, keys: pa.Array, column: str) -> "Slicing":
         """By the `by` value `column`. Many fractional values are cut into ranges."""
         values, [codes] = unite([keys], [None])
-        slicing = cls._of_crossed(values) if len(parts_of(column)) > 1 else cls(*in_ranges(values))
+        slicing = cls.of_distinct(values, column)
         return cls(slicing.values, slicing.codes[codes])
+
+    @classmethod
+    def of_distinct(cls, keys: pa.Array, column: str) -> "Slicing":
+        """`keys` are in their natural order."""
+        return cls._of_crossed(keys) if len(parts_of(column)) > 1 else cls(*in_ranges(keys))
 
     @classmethod
     def _of_crossed(cls, keys: pa.Array) -> "Slicing":
@@ -113,15 +118,22 @@ def unite(
     """The distinct values among the `used` ones of each of `keys`, and for each a table of where its own went."""
     book = SliceBook()
     tables = [book.add(part) for part in keys]
-    kept = np.zeros(len(book.keys), bool)
+    return in_use(book.keys, tables, used, ordered=ordered)
+
+
+def in_use(
+    values: pa.Array, tables: Sequence[Ints], used: Sequence[Bools | None], *, ordered: bool
+) -> tuple[pa.Array, list[Ints]]:
+    """As `unite`, for distinct `values` and tables of places in those."""
+    kept = np.zeros(len(values), bool)
     for table, flags in zip(tables, used, strict=True):
         kept[table if flags is None else table[: len(flags)][flags]] = True
     order = np.flatnonzero(kept)
     if ordered:
-        order = order[natural_order(take(book.keys, order))]
+        order = order[natural_order(take(values, order))]
     places = np.zeros(len(kept), np.int32)
     places[order] = np.arange(len(order))
-    return take(book.keys, order), [places[table] for table in tables]
+    return take(values, order), [places[table] for table in tables]
 
 
 def slice_table(column: str, values: pa.Array, figures: Mapping[str, Array]) -> pa.Table:

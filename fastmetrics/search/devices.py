@@ -16,6 +16,7 @@ from fastmetrics.search.scan import FEW_PAIRS, CpuScan
 
 MOST_PAIRS = 1 << 24  # in one piece of a core's work: tens of milliseconds
 BYTES_PER_PAIR = 50  # that a pair takes on its way through a task, if it passes the screen
+_MOST_RESULTS_AHEAD = 6  # of one piece
 
 
 class Scan(Protocol):
@@ -81,8 +82,7 @@ class Cpu:
 
     def piece_rows(self, probes: int, seen: int, rows: int, *, last: bool) -> int:
         threads = self._options.thread_count
-        in_flight = 3 * threads
-        most = min(MOST_PAIRS, self._options.memory_bytes // (BYTES_PER_PAIR * in_flight)) // probes
+        most = pairs_in_hand(self._options) // probes
         share = -(-rows // threads) if last else rows  # the last block must fill all threads
         # Cuts lag by the pieces in flight, so pieces stay small beside what has been seen.
         safe = seen if seen * probes < FEW_PAIRS else seen // threads
@@ -96,13 +96,20 @@ class Cpu:
     def map[T, R](
         self, compare: Callable[[T], Iterable[R]], pieces: Iterable[T], size: Callable[[T], int]
     ) -> Iterator[R]:
-        compared = ordered_map(
-            lambda piece: list(compare(piece)),
-            pieces,
-            self._options.thread_count,
-            light=lambda piece: size(piece) < FEW_PAIRS,
-        )
+        def begun(piece: T) -> Iterator[R]:
+            """A piece with more results than this is rare. The caller draws the rest, so that they do not pile up."""
+            results = iter(compare(piece))
+            return itertools.chain(list(itertools.islice(results, _MOST_RESULTS_AHEAD)), results)
+
+        threads = self._options.thread_count
+        compared = ordered_map(begun, pieces, threads, light=lambda piece: size(piece) < FEW_PAIRS)
         return itertools.chain.from_iterable(compared)
+
+
+def pairs_in_hand(options: ScanOptions) -> int:
+    """How many scored pairs one piece of work may hold, beside the others that are in flight."""
+    in_flight = 3 * options.thread_count
+    return min(MOST_PAIRS, options.memory_bytes // (BYTES_PER_PAIR * in_flight))
 
 
 def device_of(options: ScanOptions) -> Device:

@@ -30,8 +30,11 @@ class Ladder(NamedTuple):
 
     def tally(self, pairs: Pairs) -> Ints:
         counts = np.zeros(len(self.rungs), np.int64)
-        _count(pairs, self, counts)
+        self.add_tally(pairs, counts)
         return counts
+
+    def add_tally(self, pairs: Pairs, counts: Ints) -> None:
+        _count(pairs, self, counts)
 
 
 @helper

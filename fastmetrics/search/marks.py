@@ -50,14 +50,21 @@ def count_marked(marks: Array) -> int:
 
 
 @kernel
-def list_marked(marks: Array, rows: Ints, pairs: Pairs) -> None:
-    """Fill in the probe and row of each set bit."""
+def list_marked(marks: Array, first_word: int, rows: Ints, pairs: Pairs) -> tuple[int, int]:
+    """Fill in the probe and row of each set bit from `first_word` on, while a whole word's worth would fit.
+
+    Returns the next word, and the number of pairs.
+    """
+    panels, probes = marks.shape
     count = 0
-    for panel in range(marks.shape[0]):
-        for probe in range(marks.shape[1]):
+    for panel in range(first_word // probes, panels):
+        for probe in range(max(first_word - panel * probes, 0), probes):
             bits = marks[panel, probe]
+            if bits and count + PANEL > len(pairs.probe):
+                return panel * probes + probe, count
             while bits:
                 pairs.probe[count] = probe
                 pairs.row[count] = rows[panel * PANEL + np.int64(trailing_zeros(bits))]
                 count += 1
                 bits &= bits - np.uint64(1)
+    return marks.size, count

@@ -9,7 +9,7 @@ from fastmetrics.core.arrays import Array, Floats, Ints
 from fastmetrics.core.tensors import is_tensor
 from fastmetrics.search import exact, int8
 from fastmetrics.search.directions import Directions
-from fastmetrics.search.exact import Pairs, Vectors
+from fastmetrics.search.exact import PANEL, Pairs, Vectors
 from fastmetrics.search.float32 import Float32Screen
 from fastmetrics.search.frame import CentredProbes
 from fastmetrics.search.ladder import Ladder
@@ -21,6 +21,7 @@ from fastmetrics.search.screens import PORTABLE, chosen_screen
 # Rescoring a pair costs about as much as screening eight in float32.
 _TOO_MANY = 1 / 8
 FEW_PAIRS = 1 << 19  # not worth a thread
+PAIRS_AT_A_TIME = 1 << 17  # that a scan gives
 
 
 class CpuScan:
@@ -46,8 +47,8 @@ class CpuScan:
         return Float32Screen(self._centred)
 
     def reaching(self, gallery: Vectors, rows: Ints, cuts: Floats, race: Race | None = None) -> Iterator[Pairs]:
-        pairs = self._scored(gallery, rows, *self._screened(gallery, rows, cuts))
-        yield pairs.take(np.flatnonzero(pairs.score >= cuts.take(pairs.probe)))
+        for pairs in self._scored(gallery, rows, *self._screened(gallery, rows, cuts)):
+            yield pairs.take(np.flatnonzero(pairs.score >= cuts.take(pairs.probe)))
 
     def _screened(self, gallery: Vectors, rows: Ints, cuts: Floats) -> tuple[Array, int]:
         """The marks and their number. A screen that lets through too many gives way to the next, tighter one."""
@@ -68,16 +69,26 @@ class CpuScan:
         return marks, count_marked(marks)
 
     def count(self, gallery: Vectors, rows: Ints, ladder: Ladder, *, dense: bool) -> Ints:
-        if not dense:
-            return ladder.tally(*self.reaching(gallery, rows, ladder.lowest))
-        counts, marks = self._float32.count(gallery, rows, ladder)
-        return counts + ladder.tally(self._scored(gallery, rows, marks, count_marked(marks)))
+        if dense:
+            counts, marks = self._float32.count(gallery, rows, ladder)
+            undecided = self._scored(gallery, rows, marks, count_marked(marks))
+        else:
+            counts = np.zeros(len(ladder.rungs), np.int64)
+            undecided = self.reaching(gallery, rows, ladder.lowest)
+        for pairs in undecided:
+            ladder.add_tally(pairs, counts)
+        return counts
 
-    def _scored(self, gallery: Vectors, rows: Ints, marks: Array, count: int) -> Pairs:
-        pairs = Pairs(np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count))
-        list_marked(marks, rows, pairs)
-        exact.score_pairs(self._similarity, self._probes, gallery, pairs)
-        return pairs
+    def _scored(self, gallery: Vectors, rows: Ints, marks: Array, count: int) -> Iterator[Pairs]:
+        """The `count` marked pairs, a few at a time: with a collapsed model, they may be all."""
+        room = min(count, PAIRS_AT_A_TIME) + PANEL
+        word = 0
+        while word < marks.size:
+            pairs = Pairs(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room))
+            word, listed = list_marked(marks, word, rows, pairs)
+            pairs = Pairs(*(column[:listed] for column in pairs))
+            exact.score_pairs(self._similarity, self._probes, gallery, pairs)
+            yield pairs
 
     def score(self, gallery: Vectors, probe: Ints, row: Ints) -> Pairs:
         return exact_scores(self._name, self._probes, gallery, probe, row)

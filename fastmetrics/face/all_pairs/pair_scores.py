@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from fastmetrics.core.arrays import Floats, Ints
+from fastmetrics.core.arrays import Bools, Floats, Ints
 from fastmetrics.core.rows import Rows
 from fastmetrics.ranking.runs import Ranking
 from fastmetrics.ranking.store import ScoreStore
@@ -58,10 +58,20 @@ def least(values: Floats, count: int) -> Ints:
     return np.flatnonzero(values <= np.partition(values, count - 1)[count - 1])
 
 
+def may_join(held: Pairs, pairs: Pairs, sign: int, most: int) -> Bools:
+    """Which of `pairs` would come before the last of `held`, in the order of `_lowest`."""
+    if len(held.score) < most:
+        return np.ones(len(pairs.score), bool)
+    probe, row, score = (column[-1] for column in held)
+    is_before = sign * pairs.score < sign * score
+    tied = np.flatnonzero(pairs.score == score)
+    is_before[tied] = (pairs.probe[tied] < probe) | ((pairs.probe[tied] == probe) & (pairs.row[tied] < row))
+    return np.asarray(is_before)
+
+
 def _lowest(held: Pairs, pairs: Pairs, sign: int, most: int) -> Pairs:
     """The `most` of both whose score times `sign` is lowest, in that order and then by their rows."""
-    if len(held.score) == most:
-        pairs = pairs.take(np.flatnonzero(sign * pairs.score <= sign * held.score[-1]))
+    pairs = pairs.take(np.flatnonzero(may_join(held, pairs, sign, most)))
     if not len(pairs.score):
         return held
     both = Pairs.join(held, pairs.take(least(sign * pairs.score, most)))

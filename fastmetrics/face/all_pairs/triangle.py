@@ -16,15 +16,16 @@ from fastmetrics.core.progress import Progress
 from fastmetrics.core.rows import Rows, joined, size_of
 from fastmetrics.face.all_pairs.floor import Floor
 from fastmetrics.face.all_pairs.options import AllPairsOptions
-from fastmetrics.face.all_pairs.pair_scores import NO_PAIRS, PairScores, least
+from fastmetrics.face.all_pairs.pair_scores import NO_PAIRS, PairScores, least, may_join
 from fastmetrics.face.all_pairs.population import Population
 from fastmetrics.io.spill import Room
 from fastmetrics.ranking.order import equal_pairs
+from fastmetrics.ranking.points import highest
 from fastmetrics.ranking.runs import Ranking, stripes
 from fastmetrics.ranking.store import Chunk
 from fastmetrics.ranking.weighted import OTHER
 from fastmetrics.report.slices import slice_role
-from fastmetrics.search.devices import MOST_PAIRS, Scan, device_of
+from fastmetrics.search.devices import Scan, device_of, pairs_in_hand
 from fastmetrics.search.exact import PANEL, Pairs, Vectors
 
 _PASSING_PER_TILE = 1 << 14, 1 << 18  # the fewest impostors that are worth a tile, and the most that it should hold
@@ -80,7 +81,9 @@ class Triangle:
         self._options = options
         self._device = device_of(options)
         self._floor = Floor(self._keep)
+        self._last_kept = -np.inf  # `keep` impostors are known to reach it, so no further one that ties with it matters
         self._raise_floor_by_earlier_scores()
+        self._held_since_settling = 0
         self._candidate_bytes = self._bytes_after_pruning = sum(map(size_of, scores.candidates))
         self.bands = list(_bands(population.blocks, scores.rows_done, self._device.tile_rows))
 
@@ -118,7 +121,9 @@ class Triangle:
         probes = self.bands[band]
         scan = self._device.scan(probes.vectors)
         _, people_sizes = np.unique(self._person[probes.rows], return_counts=True)
-        most_rows = MOST_PAIRS // int(people_sizes.max()) + 1  # so that a tile's genuine pairs stay few
+        most_rows = (
+            pairs_in_hand(self._options) // int(people_sizes.max()) + 1
+        )  # so that a tile's genuine pairs stay few
         all_pairs = len(self._person) ** 2 / 2
         later = self.bands[band:]
         for (start, _), vectors in zip(later, self._device.fetched(other.vectors for other in later), strict=True):
@@ -140,16 +145,18 @@ class Triangle:
 
     def _compare(self, tile: _Tile) -> Iterator[_Scored]:
         """The tile's genuine pairs, and then its impostors that reach the floor. This runs on the pool."""
-        person, gallery = self._person, tile.gallery.vectors
+        person, gallery, hardest = self._person, tile.gallery.vectors, self._options.hardest
         probes_before = tile.probes_before
         probe, place = equal_pairs(person[tile.probes.rows], person[tile.gallery.rows][tile.rows])
         above_diagonal = probe < probes_before[place]
         genuine = tile.scan.score(gallery, probe[above_diagonal], tile.rows[place[above_diagonal]])
         yield _Scored(True, tile.numbered(genuine))
 
-        cuts = np.full(tile.height, self._floor.value)
+        cuts = np.full(tile.height, max(self._floor.value, self._last_kept))
         cuts[probes_before[-1] :] = np.inf  # these probes lie wholly under the diagonal
         for pairs in map(tile.numbered, tile.scan.reaching(gallery, tile.rows, cuts)):
+            matters = (pairs.score > self._last_kept) | may_join(self._scores.highest_impostors, pairs, -1, hardest)
+            pairs = pairs.take(np.flatnonzero(matters))
             impostors = np.flatnonzero((pairs.probe < pairs.row) & (person[pairs.probe] != person[pairs.row]))
             yield _Scored(False, pairs.take(impostors[least(-pairs.score[impostors], self._keep)]))
 
@@ -169,17 +176,28 @@ class Triangle:
         budget = self._room.size / 2
         scores.candidates.append(impostors)
         self._candidate_bytes += size_of(impostors)
+        self._held_since_settling += len(impostors["score"])
+        if self._held_since_settling > 2 * self._keep + _PASSING_PER_TILE[0]:
+            self._settle()
         if self._candidate_bytes > 1.5 * self._bytes_after_pruning + min(_FEW_CANDIDATES, budget):
             scores.candidates = [self._pruned()]
             if size_of(scores.candidates[0]) > budget:
                 self._store_impostors(scores.candidates.pop())
             self._candidate_bytes = self._bytes_after_pruning = sum(map(size_of, scores.candidates))
 
+    def _settle(self) -> None:
+        """Find the last kept score exactly. A collapsed model's scores all lie in one bin of the floor."""
+        scores = self._scores
+        stored = [run for ranking in scores.impostors.rankings(self._room.threads) for run in ranking.negatives]
+        candidates = {"score": np.sort(np.concatenate([rows["score"] for rows in scores.candidates]))}
+        [self._last_kept] = highest([*stored, candidates], np.array([self._keep - 1]))
+        self._held_since_settling = 0
+
     def _pruned(self) -> Rows:
         """The candidates that reach the floor."""
         parts = []
         for rows in self._scores.candidates or [self._as_rows(NO_PAIRS)]:
-            reaches = rows["score"] >= self._floor.value
+            reaches = rows["score"] >= max(self._floor.value, self._last_kept)
             parts.append({name: column[reaches] for name, column in rows.items()})
         return joined(parts)
 

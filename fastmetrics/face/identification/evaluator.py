@@ -29,6 +29,8 @@ from fastmetrics.report.evaluation_set import Facts
 from fastmetrics.report.report import Report
 from fastmetrics.search.devices import Device, Scan
 
+_SHARE_OF_RIVALS = 0.1  # of the memory budget. They double between prunings, and are copied in each
+
 
 class IdentificationEvaluator(Evaluator[IdentificationOptions, HeldFaces, SearchState]):
     """Holds the probes, while the gallery streams through `update`."""
@@ -86,7 +88,9 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, HeldFaces, Search
         return empty_state(probes, -np.inf, self.options)
 
     def _absorb(self, state: SearchState, blocks: Iterable[GalleryBlock]) -> None:
-        Search(state, self._linker.held, self._device, self._scan, self.options).run(blocks)
+        Search(state, self._linker.held, self._device, self._scan, self._room(_SHARE_OF_RIVALS), self.options).run(
+            blocks
+        )
 
     def _compacted(self, state: SearchState) -> SearchState:
         return state.compacted()

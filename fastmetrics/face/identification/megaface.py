@@ -12,7 +12,7 @@ from fastmetrics.face.faces import Faces
 from fastmetrics.face.held import NOBODY, HeldFaces, Links
 from fastmetrics.face.identification.figures import figures
 from fastmetrics.face.identification.options import IdentificationOptions
-from fastmetrics.face.identification.outcomes import all_rivals, first_of_each_identity, gallery_sizes
+from fastmetrics.face.identification.outcomes import first_of_each_identity, gallery_sizes, rivals_by_probes
 from fastmetrics.face.identification.state import Rivals, SearchState
 from fastmetrics.face.rates import cmc_table
 from fastmetrics.face.replicates import mean_views, people, probe_shares
@@ -72,7 +72,8 @@ def megaface_report(
     size = sum(state.others for state in states)
     depth = max(options.rank)
     trials = _trials(probes.faces, links, options)
-    ranker = _Ranker(trials, all_rivals(states, np.full(len(probes), -np.inf)), depth)
+    no_mates = np.full(len(probes), -np.inf)
+    ranker = _Ranker(trials, Rivals.reaching(rivals_by_probes(states, no_mates), no_mates), depth)
     rank = ranker.ranks(size)
 
     tables = {

@@ -1,5 +1,6 @@
 """From the rivals of all shards to each probe's rank."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -7,13 +8,16 @@ import numpy as np
 from fastmetrics.core.arrays import Bools, Floats, Ints
 from fastmetrics.face.identification.state import BEFORE_ALL, Rivals, SearchState
 from fastmetrics.io.codebook import ABSENT, Codebook
+from fastmetrics.matching.buckets import key_ranges, key_sizes, read
 from fastmetrics.ranking.order import stable_order
+
+_RIVALS_AT_A_TIME = 1 << 18
 
 
 class Overtakings(NamedTuple):
     """Each time that a further wrong identity reaches some probe's mate."""
 
-    nth: Ints  # for that probe, from 1
+    nth: Ints  # for that probe, from 1 to the largest K
     order: Ints  # of the row that does it, as in `Rivals`
 
 
@@ -37,31 +41,40 @@ def outcomes_of(states: list[SearchState], depth: int) -> Outcomes:
     wrong_score = np.max([state.best.wrong_score for state in states], axis=0)
     has_score = mate_score > -np.inf
 
-    rivals = all_rivals(states, np.where(has_score, mate_score, np.inf))
-    orders = rivals.order.max(initial=0) + 1 - BEFORE_ALL
-    by_probe_and_order = stable_order(rivals.probe * orders + rivals.order)
-    firsts = first_of_each_identity(rivals, by_probe_and_order)
-    counts = np.bincount(rivals.probe[firsts], minlength=len(mated))
-    nth = np.arange(1, len(firsts) + 1) - np.repeat(counts.cumsum() - counts, counts)
+    counts = np.zeros(len(mated), np.int64)
+    overtakings = []
+    for rivals in rivals_by_probes(states, np.where(has_score, mate_score, np.inf)):
+        orders = rivals.order.max(initial=0) + 1 - BEFORE_ALL
+        firsts = first_of_each_identity(rivals, stable_order(rivals.probe * orders + rivals.order))
+        probe = rivals.probe[firsts]
+        counts += np.bincount(probe, minlength=len(mated))
+        nth = np.arange(1, len(probe) + 1) - probe.searchsorted(probe)
+        overtakings.append(Overtakings(nth[nth <= depth], rivals.order[firsts[nth <= depth]]))
 
     rank = np.where(has_score, np.minimum(counts, depth), depth) + 1
-    return Outcomes(mated, rank, mate_score, wrong_score, Overtakings(nth, rivals.order[firsts]))
+    return Outcomes(
+        mated, rank, mate_score, wrong_score, Overtakings(*map(np.concatenate, zip(*overtakings, strict=True)))
+    )
 
 
-def all_rivals(states: list[SearchState], mate_score: Floats) -> Rivals:
-    """The rivals that reach each probe's mate, numbered as in one gallery."""
-    if len(states) == 1:
-        return Rivals.reaching(states[0].rivals, mate_score)
+def rivals_by_probes(states: list[SearchState], mate_score: Floats) -> Iterator[Rivals]:
+    """The rivals that reach each probe's mate, numbered as in one gallery: all those of some probes at a time."""
     identities = Codebook()
-    others_before = 0
-    parts = []
+    codes = [np.append(identities.add(state.identities.keys), np.int32(ABSENT)) for state in states]
+    others_before = np.cumsum([0, *(state.others for state in states[:-1])])
+    runs = []
     for state in states:
-        rivals = Rivals.reaching(state.rivals, mate_score)
-        codes = np.append(identities.add(state.identities.keys), np.int32(ABSENT))
-        order = np.where(rivals.order == BEFORE_ALL, BEFORE_ALL, rivals.order + others_before)
-        parts.append(rivals._replace(identity=codes[rivals.identity], order=order))
-        others_before += state.others
-    return Rivals.reaching(parts, mate_score)
+        recent = Rivals.reaching(state.rivals, mate_score)
+        runs.append(state.parked_rivals.runs + ([recent.keyed()] if len(recent.probe) else []))
+
+    sizes = key_sizes([run for of_state in runs for run in of_state])
+    for keys in list(key_ranges(sizes, _RIVALS_AT_A_TIME)) or [range(0)]:
+        parts = []
+        for of_state, table, before in zip(runs, codes, others_before, strict=True):
+            if rows := read(of_state, keys)[1]:
+                order = np.where(rows["order"] == BEFORE_ALL, BEFORE_ALL, rows["order"] + before)
+                parts.append(Rivals(rows["probe"], table[rows["identity"]], order, rows["score"]))
+        yield Rivals.reaching(parts, mate_score)
 
 
 def first_of_each_identity(rivals: Rivals, rows: Ints) -> Ints:

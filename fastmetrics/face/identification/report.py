@@ -155,9 +155,8 @@ def _by_gallery_size(outcomes: Outcomes, states: list[SearchState], options: Ide
     # A probe leaves the first K when its K-th rival enters.
     nth, order = outcomes.overtakings
     overtaken = np.zeros((max(options.rank) + 1, len(sizes)), np.int64)
-    counted = nth < len(overtaken)
-    first_size_with_it = np.searchsorted(sizes - enrolled, order[counted], "right")
-    np.add.at(overtaken, (nth[counted], first_size_with_it), 1)
+    first_size_with_it = np.searchsorted(sizes - enrolled, order, "right")
+    np.add.at(overtaken, (nth, first_size_with_it), 1)
     scored = np.count_nonzero(outcomes.mate_score > -np.inf)
     rates = {f"rank@{k}": (scored - overtaken[k].cumsum()) / outcomes.mated.sum() for k in options.rank}
     return make_table({"gallery_size": sizes, **rates})

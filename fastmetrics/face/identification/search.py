@@ -18,8 +18,9 @@ from fastmetrics.face.identification.state import BEFORE_ALL, Rivals, SearchStat
 from fastmetrics.face.thresholds import scores_needed
 from fastmetrics.io.arrow import take
 from fastmetrics.io.codebook import ABSENT
+from fastmetrics.io.spill import Room
 from fastmetrics.ranking.order import equal_pairs
-from fastmetrics.search.devices import MOST_PAIRS, Device, Scan, pieces_of
+from fastmetrics.search.devices import Device, Scan, pairs_in_hand, pieces_of
 from fastmetrics.search.exact import Pairs
 from fastmetrics.search.race import People, Race
 
@@ -54,7 +55,7 @@ class _Piece(NamedTuple):
 
 class Search:
     def __init__(
-        self, state: SearchState, probes: Links, device: Device, scan: Scan, options: IdentificationOptions
+        self, state: SearchState, probes: Links, device: Device, scan: Scan, room: Room, options: IdentificationOptions
     ) -> None:
         """The search changes `state`, to which it first gives its own copies of the arrays that it writes into."""
         self._state = state
@@ -62,6 +63,7 @@ class Search:
         self._count = len(probes.person)
         self._device = device
         self._scan = scan
+        self._room = room  # for rivals
         self._options = options
         state.best = Best(*map(np.copy, state.best))
         heaps = state.heaps or [Heaps.empty(self._count, max(options.rank))] * 2
@@ -155,7 +157,7 @@ class Search:
             return
         sought = self._probes.person[probes]
         most_of_one_person = int(np.bincount(sought - ABSENT).max())
-        step = max(MOST_PAIRS // most_of_one_person, 1)
+        step = max(pairs_in_hand(self._options) // most_of_one_person, 1)
         for start in range(0, len(piece.rows), step):
             rows = piece.rows[start : start + step]
             probe, row = equal_pairs(sought, piece.block.links.person[rows])
@@ -194,10 +196,15 @@ class Search:
         state = self._state
         state.rivals.append(rivals)
         self._rivals_held += len(rivals.probe) + _ENTRIES_PER_PART
-        if self._rivals_held > 2 * self._rivals_after_pruning + _FEW_RIVALS:
-            state.rivals = [Rivals.reaching(state.rivals, state.best.mate_score)]
-            self._rivals_held = self._rivals_after_pruning = len(state.rivals[0].probe)
-            _check_budget(state.heaps[0].score.size + self._rivals_held, self._count, self._options)
+        if self._rivals_held <= 2 * self._rivals_after_pruning + _FEW_RIVALS:
+            return
+        pruned = Rivals.reaching(state.rivals, state.best.mate_score)
+        state.rivals = [pruned]
+        self._rivals_held = self._rivals_after_pruning = len(pruned.probe)
+        if _BYTES_PER_ENTRY * self._rivals_held > self._room.size:
+            state.parked_rivals.add(pruned.keyed(), self._room._replace(size=0))
+            state.rivals = []
+            self._rivals_held = self._rivals_after_pruning = 0
 
     def _name_best_wrong(self, faces: Faces) -> None:
         """Keep the names of the best wrong rows that are among `faces`, the latest searched."""

@@ -18,8 +18,10 @@ from fastmetrics.face.identification.rival_kernels import Best, Heaps
 from fastmetrics.face.reader import FaceState
 from fastmetrics.io.arrow import take
 from fastmetrics.io.codebook import ABSENT, Codebook
+from fastmetrics.matching.buckets import Buckets, KeyedRun
 
 BEFORE_ALL = -1  # the `order` of an enrolled row
+_PROBES_PER_KEY = 64
 
 
 class Rivals(NamedTuple):
@@ -37,6 +39,10 @@ class Rivals(NamedTuple):
             kept.append(part if reaches.all() else cls(*(column.compress(reaches) for column in part)))
         return cls(*map(np.concatenate, zip(*kept, strict=True)))
 
+    def keyed(self) -> KeyedRun:
+        """By ranges of probes."""
+        return KeyedRun.of(self.probe // _PROBES_PER_KEY, self._asdict())
+
 
 @dataclass(kw_only=True)
 class SearchState(FaceState):
@@ -48,6 +54,7 @@ class SearchState(FaceState):
     heaps: list[Heaps] = field(default_factory=list)  # among enrolled rows, and among others. They only save work
 
     rivals: list[Rivals] = field(default_factory=list)
+    parked_rivals: Buckets = field(default_factory=Buckets)  # earlier ones, on disk
     identities: Codebook = field(default_factory=Codebook)  # of the rivals
     highest_wrong: Floats = field(default_factory=lambda: np.empty(0))  # of all pairs, under insightface's rule
     example: str | None = None  # one identity of the gallery, for messages
@@ -61,6 +68,8 @@ class SearchState(FaceState):
     def compacted(self) -> Self:
         """Without what a report does not need."""
         rivals = Rivals.reaching(self.rivals, self.best.mate_score)
+        if self.parked_rivals.runs:  # whose codes stand
+            return dataclasses.replace(self, heaps=[], rivals=[rivals])
         used = distinct_below(rivals.identity[rivals.identity != ABSENT], len(self.identities))
         codes = np.full(len(self.identities) + 1, ABSENT, np.int32)  # the last is for ABSENT itself
         codes[used] = np.arange(len(used))

@@ -3,6 +3,8 @@
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
+
 from fastmetrics.core.declaring import Source
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.signatures import takes
@@ -20,6 +22,7 @@ from fastmetrics.face.retrieval.options import RetrievalJob, RetrievalOptions
 from fastmetrics.face.retrieval.outcomes import Outcomes, RetrievalState
 from fastmetrics.face.retrieval.reader import ProbeReader
 from fastmetrics.face.retrieval.report import retrieval_report
+from fastmetrics.matching.buckets import key_ranges
 from fastmetrics.report.evaluation_set import Facts
 from fastmetrics.report.report import Report
 from fastmetrics.search.devices import Device
@@ -27,6 +30,8 @@ from fastmetrics.search.exact import Vectors
 
 _PROBES_PER_SCAN = 4096
 _READY_SCORES_AT_ONCE = 1 << 24
+_BYTES_PER_MATE = 250  # while its probe is ranked
+_FEW_MATES = 1 << 16
 
 
 class RetrievalEvaluator(Evaluator[RetrievalOptions, HeldFaces, RetrievalState]):
@@ -66,10 +71,13 @@ class RetrievalEvaluator(Evaluator[RetrievalOptions, HeldFaces, RetrievalState])
         return RetrievalState(width=self._fixed.faces.width)
 
     def _absorb(self, state: RetrievalState, blocks: Iterable[Faces]) -> None:
-        step = _PROBES_PER_SCAN if state.width else max(_READY_SCORES_AT_ONCE // len(self._fixed), 1)
+        most_probes = _PROBES_PER_SCAN if state.width else max(_READY_SCORES_AT_ONCE // len(self._fixed), 1)
+        most_mates = max(self.options.memory_bytes // _BYTES_PER_MATE, _FEW_MATES)
         for block in blocks:
-            for start in range(0, len(block.row), step):
-                probes = block.take(slice(start, start + step))
+            # Each probe counts for at least its share of a full scan.
+            sizes = np.maximum(self._gallery.images_of(block), -(-most_mates // most_probes))
+            for part in key_ranges(sizes, most_mates):
+                probes = block.take(slice(part.start, part.stop))
                 ranks = rank_mates(probes, self._gallery, self._gallery_vectors(probes, state), self._device)
                 state.outcomes.append(Outcomes.of(probes, ranks, self.options.ap_rule))
 

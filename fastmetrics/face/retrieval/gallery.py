@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from fastmetrics.core.arrays import Ints
+from fastmetrics.face.faces import Faces
 from fastmetrics.face.held import NOBODY, HeldFaces, Linker
 from fastmetrics.face.identities import JUNK
 from fastmetrics.io.arrow import text_array
@@ -19,6 +21,11 @@ class Gallery:
         self.ranked_rows = np.flatnonzero(~is_junk)
         person = self.linker.held.person
         self.person = np.where(is_junk | (person == ABSENT), NOBODY, person)
+        self._images = np.append(np.bincount(person[person != ABSENT]), 0)  # the last is ABSENT's
+
+    def images_of(self, probes: Faces) -> Ints:
+        """How many rows each probe's person has here."""
+        return np.asarray(self._images[self.linker.link(probes).person])
 
     @property
     def has_cameras(self) -> bool:
