@@ -12,14 +12,17 @@ import pyarrow as pa
 
 from fastmetrics.core.arrays import Array, Ints
 from fastmetrics.core.kernel import helper, kernel
+from fastmetrics.core.options import Options
 from fastmetrics.io.arrow import validity
 from fastmetrics.io.codebook import ABSENT, Codebook, digests
+from fastmetrics.io.request import Column
 
 type Weights = Array
 """uint8 (units, replicates). Kernels put the replicates in the lanes of their vectors."""
 
 UNIT = "unit"  # the name of a column of units
-ROW_UNITS = 4093  # rows that have no name are dealt into so many units, in turn. A prime suits any periodic order
+ROW_ID = "row id"  # the role of the column that names rows
+ROW_UNITS = 4093  # rows are dealt into so many units: by their ids, or else in turn. A prime suits any periodic order
 DRAWS_PER_HASH = 4  # of 16 bits each
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -55,12 +58,24 @@ class Units(NamedTuple):
         return weights
 
 
-def units_of_rows(first: int, count: int = ROW_UNITS) -> Ints:
-    """Of so many rows from number `first`.
+def units_of_rows(first: int, ids: pa.Array) -> Ints:
+    """A shard's own units for rows from its number `first`. Those that go by their id come after the others."""
+    in_turn = (np.arange(len(ids)) + first) % ROW_UNITS
+    if ids.null_count == len(ids):
+        return in_turn.astype(np.int32)
+    by_id = ROW_UNITS + (digests(ids) % np.uint64(ROW_UNITS)).astype(np.int64)
+    return np.where(validity(ids), by_id, in_turn).astype(np.int32)
 
-    For a shard that starts there, it is also the table from the shard's own units to those of the whole input.
-    """
-    return ((np.arange(count) + first) % ROW_UNITS).astype(np.int32)
+
+def units_of_shard(first: int) -> Ints:
+    """The table from a shard's own units to those of the whole input, in which it starts at row `first`."""
+    units = np.arange(ROW_UNITS, dtype=np.int32)
+    return np.append((units + first % ROW_UNITS) % ROW_UNITS, units)
+
+
+def id_column(options: Options) -> dict[str, Column]:
+    """What to request from a source whose rows are resampled."""
+    return {ROW_ID: Column("id", required=False, option="")} if options.bootstrap else {}
 
 
 def _poisson_table() -> Array:

@@ -32,7 +32,7 @@ def interval(values: Floats, replicates: Floats, units: Floats, confidence: floa
     An `enveloped` figure leans high in a sample, and higher still in its replicates, so its interval is lowered.
     """
     mean, variance = _moments(replicates)
-    margin = _critical(units, confidence) * np.sqrt(variance * _small_sample(units))
+    margin = _critical(_freedom(replicates, units), confidence) * np.sqrt(variance * _small_sample(units))
     lean = np.maximum(mean - values, 0) if enveloped else 0
     floor, ceiling = _range(np.column_stack([replicates, values]))
     low = _moved(values - _MOST_BIAS * lean, -margin, floor, ceiling)
@@ -64,14 +64,17 @@ class Estimate(NamedTuple):
     value: Floats
     error: Floats  # the standard error
     units: Floats
+    freedom: Floats
 
     @classmethod
     def of(cls, values: Floats, replicates: Floats, units: Floats) -> "Estimate":
         _, variance = _moments(replicates)
-        return cls(values, np.sqrt(variance * _small_sample(units)), units)
+        return cls(values, np.sqrt(variance * _small_sample(units)), units, _freedom(replicates, units))
 
     def interval(self, confidence: float) -> Interval:
-        margin = _critical(self.units, confidence) * self.error
+        """There is none where the units are too few for any difference to be clear."""
+        margin = _critical(self.freedom, confidence) * self.error
+        margin = np.where(least_p_value(self.units) < 1 - confidence, margin, np.nan)
         return Interval(self.value - margin, self.value + margin)
 
     def p_value(self) -> Floats:
@@ -80,7 +83,7 @@ class Estimate(NamedTuple):
 
         with np.errstate(divide="ignore", invalid="ignore"):
             t = np.where((self.value == 0) & (self.error == 0), 0, np.abs(self.value) / self.error)
-        return np.asarray(np.maximum(2 * stdtr(self.units - 1, -t), least_p_value(self.units)))
+        return np.asarray(np.maximum(2 * stdtr(self.freedom, -t), least_p_value(self.units)))
 
 
 def least_p_value(units: Floats) -> Floats:
@@ -95,10 +98,15 @@ def holm(p_values: Floats) -> Floats:
     return adjusted
 
 
-def _critical(units: Floats, confidence: float) -> Floats:
+def _freedom(replicates: Floats, units: Floats) -> Floats:
+    """Its degrees. A standard deviation is no surer than the fewer of the two allow."""
+    return np.asarray(np.minimum(units, np.count_nonzero(~np.isnan(replicates), axis=1)) - 1.0)
+
+
+def _critical(freedom: Floats, confidence: float) -> Floats:
     from scipy.special import stdtrit
 
-    return np.asarray(stdtrit(units - 1, (1 + confidence) / 2))
+    return np.asarray(stdtrit(freedom, (1 + confidence) / 2))
 
 
 def _small_sample(units: Floats) -> Floats:

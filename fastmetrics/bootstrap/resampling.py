@@ -45,7 +45,7 @@ class Plan(NamedTuple):
     units: Units
     weigh: Callable[[Weights], Views]  # as if each unit were repeated so many times. It runs on any thread
     bytes_per_replicate: int = 0  # that `weigh` takes
-    pairing: Iterable[Facts] = ()  # the units of rows, with their labels
+    pairing: Iterable[Facts] | None = None  # where units are of rows: those, with their labels
     shares: Shares | None = None
 
 
@@ -77,7 +77,10 @@ def with_intervals(report: Report, plan: Plan, figures: Sequence[Figure], option
         f"The {options.confidence * 100:g}% intervals resample the {plan.units.noun}, {options.bootstrap:,} times. "
         "A figure that rests on only one of them has no interval."
     )
-    replicates = Replicates(options.seed, digest_of(plan.pairing), samples, plan.shares)
+    pairing = None
+    if plan.pairing is not None:
+        pairing = "" if report.counts.get("dropped") else digest_of(plan.pairing)
+    replicates = Replicates(options.seed, pairing, samples, plan.shares)
     return dataclasses.replace(
         report, metrics=metrics, tables=tables, notes=[*report.notes, note], replicates=replicates
     )

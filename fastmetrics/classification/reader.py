@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fastmetrics.bootstrap.draws import UNIT
+from fastmetrics.bootstrap.draws import UNIT, id_column
 from fastmetrics.classification import labels
 from fastmetrics.classification.logits import are_logits
 from fastmetrics.classification.options import ClassificationOptions
@@ -212,7 +212,7 @@ def _columns(options: ClassificationOptions) -> tuple[dict[str, Column], dict[st
     for role in ("weight", "group", "versus"):
         if name := getattr(options, role):
             rest[role] = Column(name, numeric=role != "group")
-    return outputs, rest
+    return outputs, rest if options.group else rest | id_column(options)
 
 
 def _check_options(options: ClassificationOptions, layout: Layout) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fastmetrics.bootstrap.draws import UNIT, units_of_rows
+from fastmetrics.bootstrap.draws import UNIT, units_of_shard
 from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.classification.rankings import Rankings
 from fastmetrics.classification.reader import Labelling, Layout
@@ -92,7 +92,7 @@ def combine(states: Sequence[ClassificationState], options: ClassificationOption
     _check_labels(shards, sums[OVERALL], classes.names, layout, options)
 
     tables[UNIT] = [
-        units_of_rows(start) for start, state in zip(first_rows(states), states, strict=True) if state.layout
+        units_of_shard(start) for start, state in zip(first_rows(states), states, strict=True) if state.layout
     ]
     tables["truth"] = tables["prediction"] = [np.append(table, NONE) for table in classes.tables]
     translations = [{role: of_shards[i] for role, of_shards in tables.items()} for i in range(len(shards))]

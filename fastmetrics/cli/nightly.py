@@ -95,6 +95,8 @@ def compare(
     from fastmetrics.nightly.changes import changes, compare_runs
     from fastmetrics.report.display import renderable
 
+    if out and {out.resolve(), (out / "report.json").resolve()} & {before.resolve(), after.resolve()}:
+        raise click.UsageError("--out would overwrite one of the reports. Name another folder.")
     old, new = records.load(before), records.load(after)
     if isinstance(old, records.Run) and isinstance(new, records.Run):
         if out or html:

@@ -12,11 +12,11 @@ import pyarrow as pa
 
 from fastmetrics.bootstrap.intervals import holm
 from fastmetrics.comparing.comparison import Comparison
-from fastmetrics.comparing.pairing import other_set, paired, why_unpaired
+from fastmetrics.comparing.pairing import REORDERED, are_reordered, other_set, paired, seem_unrelated, why_unpaired
 from fastmetrics.comparing.stored import StoredReport, read_stored
 from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.declaring import FilePath
-from fastmetrics.core.errors import InputError
+from fastmetrics.core.errors import InputError, listed
 from fastmetrics.core.figures import Figure, Selector, qualified
 from fastmetrics.core.options import Options
 from fastmetrics.io.arrow import make_table, text_array, to_arrow
@@ -95,10 +95,22 @@ class _Comparer:
         self._new_figures = new.figures()
         self._declared = new.declared_figures()
         self._unpaired = why_unpaired(old, new)
+        drops = {
+            key: (old.counts.get(key, 0), new.counts.get(key, 0))
+            for key in old.counts | new.counts
+            if key.endswith("dropped")
+        }
+        self._dropped = ", ".join(
+            f"`{key}` was {was:,} and is {now:,}" for key, (was, now) in drops.items() if was or now
+        )
+        self._drops_differ = any(was != now for was, now in drops.values())
 
     def report(self) -> Comparison:
         old, new = self._old, self._new
         keys = [key for key in new.metrics | new.counts if key in self._old_figures and not is_derived(key)]
+        headline = next(filter(self._is_main, keys), None)
+        if headline is None:
+            raise InputError("The reports have no main figure in common. Give both the same `rank` or `far`.")
         overall = self._differences(keys)
         metrics: dict[str, float] = {}
         for place, key in enumerate(keys):
@@ -117,7 +129,7 @@ class _Comparer:
         if (movers := _movers(old, new)) is not None:
             tables["movers"] = movers
         options = {"task": new.task, "confidence": self._confidence}
-        return Comparison("comparison", options, metrics, counts, tables, list(self._notes(tables)))
+        return Comparison("comparison", options, metrics, counts, tables, list(self._notes(tables, headline)))
 
     def _is_main(self, selector: str) -> bool:
         figure = self._declared.get(Selector.of(selector).name)
@@ -186,22 +198,31 @@ class _Comparer:
         if was == now:
             return "same"
         way = way_of(was, now, self._declared.get(Selector.of(selector).name))
-        if way not in ("better", "worse") or not self._is_main(selector):
+        if way not in ("better", "worse") or selector in self._new.counts:
             return way
-        if not self._is_tested(selector):
-            return f"{way}, untested"
-        return way if p < 1 - self._confidence else _UNCLEAR
+        if self._is_tested(selector) and not p < 1 - self._confidence:
+            return _UNCLEAR
+        if self._drops_differ:
+            return f"{way}, on other rows"
+        return way if self._is_tested(selector) else f"{way}, untested"
 
-    def _notes(self, tables: Mapping[str, pa.Table]) -> Iterator[str]:
+    def _notes(self, tables: Mapping[str, pa.Table], headline: str) -> Iterator[str]:
         old, new = self._old, self._new
+        if self._dropped:
+            yield f"Rows were dropped, so the figures may be of different rows: {self._dropped}."
         if differing := new.differences(old):
             yield f"The reports differ in `{'`, `'.join(differing)}`, so a figure may not mean the same in both."
+        lone = [key for key in self._old_figures.keys() ^ self._new_figures.keys() if self._is_main(key)]
+        if lone:
+            yield f"These are in only one report, and are not compared: {listed(sorted(lone), 5)}."
         if self._unpaired or not old.replicates or not new.replicates:
             yield f"These differences may be noise. For intervals {self._unpaired}."
             return
         yield f"Intervals are at {self._confidence * 100:g}%, from paired replicates."
-        if old.replicates.pairing != new.replicates.pairing:
-            yield "The rows differ or are in another order, so they are not paired, and the intervals are wider."
+        if are_reordered(old, new):
+            yield f"The rows differ or are in another order, so they are not paired. {REORDERED}"
+        elif seem_unrelated(old, new, headline):
+            yield f"The two vary as if they were not paired: the rows may have moved. {REORDERED}"
         if any(name.startswith("by_") for name in tables):
             yield "A class or slice has moved if its p-value holds after Holm's correction for all of its column."
         if "movers" in tables and new.replicates.shares:
@@ -219,7 +240,7 @@ def way_of(was: float | None, now: float | None, figure: Figure | None) -> str:
         return "lost"
     if was is None:
         return "new"
-    if figure is None or figure.better == "neither":
+    if figure is None or figure.better == "neither" or (figure.better == "far from zero" and was * now < 0):
         return "changed"
     return "better" if figure.direction(was) * (now - was) > 0 else "worse"
 

@@ -49,7 +49,8 @@ def _grid(rows: list[dict[str, Any]], most: int, caption: str) -> Grid:
     for row in rows[:most]:
         numbers = [row["old"], row["new"], row["difference"]]
         old, new, difference = (cell(int(n) if row["is_count"] and not math.isnan(n) else n) for n in numbers)
-        test = ["", ""] if math.isnan(row["p"]) else [f"{cell(row['low'])} to {cell(row['high'])}", f"{row['p']:.2g}"]
+        interval = "" if math.isnan(row["low"]) else f"{cell(row['low'])} to {cell(row['high'])}"
+        test = [interval, "" if math.isnan(row["p"]) else f"{row['p']:.2g}"]
         lines.append([printable(row["figure"]), old, new, difference, *(test if are_tested else []), row["verdict"]])
     if len(rows) > most:
         caption = f"{caption or 'Main figures'}: the first {most} of {len(rows):,}"

@@ -8,6 +8,9 @@ from fastmetrics.bootstrap.intervals import Estimate
 from fastmetrics.comparing.stored import StoredReport
 from fastmetrics.core.arrays import Floats
 
+REORDERED = "Keep the rows in one order, or give them an `id` column."
+_LEAST_CORRELATION = 0.2
+
 
 def other_set(old: StoredReport, new: StoredReport) -> str:
     """How the two show that they were measured on different evaluation sets, if they do."""
@@ -24,6 +27,23 @@ def why_unpaired(old: StoredReport, new: StoredReport) -> str:
     if old.replicates.seed != new.replicates.seed:
         return "the two have different seeds: evaluate both with one `seed`"
     return ""
+
+
+def are_reordered(old: StoredReport, new: StoredReport) -> bool:
+    """Whether their labels show that they were dealt into units in different ways."""
+    pairings = {report.replicates.pairing for report in (old, new) if report.replicates}
+    return len(pairings - {None, ""}) > 1
+
+
+def seem_unrelated(old: StoredReport, new: StoredReport, selector: str) -> bool:
+    """Whether replicates of rows vary as if on other samples. Rows sorted by label can be reordered unseen."""
+    before, after = old.sample(selector), new.sample(selector)
+    if not before or not after or not new.replicates or new.replicates.pairing is None:
+        return False
+    count = min(len(before.numbers), len(after.numbers))
+    both = np.stack([before.numbers[:count], after.numbers[:count]])
+    both = both[:, np.isfinite(both).all(axis=0)]
+    return both.shape[1] > 2 and bool(np.ptp(both, axis=1).all() and np.corrcoef(both)[0, 1] < _LEAST_CORRELATION)
 
 
 def paired(

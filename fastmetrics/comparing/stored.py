@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import msgspec
 
@@ -13,14 +13,16 @@ from fastmetrics.report.replicates import Replicates, Sample
 from fastmetrics.report.report import FORMAT, Report
 from fastmetrics.tasks import TASKS
 
+_Integer = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+
 
 class StoredReport(msgspec.Struct):
     task: str
     options: dict[str, Any]
     metrics: dict[str, float | None]
-    counts: dict[str, int]
+    counts: dict[str, _Integer]
     notes: list[str]
-    slices: dict[str, dict[str, dict[str, Any]]] = {}
+    slices: dict[str, dict[str, dict[str, _Integer | float | str | None]]] = {}
     evaluation_set: str | None = None
     replicates: Replicates | None = None
     format: int = FORMAT

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics.bootstrap.draws import UNIT, units_of_rows
+from fastmetrics.bootstrap.draws import ROW_ID, UNIT, units_of_rows
 from fastmetrics.core.arrays import Bools
 from fastmetrics.core.options import Options
 from fastmetrics.core.progress import Progress
@@ -79,7 +79,9 @@ class Reader[BlockT: Block, StateT: State](ABC):
             state.rows += size
             progress.advance(size, batch.done)
             if self.options.bootstrap and self.resamples_rows:
-                batch = replace(batch, columns=batch.columns | {UNIT: units_of_rows(batch.number, size)})
+                batch = replace(
+                    batch, columns=batch.columns | {UNIT: units_of_rows(batch.number, columns.keys(batch, ROW_ID))}
+                )
             unusable = self.unusable(batch, given) if may_drop else None
             if unusable is None or not unusable.any():
                 yield batch

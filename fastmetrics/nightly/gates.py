@@ -9,7 +9,7 @@ import numpy as np
 
 from fastmetrics.bootstrap.intervals import interval, least_p_value
 from fastmetrics.comparing.compare import is_derived
-from fastmetrics.comparing.pairing import paired, why_unpaired
+from fastmetrics.comparing.pairing import REORDERED, are_reordered, paired, why_unpaired
 from fastmetrics.comparing.stored import StoredReport
 from fastmetrics.core.figures import Figure, find_figure, qualified
 from fastmetrics.nightly.job import JobTask
@@ -112,7 +112,9 @@ class _Rule(NamedTuple):
         if np.isnan(excess.error) or least_p_value(excess.units) >= level:
             return f"{failure}, and it rests on too few units to tell that from noise"
         [p] = excess.p_value()
-        return f"{failure} (p = {p:.2g})" if p < level else None
+        if p < level:
+            return f"{failure} (p = {p:.2g})"
+        return f"{failure}, and the rows are not paired. {REORDERED}" if are_reordered(baseline, report) else None
 
 
 def _kind_of_intervals(report: StoredReport) -> tuple[bool, float]:

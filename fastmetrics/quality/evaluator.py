@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fastmetrics.bootstrap.draws import UNIT, units_of_rows
+from fastmetrics.bootstrap.draws import UNIT, units_of_shard
 from fastmetrics.core.declaring import Source
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.rows import Rows
@@ -64,7 +64,7 @@ class QualityEvaluator(Evaluator[QualityOptions, None, QualityState]):
         if self.options.bootstrap:
             starts = zip(states, first_rows(states), strict=True)
             rows[UNIT] = np.concatenate(
-                [units_of_rows(start)[block[UNIT]] for state, start in starts for block in state.blocks]
+                [units_of_shard(start)[block[UNIT]] for state, start in starts for block in state.blocks]
             )
         return quality_report(rows, slicings, sum(state.dropped for state in states), self.options)
 

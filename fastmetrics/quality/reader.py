@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from fastmetrics.bootstrap.draws import UNIT
+from fastmetrics.bootstrap.draws import UNIT, id_column
 from fastmetrics.core.arrays import Bools, Floats
 from fastmetrics.engine.backlog import Columns
 from fastmetrics.engine.inputs import Input
@@ -33,7 +33,7 @@ class OpinionReader(Reader[Columns, State]):
             self._numbers[prediction_role(column)] = Column(column, numeric=True, option="prediction")
         if options.mos_ci:
             self._numbers["mos_ci"] = Column(options.mos_ci, numeric=True)
-        self._request = Request.of(self._numbers | slice_columns(options.by), options)
+        self._request = Request.of(self._numbers | slice_columns(options.by) | id_column(options), options)
 
     @property
     def resamples_rows(self) -> bool:

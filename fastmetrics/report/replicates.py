@@ -43,7 +43,7 @@ class Shares(msgspec.Struct):
 
 class Replicates(msgspec.Struct):
     seed: int
-    pairing: str  # where units are rows: a digest of which rows are in which
+    pairing: str | None  # where units are of rows: a digest of which labels are in which; empty if rows were dropped
     samples: dict[str, Sample]  # by selector
     shares: Shares | None = None
 

@@ -113,6 +113,43 @@ def test_rows_in_another_order_are_not_paired():
     assert "not paired" in str(fm.compare(same, turned))
     assert "not paired" not in str(fm.compare(same, same))
 
+    by_label = [np.lexsort([sign * np.arange(2000), rows["label"]]) for sign in (1, -1)]
+    sorted_twice = [
+        fm.evaluate_classification({k: v[order] for k, v in rows.items()}, bootstrap=200) for order in by_label
+    ]
+    assert "as if they were not paired" in str(fm.compare(*sorted_twice))
+
+
+@pytest.mark.parametrize("task", [fm.evaluate_classification, fm.evaluate_verification, fm.evaluate_quality])
+def test_rows_with_ids_are_paired_in_any_order(task):
+    rows, _ = two_classifiers(0, size=300)
+    rows |= {"id": np.arange(300), "mos": rows["label"] + np.arange(300) % 3, "prediction": rows["score"]}
+    same, turned = (task({name: own[::step] for name, own in rows.items()}, bootstrap=8) for step in (1, -1))
+    assert same.replicates.pairing == turned.replicates.pairing
+    assert turned.metrics == pytest.approx(same.metrics, rel=1e-6, nan_ok=True)
+
+
+def test_dropped_rows_qualify_the_verdict():
+    rows, _ = two_classifiers(0)
+    spared = rows | {"score": np.where(rows["score"] * (rows["label"] - 0.5) < 0, np.nan, rows["score"])}
+    change = fm.compare(*(fm.evaluate_classification(own, missing="drop", bootstrap=50) for own in (rows, spared)))
+    assert change.tables["figures"]["verdict"][0].as_py() == "better, on other rows"
+    assert "`dropped` was 0 and is" in change.notes[0]
+    assert "not paired, and" not in str(change)
+
+
+def test_what_cannot_be_compared_is_named(cli, tmp_path):
+    first, second, both = (populations.retrieval(np.random.default_rng(0), 50, rank=rank) for rank in (1, 2, [1, 2]))
+    assert "'rank@2'" in fm.compare(first, both).notes[0]
+    with pytest.raises(fm.InputError, match="no main figure in common"):
+        fm.compare(*(populations.identification(np.random.default_rng(0), 50, rank=rank) for rank in (1, 2)))
+    second.write(tmp_path)
+    assert "overwrite" in cli("compare", tmp_path, tmp_path, "--out", tmp_path, code=2)
+    (tmp_path / "report.json").write_text(
+        json.dumps(json.loads(first.to_json()) | {"slices": {"a": {"b": {"map": []}}}})
+    )
+    assert "cannot be read" in cli("compare", tmp_path, tmp_path, code=3)
+
 
 @pytest.mark.parametrize(
     "population", [own for own, _, _ in populations.SIMULATIONS if own is not populations.all_pairs]
@@ -160,6 +197,7 @@ def test_a_gate_with_a_confidence(night, cli, tmp_path):
     night(slightly_worse, gates, "at_fpr = 0.1\nbootstrap = 500")
     assert "2 of 2 gates" in night(much_worse, gates, code=1)
     night(much_worse, "auc = { max_drop = 0.07, max_drop_pct = 9, confidence = 0.95 }")
+    assert "not paired" in night({name: own[::-1] for name, own in slightly_worse.items()}, gates, code=1)
     assert "no replicates" in night(much_worse, gates, "seed = 1", code=1)
     assert " to " in cli("history", tmp_path / "job.toml")
     assert 'replicates": {' not in max((tmp_path / "results/history").iterdir()).read_text()

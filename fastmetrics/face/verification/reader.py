@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fastmetrics.bootstrap.draws import UNIT, Units
+from fastmetrics.bootstrap.draws import UNIT, Units, id_column
 from fastmetrics.core.arrays import Bools, Floats, Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import per_options
@@ -70,7 +70,7 @@ class _Scored(NamedTuple):
 def pair_request(options: VerificationOptions, *, ready: bool, label: bool) -> Request:
     """For `ready` scores or for ids. Unless a `label` is needed, it is taken where there is one."""
     if ready:
-        wanted = {"score": Column(options.score, numeric=True)}
+        wanted = {"score": Column(options.score, numeric=True)} | id_column(options)
     else:
         wanted = {"left": Column(options.left), "right": Column(options.right)}
     wanted["label"] = Column(options.label, required=label, nulls=MISSING_LABELS)

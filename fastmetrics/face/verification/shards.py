@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fastmetrics.bootstrap.draws import UNIT, units_of_rows
+from fastmetrics.bootstrap.draws import UNIT, units_of_shard
 from fastmetrics.core.errors import InputError, OptionError
 from fastmetrics.engine.state import first_rows, united_books
 from fastmetrics.face.verification.options import VerificationOptions
@@ -44,7 +44,7 @@ def combine(states: list[PairState], options: VerificationOptions, *, of_rows: b
     if options.bootstrap and of_rows:
         starts = [start for start, state in zip(first_rows(states), states, strict=True) if state.kept]
         rankings = [
-            recoded(ranking, {UNIT: units_of_rows(start)}) for ranking, start in zip(rankings, starts, strict=True)
+            recoded(ranking, {UNIT: units_of_shard(start)}) for ranking, start in zip(rankings, starts, strict=True)
         ]
     if options.n_folds:
         names["fold"] = text_array([str(fold) for fold in range(options.n_folds)])
