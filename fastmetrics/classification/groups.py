@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics.classification.confusion import defined_mean
 from fastmetrics.core.arrays import Floats
 from fastmetrics.core.options import Options
 from fastmetrics.io.spill import Room
 from fastmetrics.matching.buckets import Buckets, KeyedRun, key_ranges, key_sizes, read
 from fastmetrics.ranking.runs import Ranking, rank, stripes
 from fastmetrics.ranking.sweep import Sweep
+from fastmetrics.report.slices import ratio
 
 _GROUPS_AT_ONCE = 1 << 17  # in one sweep, where each takes 170 bytes
 _GROUPS_PER_KEY = 64
@@ -23,7 +23,8 @@ class GroupAucs(NamedTuple):
 
     @property
     def mean(self) -> float:
-        return float(defined_mean(self.auc, self.weight))
+        is_defined = ~np.isnan(self.auc)
+        return float(ratio(np.sum(self.auc * self.weight, where=is_defined), np.sum(self.weight, where=is_defined)))
 
 
 def group_aucs(ranking: Ranking, groups: int, options: Options) -> GroupAucs:

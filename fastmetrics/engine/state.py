@@ -41,7 +41,7 @@ def united_slices(states: Sequence[State], role: str, *, ordered: bool = True) -
     """The values of a column in all shards, and for each shard a table from its own codes to theirs."""
     books = [state.books.get(role, SliceBook()) for state in states]
     if len(books) == 1:  # which spares a second copy of many values
-        return in_use(books[0].keys, [np.arange(len(books[0].used))], [books[0].used], ordered=ordered)
+        return in_use(books[0].keys, [np.arange(len(books[0].used), dtype=np.int32)], [books[0].used], ordered=ordered)
     return unite([book.keys for book in books], [book.used for book in books], ordered=ordered)
 
 

@@ -11,7 +11,7 @@ from fastmetrics.core.rows import Rows
 from fastmetrics.io.spill import Room, Sliceable, held
 from fastmetrics.ranking.order import grouped_order
 
-_MERGED_ROWS = 1 << 20  # per run
+_MERGED_ROWS = 1 << 18  # per run
 _ROWS_PER_PART = 1 << 18
 _BYTES_PER_KEY = 12  # an int32 key and an int64 start
 

@@ -92,12 +92,13 @@ def _sorted(rows: Rows, threads: int = 1) -> Rows:
     return dict(zip(rows, ordered_map(lambda column: column.take(order), rows.values(), threads), strict=True))
 
 
-def stripes(ranking: Ranking, threads: int = 1, payload: Sequence[str] = ()) -> Iterator[Stripe]:
-    """All rows, from the highest scores down, with the `payload` columns."""
+def stripes(ranking: Ranking, threads: int = 1, payload: Sequence[str] = (), thinning: int = 1) -> Iterator[Stripe]:
+    """All rows, from the highest scores down, with the `payload` columns. `thinning` divides the stripes' size."""
+    size = STRIPE_ROWS // thinning
     runs = ranking.positives + ranking.negatives
     names = "score", *payload
     if len(ranking.positives) == 1 and len(ranking.negatives) == 1:
-        if 0 < len(runs[0]["score"]) + len(runs[1]["score"]) <= STRIPE_ROWS:
+        if 0 < len(runs[0]["score"]) + len(runs[1]["score"]) <= size:
             return iter([Stripe(*[{name: run[name][:] for name in names} for run in runs])])
         threads = 1  # nothing needs sorting again
     dtypes = {name: np.result_type(*[run[name].dtype for run in runs]) for name in names}
@@ -105,7 +106,7 @@ def stripes(ranking: Ranking, threads: int = 1, payload: Sequence[str] = ()) -> 
     def stripe(pieces: _Pieces) -> Stripe:
         return Stripe(_merged(pieces.positives, dtypes), _merged(pieces.negatives, dtypes))
 
-    return ordered_map(stripe, _pieces(ranking, dtypes), threads)
+    return ordered_map(stripe, _pieces(ranking, dtypes, size), threads)
 
 
 def _merged(pieces: list[Rows], dtypes: Mapping[str, np.dtype]) -> Rows:
@@ -124,11 +125,11 @@ class _Pieces(NamedTuple):
     negatives: list[Rows]
 
 
-def _pieces(ranking: Ranking, dtypes: Mapping[str, np.dtype]) -> Iterator[_Pieces]:
+def _pieces(ranking: Ranking, dtypes: Mapping[str, np.dtype], size: int) -> Iterator[_Pieces]:
     """Cut the runs from the top, at the same score in all, and by at most `step` rows of each at a time."""
     runs = ranking.positives + ranking.negatives
     remaining = [len(run["score"]) for run in runs]
-    step = max(STRIPE_ROWS // len(runs), 1024)
+    step = max(size // len(runs), 1024)
     while any(remaining):
         # Every row above the highest of the rows that lie one step ahead is within a step.
         one_step_ahead = [

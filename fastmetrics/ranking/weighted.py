@@ -72,10 +72,13 @@ def weight_above(runs: list[Run], weights: Weights, cuts: Floats, column: str | 
 
 
 def _descents(ranking: Ranking, column: str | None = None, unit: str = UNIT) -> Iterator[Descent]:
-    """The rows a stripe at a time, from the highest score down, and among equals the positives first."""
+    """The rows a stripe at a time, from the highest score down, and among equals the positives first.
+
+    The stripes are thin, since each thread holds one of its own.
+    """
     runs = ranking.positives + ranking.negatives
     payload = [name for name in (unit, OTHER, "weight", column) if name and name in runs[0]]
-    return (_descent(stripe, column, unit) for stripe in stripes(ranking, 1, payload))
+    return (_descent(stripe, column, unit) for stripe in stripes(ranking, 1, payload, thinning=8))
 
 
 def _descent(stripe: Stripe, column: str | None, unit: str) -> Descent:

@@ -128,6 +128,8 @@ def in_use(
     kept = np.zeros(len(values), bool)
     for table, flags in zip(tables, used, strict=True):
         kept[table if flags is None else table[: len(flags)][flags]] = True
+    if not ordered and not kept[0] and kept[1:].all():  # only the null is left out, which needs no copy
+        return values[1:], [np.maximum(table, 1) - np.int32(1) for table in tables]
     order = np.flatnonzero(kept)
     if ordered:
         order = order[natural_order(take(values, order))]

@@ -16,7 +16,7 @@ from fastmetrics.search.scan import FEW_PAIRS, CpuScan
 
 MOST_PAIRS = 1 << 24  # in one piece of a core's work: tens of milliseconds
 BYTES_PER_PAIR = 50  # that a pair takes on its way through a task, if it passes the screen
-_MOST_RESULTS_AHEAD = 6  # of one piece
+_MOST_RESULTS_AHEAD = 5  # of one piece
 
 
 class Scan(Protocol):

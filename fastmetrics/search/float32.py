@@ -22,8 +22,8 @@ _MOST_NUMBERS = 1 << 20  # of those rows
 # allow for may have gone the same way. The further half covers rounding this estimate, and its sum with a rung.
 _ALLOWANCES_TO_CERTAINTY = 2.5
 
-_MOST_STEPS = 40  # rungs that a panel climbs together,
-_FEW_CLIMBERS = 1  # and only while it has more rows left than this
+_MOST_RUNGS_TO_CLIMB = 64
+_FEW_CLIMBERS = 1  # a panel climbs only while it has more rows left
 
 
 class _Product(NamedTuple):
@@ -60,7 +60,7 @@ class Float32Screen:
         with serial_blas():
             for product in self._products(gallery, rows):
                 widths = _ALLOWANCES_TO_CERTAINTY * self._allowances(product.row_terms, largest_rungs)
-                _count_products(product, self._errors, ladder, widths, counts, marks)
+                _count_products(product, self._errors, ladder, widths, counts, marks, np.empty(PANEL, np.int32))
         return counts, marks
 
     def _allowances(self, row_terms: Floats, largest_rungs: Floats) -> Floats:
@@ -107,9 +107,9 @@ def _mark_products(product: _Product, errors: Floats, cuts: Floats, marks: Array
 
 @kernel
 def _count_products(
-    product: _Product, errors: Floats, ladder: Ladder, widths: Floats, counts: Ints, marks: Array
+    product: _Product, errors: Floats, ladder: Ladder, widths: Floats, counts: Ints, marks: Array, places: Ints
 ) -> None:
-    """Count the pairs whose rung is certain, and mark those in doubt."""
+    """Count the pairs whose rung is certain, and mark those in doubt. `places` is room for a panel."""
     for place, bounds in enumerate(product.dots):
         probe = product.first_probe + place
         start, stop = ladder.starts[probe], ladder.starts[probe + 1]
@@ -117,21 +117,25 @@ def _count_products(
             continue
         _add_margins(bounds, errors[probe], product.row_terms)
         for panel in range(len(bounds) // PANEL):
-            doubts = _climb(bounds[panel * PANEL :], ladder.rungs[start:stop], widths[probe], counts[start:stop])
+            doubts = _climb(
+                bounds[panel * PANEL :], ladder.rungs[start:stop], widths[probe], counts[start:stop], places
+            )
             marks[product.first_panel + panel, probe] = doubts
 
 
 @helper
-def _climb(bounds: Floats, rungs: Floats, width: float, counts: Ints) -> np.uint64:
+def _climb(bounds: Floats, rungs: Floats, width: float, counts: Ints, places: Ints) -> np.uint64:
     """Count a panel of bounds at one probe's rungs. Returns the bits of those within `width` above their rung.
 
     Most rows stay on the lowest few rungs, so the panel climbs those together. Each row that is left then bisects.
+    On a tall ladder all do.
     """
     panel = address(bounds, 0)
     doubts = np.uint64(0)
     rung = len(rungs) - 1
     climbing = panel_bits(panel, ">=", rungs[rung])
-    while rung > max(len(rungs) - _MOST_STEPS, 0) and set_bits(climbing) > _FEW_CLIMBERS:
+    is_short = len(rungs) <= _MOST_RUNGS_TO_CLIMB
+    while is_short and rung > 0 and set_bits(climbing) > _FEW_CLIMBERS:
         higher = panel_bits(panel, ">=", rungs[rung - 1])
         staying = climbing & ~higher
         certain = panel_bits(panel, ">", np.float32(rungs[rung] + width))
@@ -139,12 +143,27 @@ def _climb(bounds: Floats, rungs: Floats, width: float, counts: Ints) -> np.uint
         doubts |= staying & ~certain
         climbing = higher
         rung -= 1
+    if not is_short:
+        _bisect_together(bounds, rungs, places)
     while climbing:
         row = trailing_zeros(climbing)
-        own = first_reached(rungs, 0, rung + 1, bounds[row])
+        own = first_reached(rungs, 0, rung + 1, bounds[row]) if is_short else places[row]
         if bounds[row] > np.float32(rungs[own] + width):
             counts[own] += 1
         else:
             doubts |= np.uint64(1) << row
         climbing &= climbing - np.uint64(1)
     return doubts
+
+
+@helper
+def _bisect_together(bounds: Floats, rungs: Floats, places: Ints) -> None:
+    """As `first_reached` for a whole panel, a step at a time, so that no row waits for another's loads."""
+    for row in range(PANEL):
+        places[row] = 0
+    size = len(rungs)
+    while size > 1:
+        half = np.int32(size // 2)
+        for row in range(PANEL):
+            places[row] += half if rungs[np.uint32(places[row] + half - 1)] > bounds[row] else np.int32(0)
+        size -= size // 2

@@ -21,7 +21,7 @@ from fastmetrics.search.screens import PORTABLE, chosen_screen
 # Rescoring a pair costs about as much as screening eight in float32.
 _TOO_MANY = 1 / 8
 FEW_PAIRS = 1 << 19  # not worth a thread
-PAIRS_AT_A_TIME = 1 << 17  # that a scan gives
+PAIRS_AT_A_TIME = 1 << 16  # that a scan scores, and about the most that it gives
 
 
 class CpuScan:
@@ -47,8 +47,13 @@ class CpuScan:
         return Float32Screen(self._centred)
 
     def reaching(self, gallery: Vectors, rows: Ints, cuts: Floats, race: Race | None = None) -> Iterator[Pairs]:
+        waiting: list[Pairs] = []
         for pairs in self._scored(gallery, rows, *self._screened(gallery, rows, cuts)):
-            yield pairs.take(np.flatnonzero(pairs.score >= cuts.take(pairs.probe)))
+            if sum(len(part.score) for part in waiting) >= PAIRS_AT_A_TIME:
+                yield Pairs.join(*waiting)
+                waiting = []
+            waiting.append(pairs.take(np.flatnonzero(pairs.score >= cuts.take(pairs.probe))))
+        yield waiting[0] if len(waiting) == 1 else Pairs.join(*waiting)
 
     def _screened(self, gallery: Vectors, rows: Ints, cuts: Floats) -> tuple[Array, int]:
         """The marks and their number. A screen that lets through too many gives way to the next, tighter one."""
