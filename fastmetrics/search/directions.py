@@ -33,7 +33,7 @@ class Basis(NamedTuple):
         # A rotation within their span gives all coordinates about the same spread, which suits rounding best.
         rotation, _ = np.linalg.qr(np.random.default_rng(0).standard_normal((size, size), np.float32))
         packed = PackedProbes.of(np.ascontiguousarray((directions @ rotation).T), np.ones(size), tile)
-        matrix = packed.decoded()[:size, :width].T
+        matrix = packed.decoded(tile)[:size, :width].T
         squares, axes = np.linalg.eigh(matrix.T @ matrix)
         from_orthonormal = (axes / np.sqrt(squares)).T
         stretch = float(np.sqrt(squares[-1])) * (1 + ROUNDING)

@@ -15,7 +15,7 @@ from fastmetrics.search.exact import PANEL, Vectors
 from fastmetrics.search.frame import ERROR, NORM, OFFSET, ROUNDING, SCALE, CentredProbes, Frame, enter
 from fastmetrics.search.marks import empty_marks, trimmed
 from fastmetrics.search.quantise import Format, PackedProbes, quantise, summing_margin
-from fastmetrics.search.tiles import TILES, Tile, mark_tile, multiply_tile
+from fastmetrics.search.tiles import TILES, Tile, complete_rows, mark_tile, multiply_tile
 
 MAX_WIDTH = 65_536  # keeps the 32-bit sums exact
 _ROWS_AHEAD = 2  # of the one being rounded, that are on their way into the cache
@@ -56,7 +56,7 @@ class _RowTile(NamedTuple):
     """A tile's worth of gallery rows, which stays in the first-level cache while the probes stream."""
 
     form: Format
-    codes: Ints  # (all steps, rows)
+    codes: Ints  # (all steps + 1, rows)
     terms: Floats  # (4, rows)
     squares: Floats  # of the rounded rows
     # Room for one row on its way in:
@@ -68,7 +68,7 @@ class _RowTile(NamedTuple):
     def of(cls, tile: Tile, width: int) -> Self:
         form = Format.of_rows(tile, width)
         words = aligned(np.int32, form.width // 4)
-        codes = aligned(np.int32, len(words), tile.rows)
+        codes = aligned(np.int32, len(words) + 1, tile.rows)
         terms = aligned(np.float32, 4, tile.rows)
         return cls(
             form, codes, terms, np.zeros(tile.rows), aligned(np.float32, form.width), words.view(np.uint8), words
@@ -118,6 +118,11 @@ def _operands(probes: PackedProbes, index: int, tile: _RowTile, out: int) -> tup
 
 
 @helper
+def _complete(name: str, probes: PackedProbes, tile: _RowTile) -> None:
+    complete_rows(name, _operands(probes, 0, tile, address(tile.codes, len(tile.words))))
+
+
+@helper
 def _first_bits(marks: Array, first: int) -> int:
     """The address of the first probe's marks for the rows from `first`."""
     return address(marks, first // PANEL) + first % PANEL // 8
@@ -130,6 +135,7 @@ def _screen(
     tile_bytes = 8 * probes.codes.shape[3]  # of marks
     for first in range(0, len(rows), tile.codes.shape[1]):
         _load(tile, frame, gallery, rows, first)
+        _complete(name, probes, tile)
         bits = _first_bits(marks, first)
         for index in range(len(probes.codes)):
             mark_tile(name, _operands(probes, index, tile, bits + index * tile_bytes))
@@ -177,11 +183,13 @@ def _screen_narrowed(
     per_tile = probes.codes.shape[3]
     for first in range(0, len(rows), whole.codes.shape[1]):
         count = _load(whole, frame, gallery, rows, first)
+        _complete(name, probes, whole)
         for index in range(len(narrowing.directions.codes)):
             out = address(narrowing.coordinates, index * per_tile)
             multiply_tile(name, _operands(narrowing.directions, index, whole, out))
         for place in range(count):
             _narrow(whole, place, narrowing, narrow)
+        _complete(name, probes, narrow)
         bits = _first_bits(marks, first)
         for index in range(len(probes.codes)):
             mark_tile(name, _operands(probes, index, narrow, bits + 8 * index * per_tile))

@@ -5,15 +5,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastmetrics.core.arrays import Floats, Ints, aligned
+from fastmetrics.core.arrays import Floats, Ints, aligned, rounded_up
 from fastmetrics.core.kernel import helper, kernel, reordering_helper
 from fastmetrics.search.frame import ERROR, NORM, ROUNDING, SCALE, TINY
-from fastmetrics.search.tiles import Tile
+from fastmetrics.search.tiles import PAIRED_STEPS, UNBIAS, Tile
 
 # A 16-bit sum covers some of a span's dimensions. If both vectors' codes there are at most this long,
 # then by Cauchy–Schwarz it cannot leave the range of int16: 181² < 2¹⁵.
 _LONGEST_HALF = 181
-_ROW_LEVELS = 127
 
 
 class Format(NamedTuple):
@@ -28,13 +27,13 @@ class Format(NamedTuple):
 
     @classmethod
     def of_rows(cls, tile: Tile, width: int) -> Self:
-        all_steps = -(-width // 4)
+        all_steps = rounded_up(-(-width // 4), PAIRED_STEPS if tile.paired else 1)
         spans = -(-all_steps // tile.span) if tile.span else 1
         steps = -(-all_steps // spans)
         # Rounding moves each of a half's 2 × steps codes by at most a half. The 0.1 covers float32's errors.
         half_length = _LONGEST_HALF - math.sqrt(2 * steps) / 2 - 0.1 if tile.span else 0.0
         low_halves = np.tile(np.array([1, 1, 0, 0], np.float32), steps)
-        return cls(spans, steps, _ROW_LEVELS, tile.row_bias, half_length, low_halves)
+        return cls(spans, steps, tile.row_levels, tile.row_bias, half_length, low_halves)
 
     @property
     def width(self) -> int:
@@ -135,10 +134,18 @@ class PackedProbes(NamedTuple):
         else:
             starts = unbias.sum(axis=2, keepdims=True, dtype=np.int32)
         words = np.concatenate([starts, by_step.view(np.int32)[..., 0]], axis=2)
+        if tile.paired:
+            # Of a pair, only the second meets the rows' bias. Its bytes also unbias the row's first, which they join.
+            first, second = by_step[:, 0, ::PAIRED_STEPS], by_step[:, 0, 1::PAIRED_STEPS]
+            words[:, 0, 0] += tile.row_bias * first.sum(axis=(1, 2), dtype=np.int32)
+            words[:, 0, 0] -= np.einsum("pjb,pjb->p", first, second, dtype=np.int32)
+            words[:, 0, 2::PAIRED_STEPS] ^= UNBIAS
         by_tile = words.reshape(tiles, tile.probes, form.spans, 1 + form.steps)
         return cls(np.ascontiguousarray(by_tile.transpose(0, 2, 3, 1)), terms)
 
-    def decoded(self) -> Floats:
+    def decoded(self, tile: Tile) -> Floats:
         """The rounded vectors as float64, padding included."""
-        words = np.ascontiguousarray(self.codes[:, :, 1:].transpose(0, 3, 1, 2)).reshape(len(self.terms), -1)
+        words = self.codes[:, :, 1:].transpose(0, 3, 1, 2).copy().reshape(len(self.terms), -1)
+        if tile.paired:
+            words[:, 1::PAIRED_STEPS] ^= UNBIAS
         return np.asarray(words.view(np.int8) * self.terms[:, SCALE, None].astype(np.float64))

@@ -11,7 +11,7 @@ PORTABLE = "float32"
 
 def available_screens() -> list[str]:
     """The screens that this CPU can run, fastest first."""
-    return [name for name, tile in TILES.items() if tile.feature in cpu_features()] + [PORTABLE]
+    return [name for name, tile in TILES.items() if cpu_features().issuperset(tile.features)] + [PORTABLE]
 
 
 def chosen_screen() -> str:

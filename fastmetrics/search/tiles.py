@@ -10,6 +10,8 @@ from fastmetrics.core.intrinsics import F32, I8, I16, I32, I64, call_llvm, for_r
 from fastmetrics.core.kernel import intrinsic
 
 _OPERANDS = 7
+PAIRED_STEPS = 3  # two that share a multiplication, and a plain one
+UNBIAS = -0x7F7F7F80  # four bytes of 128, which turn a row's biased codes into signed ones
 
 
 def _bytes(builder: Any, words: Any) -> Any:
@@ -48,14 +50,16 @@ class Tile(NamedTuple):
     A step takes four dimensions: one 32-bit word of each vector's codes. A lane belongs to one row.
     """
 
-    feature: str  # what the CPU must have
+    features: tuple[str, ...]  # that the CPU must have
     add_dots: Callable[..., Any]  # adds a step's four byte products to each lane
     lanes: int
     vectors: int  # registers of gallery rows
     probes: int
     probe_levels: int = 127
+    row_levels: int = 127
     row_bias: int = 128  # x86 multiplies unsigned bytes by signed ones
     span: int = 0  # if a lane is two 16-bit sums: the most steps before they are added to a 32-bit one
+    paired: bool = False  # whether two steps in every three share a multiplication, by Winograd's trick
 
     @property
     def rows(self) -> int:
@@ -63,11 +67,22 @@ class Tile(NamedTuple):
 
 
 TILES = {  # fastest first
-    "avx512-vnni": Tile("avx512vnni", _vpdpbusd, lanes=16, vectors=4, probes=6),
-    "avx-vnni": Tile("avxvnni", _vpdpbusd, lanes=8, vectors=2, probes=6),
+    # Seven-bit codes keep the sum of two within a byte. Only Zen 5 has adders to spare, and these features name it.
+    "avx512-paired": Tile(
+        ("avx512vnni", "avx512vp2intersect", "sse4a"),
+        _vpdpbusd,
+        lanes=16,
+        vectors=2,
+        probes=8,
+        probe_levels=63,
+        row_levels=63,
+        paired=True,
+    ),
+    "avx512-vnni": Tile(("avx512vnni",), _vpdpbusd, lanes=16, vectors=4, probes=6),
+    "avx-vnni": Tile(("avxvnni",), _vpdpbusd, lanes=8, vectors=2, probes=6),
     # Seven-bit probes keep the sum of two products from saturating.
-    "avx2": Tile("avx2", _vpmaddubsw, lanes=8, vectors=2, probes=6, probe_levels=63, span=32),
-    "neon-dot": Tile("dotprod", _sdot, lanes=4, vectors=4, probes=5, row_bias=0),
+    "avx2": Tile(("avx2",), _vpmaddubsw, lanes=8, vectors=2, probes=6, probe_levels=63, span=32),
+    "neon-dot": Tile(("dotprod",), _sdot, lanes=4, vectors=4, probes=5, row_bias=0),
 }
 
 
@@ -75,9 +90,9 @@ class _Emitter:
     """Writes the IR of one tile. Its operands are 64-bit integers, which are as follows.
 
     spans, steps  the steps come in so many spans of so many; one span, unless the tile has a `span`
-    probe codes   the address of int32 (spans, 1 + steps, probes). A span's first line cancels the rows' bias
+    probe codes   the address of int32 (spans, 1 + steps, probes). A span's first line has the sums' start
     probe terms   of float32 (probes, 4): scale, error, norm, cut
-    row codes     of int32 (spans, steps, rows)
+    row codes     of int32 (spans, steps, rows); for a paired tile, then a line of their own terms
     row terms     of float32 (4, rows): scale, error, norm, offset
     out           of the result
     """
@@ -123,6 +138,8 @@ class _Emitter:
     def _sums(self) -> list[list[Any]]:
         """For each probe and register of rows, the dot products of the codes."""
         builder, tile = self._builder, self._tile
+        if tile.paired:
+            return self._paired_sums()
         if not tile.span:
             return self._span_sums(I64(0))
         # These stay in memory, since the 16-bit sums take all registers.
@@ -147,6 +164,43 @@ class _Emitter:
                 for slot, row in zip(slots, rows, strict=True):
                     builder.store(tile.add_dots(builder, builder.load(slot), row, probe), slot)
         return [[builder.load(slot) for slot in slots] for slots in sums]
+
+    def _paired_sums(self) -> list[list[Any]]:
+        """(q₁ + g₂)(q₂ + g₁) is q₁g₁ + q₂g₂, and two terms of one vector each. The sums start from minus those."""
+        builder, tile = self._builder, self._tile
+        own_terms = self._rows(self._words, self._row_codes, self._steps)
+        starts = [self._probe(I64(0), p) for p in range(tile.probes)]
+        sums = [[variable(builder, builder.sub(start, own)) for own in own_terms] for start in starts]
+        with for_range(builder, self._steps, PAIRED_STEPS) as step:
+            lines = [builder.add(step, I64(i)) for i in range(PAIRED_STEPS + 1)]  # a probe's are one further on
+            firsts, seconds = (self._rows(self._words, self._row_codes, line) for line in lines[:2])
+            for p, slots in enumerate(sums):
+                probe_first, probe_second = self._probe(lines[1], p), self._probe(lines[2], p)
+                for slot, first, second in zip(slots, firsts, seconds, strict=True):
+                    factors = self._byte_sums(second, probe_first), self._byte_sums(first, probe_second)
+                    builder.store(tile.add_dots(builder, builder.load(slot), *factors), slot)
+            thirds = self._rows(self._words, self._row_codes, lines[2])
+            for p, slots in enumerate(sums):
+                probe = self._probe(lines[3], p)
+                for slot, third in zip(slots, thirds, strict=True):
+                    builder.store(tile.add_dots(builder, builder.load(slot), third, probe), slot)
+        return [[builder.load(slot) for slot in slots] for slots in sums]
+
+    def write_own_terms(self) -> None:
+        """int32 (rows): what the paired steps give for a probe of zeros."""
+        builder, tile = self._builder, self._tile
+        sums = [variable(builder, self._words(None)) for _ in range(tile.vectors)]
+        unbias = self._words([UNBIAS] * tile.lanes)
+        with for_range(builder, self._steps, PAIRED_STEPS) as step:
+            firsts, seconds = (self._rows(self._words, self._row_codes, builder.add(step, I64(i))) for i in range(2))
+            for slot, first, second in zip(sums, firsts, seconds, strict=True):
+                builder.store(tile.add_dots(builder, builder.load(slot), second, self._byte_sums(first, unbias)), slot)
+        for v, slot in enumerate(sums):
+            builder.store(builder.load(slot), self._pointer(self._words, self._out, I64(v * tile.lanes)), align=4)
+
+    def _byte_sums(self, a: Any, b: Any) -> Any:
+        builder = self._builder
+        return builder.bitcast(builder.add(_bytes(builder, a), _bytes(builder, b)), self._words)
 
     def _pointer(self, kind: Any, address: Any, word: Any) -> Any:
         """To a value of `kind`, so many 32-bit words past `address`."""
@@ -194,5 +248,16 @@ def mark_tile(_: Any, name: Any, operands: Any) -> Any:
 def multiply_tile(_: Any, name: Any, operands: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         _Emitter(TILES[name.literal_value], builder, args[1]).write_products()
+
+    return types.void(name, types.UniTuple(types.int64, _OPERANDS)), generate
+
+
+@intrinsic
+def complete_rows(_: Any, name: Any, operands: Any) -> Any:
+    """Write the line of the rows' own terms, if the tile is paired."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        if (tile := TILES[name.literal_value]).paired:
+            _Emitter(tile, builder, args[1]).write_own_terms()
 
     return types.void(name, types.UniTuple(types.int64, _OPERANDS)), generate

@@ -3,14 +3,14 @@
 import numpy as np
 
 
-def tight(seed, probe_levels):
+def tight(seed, probe_levels, row_levels=127):
     """Each vector's rounding error points exactly along its partner, so that no slack is left."""
     random = np.random.default_rng(seed)
     width = int(random.choice([4, 33, 512, 2049]))
     signs = random.choice([-1.0, 1.0], (20, width))
     shortfall = random.choice([0.5 - 1e-5, 0.49, 1e-6, 0], (20, 1))
-    probes, gallery = signs * (probe_levels - 1 + shortfall), signs * (126 + shortfall[::-1])
-    probes[:, 0], gallery[:, 0] = probe_levels, 127
+    probes, gallery = signs * (probe_levels - 1 + shortfall), signs * (row_levels - 1 + shortfall[::-1])
+    probes[:, 0], gallery[:, 0] = probe_levels, row_levels
     scale = 2.0 ** random.integers(-20, 20) * random.choice([1, 1.37])
     return np.vstack([probes, -probes]) * scale, np.vstack([gallery, -gallery]) * scale
 

@@ -6,6 +6,7 @@ from fastmetrics.search.directions import Directions
 from fastmetrics.search.embeddings import measured
 from fastmetrics.search.ladder import Ladder
 from fastmetrics.search.scan import CpuScan
+from fastmetrics.search.tiles import TILES
 from tests.face import oracle, samples
 from tests.search import samples as attacks
 from tests.search.bounds import assert_bound_holds, marked
@@ -25,7 +26,8 @@ def test_bound_on_hard_inputs(screen, kind, similarity):
 @pytest.mark.parametrize("similarity", SIMILARITIES)
 @pytest.mark.parametrize("seed", range(8))
 def test_bound_where_cauchy_schwarz_is_tight(screen, seed, similarity):
-    assert_bound_holds(screen, *attacks.tight(seed, 63 if screen == "avx2" else 127), similarity)
+    tile = TILES.get(screen, TILES["avx512-vnni"])
+    assert_bound_holds(screen, *attacks.tight(seed, tile.probe_levels, tile.row_levels), similarity)
 
 
 @pytest.mark.parametrize("similarity", SIMILARITIES)

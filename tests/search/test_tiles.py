@@ -12,6 +12,7 @@ from tests.search import samples as attacks
 from tests.search.bounds import assert_bound_holds, marked
 
 TARGETS = {
+    "avx512-paired": ("x86_64", "+avx512vnni,+avx512bw,+avx512vl", "vpdpbusd"),
     "avx512-vnni": ("x86_64", "+avx512vnni,+avx512bw,+avx512vl", "vpdpbusd"),
     "avx-vnni": ("x86_64", "+avxvnni,+fma", "vpdpbusd"),
     "neon-dot": ("aarch64", "+neon", "sdot"),
@@ -39,8 +40,9 @@ def plain_dots(unsigned_rows):
 def test_the_bound_holds_with_the_instruction_emulated(name, monkeypatch):
     emulated = f"emulated {name}"
     monkeypatch.setitem(TILES, emulated, TILES[name]._replace(add_dots=plain_dots(TARGETS[name][2] == "vpdpbusd")))
+    levels = TILES[name].probe_levels, TILES[name].row_levels
     vectors = samples.embeddings("normal", np.random.default_rng(0), 300, 130)
-    for probes, gallery in (attacks.tight(1, 127), attacks.tight(2, 127), (vectors[:49], vectors[49:])):
+    for probes, gallery in (attacks.tight(1, *levels), attacks.tight(2, *levels), (vectors[:49], vectors[49:])):
         assert_bound_holds(emulated, probes, gallery, "cosine")
     for size in (0, 126):
         assert not marked(emulated, vectors[:49], vectors[49:], np.full(49, 0.6), "cosine", size).any()
@@ -60,4 +62,4 @@ def test_it_compiles_to_its_instruction(name):
     builder.ret_void()
     machine = binding.Target.from_default_triple().create_target_machine(features=features)
     assembly = machine.emit_assembly(binding.parse_assembly(str(module)))
-    assert assembly.count(instruction) == TILES[name].probes * TILES[name].vectors
+    assert assembly.count(instruction) == TILES[name].probes * TILES[name].vectors * (1 + TILES[name].paired)
