@@ -18,7 +18,8 @@ from fastmetrics.core.threads import ordered_map
 from fastmetrics.io.arrow import to_arrow, to_numpy
 from fastmetrics.report.evaluation_set import Facts, digest_of
 from fastmetrics.report.replicates import Replicates, Sample, Shares
-from fastmetrics.report.report import Report, slice_names
+from fastmetrics.report.report import Report
+from fastmetrics.report.slices import slice_names
 
 _SHARE_OF_MEMORY = 0.2  # for the replicates in hand, and again for their results
 _LEAST_MEMORY = 1 << 25
@@ -69,7 +70,7 @@ def with_intervals(report: Report, plan: Plan, figures: Sequence[Figure], option
         else:
             table = tables[f"by_{view}"]
             tables[f"by_{view}"] = ends.added_to_table(table)
-            selectors = [f"[{view}={name}]" for name in slice_names(table)]
+            selectors = [f"[{view}={name}]" for name in slice_names(table.column(0))]
         for key, rows in replicated.figures.items():
             samples |= {key + selector: Sample.of(*own) for selector, *own in zip(selectors, units, rows, strict=True)}
 

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 from typing import NoReturn
@@ -29,8 +30,10 @@ def main() -> NoReturn:
     # Imports make many objects and little garbage. Searching them, now and at exit, is a third of a small job.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Windows would redirect in a code page that lacks most letters
     try:
-        sys.exit(cli.main(prog_name="fastmetrics", standalone_mode=False) or 0)
+        sys.exit(cli.main(prog_name="fastmetrics", standalone_mode=False, windows_expand_args=False) or 0)
     except click.ClickException as error:
         error.show()
         if "unexpected extra argument" in error.message:

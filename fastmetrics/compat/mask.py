@@ -8,7 +8,7 @@ from fastmetrics.core.arrays import Array, Bools
 from fastmetrics.core.errors import InputError
 from fastmetrics.detection import masks
 from fastmetrics.detection.boxes import offer_boxes
-from fastmetrics.detection.mask_kernels import Masks
+from fastmetrics.detection.mask_kernels import MAX_PIXELS, Masks
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.memory import plain_batch
 from fastmetrics.matching.match import find_candidates
@@ -16,6 +16,8 @@ from fastmetrics.matching.match_kernels import Candidates, Cells
 
 
 def _read(given: Any, size: tuple[int, int] = (0, 0)) -> Masks:
+    if not all(0 <= side <= MAX_PIXELS for side in size):
+        raise InputError(f"no image has the height and width {size}. Give its size in pixels.")
     each_mask = [given] if isinstance(given, dict) else given
     texts = text_array([masks.as_text(mask) for mask in each_mask])
     return masks.read_masks(plain_batch({masks.ROLE: texts}), np.full((len(texts), 2), size, np.int64))

@@ -26,6 +26,8 @@ import numba.extending
 import numpy as np
 from numba import types
 
+from fastmetrics.core.errors import OptionError
+
 
 def _if_supported(**options: bool) -> dict[str, bool]:
     """Those of Numba's undocumented `options` that it knows. Without them, kernels compile and run more slowly."""
@@ -144,6 +146,8 @@ def _numba_type(value: Any) -> Any:
 
 def _entry_point(function: Any, signature: tuple[Any, ...]) -> Any:
     """The machine code for one signature, from the disk cache where that works."""
+    if numba.config.DISABLE_JIT:
+        raise OptionError("NUMBA_DISABLE_JIT is set, but these kernels run only when compiled. Unset it.")
     dependencies = (
         _source_digest(function.__module__.partition(".")[0]),
         sorted(cpu_features()),
@@ -164,8 +168,8 @@ def _load_quickly(function: Any, signature: tuple[Any, ...]) -> Any:
     """A cached entry point. Raises if there is none, or if Numba lacks one of these names.
 
     A dispatcher loads the same code, but first imports all that Numba can compile, which doubles a small job.
+    It also compiles anew where the cache has become read-only.
     """
-    from numba.core.caching import FunctionCache
     from numba.core.compiler_lock import global_compiler_lock
     from numba.core.registry import cpu_target
     from numba.core.runtime import rtsys
@@ -173,7 +177,27 @@ def _load_quickly(function: Any, signature: tuple[Any, ...]) -> Any:
     with global_compiler_lock:  # the caller's other threads may be using Numba too
         context = cpu_target.target_context
         rtsys.initialize(context)
-        return FunctionCache(function)._load_overload(signature, context).entry_point
+        found = (cache(function)._load_overload(signature, context) for cache in _readable_caches())
+        return next(filter(None, found)).entry_point
+
+
+@functools.cache
+def _readable_caches() -> list[Any]:
+    """A class of cache for each folder that Numba may have written to. Its own passes over those that are read-only."""
+    from numba.core.caching import (
+        CompileResultCacheImpl,
+        FunctionCache,
+        InTreeCacheLocator,
+        UserProvidedCacheLocator,
+        UserWideCacheLocator,
+    )
+
+    caches = []
+    for place in (UserProvidedCacheLocator, InTreeCacheLocator, UserWideCacheLocator):
+        locator = type("ReadOnly", (place,), {"ensure_cache_path": lambda self: None})
+        files = type("Files", (CompileResultCacheImpl,), {"_locator_classes": [locator]})
+        caches.append(type("Cache", (FunctionCache,), {"_impl_class": files}))
+    return caches if numba.config.CACHE_DIR else caches[1:]
 
 
 def _load_or_compile(function: Any, signature: tuple[Any, ...]) -> Any:

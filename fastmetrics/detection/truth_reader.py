@@ -14,6 +14,7 @@ from fastmetrics.core.errors import InputError
 from fastmetrics.core.rows import Rows, joined
 from fastmetrics.detection.boxes import are_fractions
 from fastmetrics.detection.catalogue import ClassFinder, ImageFinder, holds_text_ids
+from fastmetrics.detection.mask_kernels import MAX_PIXELS
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.protocols import Listing
 from fastmetrics.detection.requests import image_request
@@ -199,8 +200,18 @@ def _image_listing(naming: list[Section], finder: ImageFinder) -> Listing:
 def _fill_sizes(descriptions: Listing, sizes: Floats) -> None:
     for batch, items in zip(descriptions.batches, descriptions.places, strict=True):
         if "width" in batch and "height" in batch:
-            sizes[items, 0] = columns.numbers(batch, "width")
-            sizes[items, 1] = columns.numbers(batch, "height")
+            sizes[items, 0] = _side(batch, "width")
+            sizes[items, 1] = _side(batch, "height")
+
+
+def _side(batch: Batch, role: str) -> Floats:
+    """In pixels. Some tools write 0 where they do not know it."""
+    pixels = columns.numbers(batch, role)
+    is_impossible = (pixels < 0) | (pixels > MAX_PIXELS)
+    if is_impossible.any():
+        row = int(is_impossible.argmax())
+        raise batch.error(role, row, f"no image has a {role} of {pixels[row]:g}. Give its size in pixels.")
+    return np.where(pixels == 0, np.nan, pixels)
 
 
 def _read_slices(descriptions: Listing, image_count: int, options: DetectionOptions) -> dict[str, pa.Array]:

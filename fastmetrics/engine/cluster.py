@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import math
 import threading
 import warnings
 import weakref
@@ -17,6 +16,9 @@ from fastmetrics.engine.inputs import Input
 from fastmetrics.io.files import InputFile
 from fastmetrics.io.listing import files_of
 from fastmetrics.io.row_groups import row_groups
+
+_TASKS_TO_GROW_ON = 64
+_PIECE_BYTES = 1 << 30  # so that workers who join a long job find a share of it
 
 type Future = Any
 """A result that stays on a worker. Dask makes it again if that worker is lost."""
@@ -44,8 +46,17 @@ class Cluster:
 
     @property
     def slots(self) -> int:
-        """How many tasks can run at once. A cluster that is still starting counts as one."""
-        return max(sum(self.client.nthreads().values()), 1)
+        """How many tasks to cut a job into: one for each thread, and more if they may bring workers."""
+        threads: int = sum(self.client.nthreads().values())
+        return max(threads, _TASKS_TO_GROW_ON) if self._may_grow() else threads or 1
+
+    def _may_grow(self) -> bool:
+        """Whether it has no worker yet, has asked for more, or adapts. By its address, only the first can be told."""
+        workers = len(self.client.nthreads())
+        manager = self.client.cluster
+        adaptive = getattr(manager, "_adaptive", None)
+        adapts = getattr(adaptive, "periodic_callback", None) is not None
+        return not workers or len(getattr(manager, "plan", ())) > workers or adapts
 
     def submit(self, function: Callable[..., object], *args: Any) -> Future:
         return self.client.submit(function, *args, pure=False)
@@ -56,6 +67,8 @@ class Cluster:
             warnings.filterwarnings("ignore", "Sending large graph")
             shared = self.submit(_same, common)  # unlike scattered data, a task can be made again
         places: list[Any] = [[worker] for worker, threads in self.client.nthreads().items() for _ in range(threads)]
+        if self._may_grow():
+            places = []
         return [
             self.client.submit(work, shared, *job, pure=False, workers=place, allow_other_workers=bool(place))
             for job, place in zip(jobs, itertools.cycle(places or [None]))
@@ -101,7 +114,7 @@ def worker_settings() -> dict[str, Any]:
     return {"threads": 1, "progress": False, "memory": limit // 4 // worker.state.nthreads if limit else None}
 
 
-def divided(given: Input, count: int, most_bytes: float = math.inf) -> list[Input]:
+def divided(given: Input, count: int, most_bytes: int = _PIECE_BYTES) -> list[Input]:
     """`given` as about `count` consecutive pieces of equal size, cut between files or Parquet's row groups.
 
     There are more pieces where those would pass `most_bytes`.

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -81,7 +82,11 @@ def _float_keys(batch: Batch, role: str, array: pa.Array) -> pa.Array:
 
 def _composed(text: pa.Array) -> pa.Array:
     """One spelling (NFC) for accented letters, which macOS file names store as a letter and a mark."""
-    return text if is_ascii(text_bytes(text)) else pc.utf8_normalize(text, "NFC")
+    data = text_bytes(text)
+    if is_ascii(data) or unicodedata.is_normalized("NFC", data.tobytes().decode(errors="replace")):
+        return text
+    # Arrow's own `utf8_normalize` does not compose before version 26.
+    return text_array([name and unicodedata.normalize("NFC", name) for name in text.to_pylist()])
 
 
 def is_numeric(values: Values) -> bool:

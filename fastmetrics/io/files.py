@@ -49,7 +49,7 @@ class InputFile:
     def __str__(self) -> str:
         shown = self.location
         if not self.is_local:  # without a user, password or settings
-            shown = re.sub(r"//[^/]*@", "//", self._uri.root) + self._uri.path
+            shown = _without_credentials(self._uri.root) + self._uri.path
         if self.row_groups and self.row_groups.start:
             shown += f" (from row group {self.row_groups.start})"
         return shown
@@ -123,7 +123,7 @@ class InputFile:
             return uuid.uuid4().hex
         start = b""
         with reading(self):
-            stamp = self._current_stamp()
+            stamp = self.size_and_time()
             if self.is_local and os.path.isfile(self.location):  # a quick rewrite may keep the size and the time
                 with open(self.location, "rb") as file:
                     start = file.read(1 << 16)
@@ -132,9 +132,9 @@ class InputFile:
     def pinned(self) -> Self:
         """The file as it is now, for another process in another folder."""
         location = os.path.abspath(self.location) if self.is_local else self.location
-        return dataclasses.replace(self, location=location, stamp=self._current_stamp())
+        return dataclasses.replace(self, location=location, stamp=self.size_and_time())
 
-    def _current_stamp(self) -> tuple[int, int | None]:
+    def size_and_time(self) -> tuple[int, int | None]:
         if self.is_local:
             stat = os.stat(self.location)
             return stat.st_size, stat.st_mtime_ns
@@ -146,7 +146,7 @@ class InputFile:
         """The bytes as they are stored, for random access."""
         if self.content is not None:
             return pa.BufferReader(self.content)
-        if self.stamp and self.stamp != self._current_stamp():
+        if self.stamp and self.stamp != self.size_and_time():
             raise InputError(f"{self} changed while a cluster was using it. Leave it until the last `compute`.")
         if self.is_local:
             return pa.OSFile(self.location)
@@ -160,6 +160,13 @@ class InputFile:
     def size(self) -> int:
         with reading(self), self.open() as file:
             return int(file.size())
+
+
+def _without_credentials(root: str) -> str:
+    """Where other stores have a user's name, Azure has the container."""
+    if root.startswith(("abfs://", "abfss://")):
+        return re.sub(r"//([^/:@]*)(:[^/]*)?@", lambda parts: f"//{parts[1]}@" if parts[1] else "//", root)
+    return re.sub(r"//[^/]*@", "//", root)
 
 
 @functools.cache

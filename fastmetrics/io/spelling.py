@@ -18,7 +18,7 @@ def in_any_case(names: pa.Array) -> pa.Array:
     if is_ascii(text_bytes(names)):
         # Arrow's `ascii_lower` reads the wrong bytes of an array whose first offset is not 0, such as a cast slice.
         return pc.ascii_rtrim(pc.ascii_trim_whitespace(pc.utf8_lower(names)), ".")
-    lowered = pc.utf8_lower(pc.utf8_normalize(names, "NFKC"))
+    lowered = pc.utf8_lower(pc.utf8_normalize(names, "NFKD"))
     return pc.utf8_rtrim(pc.utf8_trim_whitespace(lowered), ".")
 
 

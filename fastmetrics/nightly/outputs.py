@@ -4,7 +4,6 @@ import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping
-from html import escape
 from typing import Any
 from xml.etree import ElementTree
 
@@ -14,8 +13,8 @@ from fastmetrics.comparing.comparison import Comparison
 from fastmetrics.core.errors import printable
 from fastmetrics.nightly.changes import Point, trends
 from fastmetrics.nightly.records import Check, Run
-from fastmetrics.report import page, plots
-from fastmetrics.report.display import Grid, cell, html_table, tags
+from fastmetrics.report import markdown, page, plots
+from fastmetrics.report.display import Grid, cell, escaped, html_table, tags
 from fastmetrics.report.report import Report
 
 _MOST_GATES = 200
@@ -94,32 +93,24 @@ def junit(run: Run) -> bytes:
         for title, kind, problem in cases:
             case = ElementTree.SubElement(suite, "testcase", classname=name, name=printable(title))
             if problem:
-                ElementTree.SubElement(case, kind, message=printable(problem))
+                reason = ElementTree.SubElement(case, kind, message=printable(problem))
+                reason.text = "\n".join(map(printable, problem.splitlines()))  # GitLab shows only this
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
 
 
-def markdown(run: Run, comparisons: Mapping[str, Comparison], remarks: list[str]) -> bytes:
+def summary(run: Run, comparisons: Mapping[str, Comparison], remarks: list[str]) -> bytes:
     """Far under the 1 MiB that a GitHub step summary may take."""
-
-    def text(words: str) -> str:
-        return re.sub(r"[\\`*_{}\[\]<>|~$&!#]", lambda mark: f"&#{ord(mark[0])};", words[:500])
-
-    def table(grid: Grid) -> list[str]:
-        if not grid.rows:
-            return []
-        header = list(map(text, grid.header))
-        rule = ["---"] * len(header)
-        body = [list(map(text, row)) for row in grid.rows]
-        return [text(grid.caption), "", *(f"| {' | '.join(row)} |" for row in [header, rule, *body]), ""]
-
     sign = "✅" if run.verdict == "pass" else "❌"
-    lines = [f"## {sign} {headline(run)}", *table(gate_grid(run))]
+    lines = [f"## {sign} {headline(run)}", *markdown.table(gate_grid(run))]
     if moved := _that_differ(comparisons):
         lines.append("### Changes from the baseline")
     for name, comparison in itertools.islice(moved.items(), _MOST_COMPARISONS):
-        lines += [f"#### {text(name)}", *(line for grid in comparison.grids() for line in table(grid))]
-        lines += [*(f"- {text(printable(note))}" for note in comparison.notes), ""]
-    lines += [f"- {text(printable(remark))}" for remark in remarks[:_MOST_REMARKS]]
+        lines += [
+            f"#### {markdown.text(name)}",
+            *(line for grid in comparison.grids() for line in markdown.table(grid)),
+        ]
+        lines += [*(f"- {markdown.text(note)}" for note in comparison.notes), ""]
+    lines += [f"- {markdown.text(remark)}" for remark in remarks[:_MOST_REMARKS]]
     return ("\n".join(lines) + "\n").encode()
 
 
@@ -156,7 +147,7 @@ def html(
         else:
             yield html_table(trend_grid(past))
         for name, report in reports.items():
-            yield f"<h2>{escape(name)}: {report.task}</h2>{page.section(report, with_plots=with_plots)}"
+            yield f"<h2>{escaped(name)}: {report.task}</h2>{page.section(report, with_plots=with_plots)}"
 
     return page.page(headline(run), body())
 

@@ -6,7 +6,6 @@ so a killed run or two at once harm nothing.
 
 import contextlib
 import hashlib
-import os
 import shutil
 import time
 import traceback
@@ -72,7 +71,7 @@ def run_job(job: Job, *, with_plots: bool = True) -> Run:
         {
             "metrics.json": outputs.flat_json(run),
             "junit.xml": outputs.junit(run),
-            "summary.md": outputs.markdown(run, moved, remarks),
+            "summary.md": outputs.summary(run, moved, remarks),
         },
     )
     _publish(job, folder, {"index.html": outputs.html(run, moved, remarks, past, reports, with_plots and can_plot())})
@@ -127,10 +126,7 @@ def _run_task(task: JobTask, baseline: TaskRecord | str, folder: Path) -> tuple[
 
 def _fingerprint(source: Source) -> dict[str, Any]:
     """From names, sizes and times alone, so that it costs nothing however large the files are."""
-    facts = [
-        (str(file), file.size(), file.is_local and os.stat(file.location).st_mtime_ns)
-        for file in files_of(source) or ()
-    ]
+    facts = [(str(file), *file.size_and_time()) for file in files_of(source) or ()]
     return {
         "files": len(facts),
         "bytes": sum(size for _, size, _ in facts),

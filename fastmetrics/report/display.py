@@ -132,8 +132,12 @@ def plain(drawing: Any) -> str:
     return "\n".join(line.rstrip() for line in output.getvalue().splitlines())
 
 
+def escaped(text: str) -> str:
+    return escape(printable(text))
+
+
 def tags(tag: str, items: list[str]) -> str:
-    return "".join(f"<{tag}>{escape(item)}</{tag}>" for item in items)
+    return "".join(f"<{tag}>{escaped(item)}</{tag}>" for item in items)
 
 
 def html_table(grid: Grid) -> str:

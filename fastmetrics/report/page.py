@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import Iterable
-from html import escape
 from typing import Any
 
 from fastmetrics.report import display, plots
@@ -26,13 +25,13 @@ def page(title: str, body: Iterable[str]) -> bytes:
         f'<!doctype html><html lang="en"><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
         f'<meta name="viewport" content="width=device-width"><link rel="icon" href="data:,">'
-        f"<title>{escape(title)}</title><style>{_STYLE}</style>{''.join(body)}</html>"
+        f"<title>{display.escaped(title)}</title><style>{_STYLE}</style>{''.join(body)}</html>"
     ).encode(errors="backslashreplace")
 
 
 def image(figure: Any, description: str) -> str:
     data = base64.b64encode(plots.svg(figure)).decode()
-    return f'<img alt="{escape(description)}" src="data:image/svg+xml;base64,{data}">'
+    return f'<img alt="{display.escaped(description)}" src="data:image/svg+xml;base64,{data}">'
 
 
 def section(report: Any, *, with_plots: bool = True) -> str:

@@ -18,7 +18,7 @@ from fastmetrics.io.files import writing
 from fastmetrics.report import display
 from fastmetrics.report.drawing import Chart
 from fastmetrics.report.replicates import Replicates
-from fastmetrics.report.slices import NULL
+from fastmetrics.report.slices import slice_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -73,7 +73,7 @@ class Report:
         if f"by_{column}" not in self.tables:
             raise KeyError(f"the report is not sliced by {column}; set the `by` option")
         table = self.tables[f"by_{column}"]
-        return dict(zip(slice_names(table), table.remove_column(0).to_pylist(), strict=True))
+        return dict(zip(slice_names(table.column(0)), table.remove_column(0).to_pylist(), strict=True))
 
     def to_json(self) -> str:
         """One strict JSON object. What is not finite becomes null."""
@@ -134,10 +134,6 @@ class Report:
 
     def _repr_html_(self) -> str:
         return display.html(self.task, self.grids(), self.notes)
-
-
-def slice_names(table: pa.Table) -> list[str]:
-    return [NULL if value is None else str(value) for value in table.column(0).to_pylist()]
 
 
 def _is_a_reports_table(path: Path) -> bool:

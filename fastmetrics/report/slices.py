@@ -17,6 +17,7 @@ from fastmetrics.report.ranges import in_ranges
 
 NULL = "(null)"  # the name of the slice of nulls
 _SEPARATOR = "\x1f"  # between the parts of a crossed key, until they are named
+_NULL_PART = "\x1e"  # in a crossed key
 
 
 def slice_role(column: str) -> str:
@@ -39,7 +40,7 @@ def crossed(parts: Sequence[pa.Array]) -> pa.Array:
     if len(parts) == 1:
         return parts[0]
     separator = text_array([_SEPARATOR])[0]
-    return pc.binary_join_element_wise(*parts, separator, null_handling="replace", null_replacement=NULL)
+    return pc.binary_join_element_wise(*parts, separator, null_handling="replace", null_replacement=_NULL_PART)
 
 
 def natural_order(values: pa.Array) -> Ints:
@@ -103,13 +104,20 @@ class Slicing(NamedTuple):
     @classmethod
     def _of_crossed(cls, keys: pa.Array) -> "Slicing":
         """In the order of the first part, and then of the next. The names are such as "f*20"."""
-        rows = [[None if part == NULL else part for part in key.split(_SEPARATOR)] for key in keys.to_pylist()]
+        rows = [[None if part == _NULL_PART else part for part in key.split(_SEPARATOR)] for key in keys.to_pylist()]
         parts = [cls.of(text_array(part), "") for part in zip(*rows, strict=True)]
         combinations, codes = np.unique(np.stack([part.codes for part in parts], axis=1), axis=0, return_inverse=True)
-        names = [
-            pc.replace_substring(take(part.values, combinations[:, i]), "*", "\\*") for i, part in enumerate(parts)
-        ]
-        return cls(pc.replace_substring(crossed(names), _SEPARATOR, "*"), codes.astype(np.int32))
+        names = [[name.replace("*", "\\*") for name in slice_names(part.values)] for part in parts]
+        joined = ["*".join(own[code] for own, code in zip(names, row, strict=True)) for row in combinations.tolist()]
+        return cls(text_array(joined), codes.astype(np.int32))
+
+
+def slice_names(values: pa.Array | pa.ChunkedArray) -> list[str]:
+    """Distinct names for distinct values. Beside a null, the text "(null)" gets a backslash before it."""
+    names = [None if value is None else str(value) for value in values.to_pylist()]
+    if None not in names:
+        return [str(name) for name in names]
+    return [NULL if name is None else "\\" + name if name.lstrip("\\") == NULL else name for name in names]
 
 
 def unite(
