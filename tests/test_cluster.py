@@ -16,6 +16,9 @@ import pytest
 from distributed import Client, LocalCluster
 
 import fastmetrics as fm
+from fastmetrics.engine.cluster import Cluster
+from fastmetrics.io.files import InputFile
+from fastmetrics.nightly.runner import _fingerprint
 from fastmetrics.tasks import TASKS
 from tests.test_laws import CASES, assert_same, case, stored  # noqa: F401
 
@@ -31,13 +34,17 @@ class Workers:
         self._client, self.processes = client, []
 
     def ready(self, count=3):
-        self.processes = [process for process in self.processes if process.poll() is None]
+        """Whatever an earlier test left: one that is dead or on its way out is replaced."""
         command = [sys.executable, "-m", "distributed.cli.dask_worker", self._client.scheduler.address]
         command += ["--no-nanny", "--no-dashboard", "--nthreads=1", "--host=127.0.0.1"]
-        while len(self.processes) < count:
-            environment = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "3s"}  # for a killed peer
-            self.processes.append(subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL))
-        self._client.wait_for_workers(count, timeout=60)
+        environment = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "3s"}  # for a killed peer
+        deadline = time.monotonic() + 180
+        while len(self._client.nthreads()) < count:
+            assert time.monotonic() < deadline
+            self.processes = [process for process in self.processes if process.poll() is None]
+            if len(self.processes) < count:
+                self.processes.append(subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL))
+            time.sleep(0.02)
 
     def kill(self, address, pid):
         [process] = [process for process in self.processes if process.pid == pid]
@@ -90,6 +97,25 @@ def test_a_cluster_that_loses_a_worker_gives_the_same(case, client, cluster, tmp
         killer.join()
     assert killed
     assert_same(report, case.whole())
+
+
+def test_a_cluster_that_may_grow_gets_enough_tasks(tmp_path):
+    own = CASES["identification-ties"]
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "processes": False, "threads_per_worker": 1}
+    with LocalCluster(n_workers=0, **settings) as local, Client(local, set_as_default=False) as growing:
+        assert Cluster(growing).slots == 64
+        local.scale(1)
+        growing.wait_for_workers(1)
+        assert Cluster(growing).slots == 1
+        local.adapt(minimum=1, maximum=3, interval="20ms", target_duration="1ms", wait_count=10**6)
+        assert_same(fm.evaluate_identification(*stored(own, tmp_path), **own.options, cluster=growing), own.whole())
+        assert len(local.plan) == 3
+
+
+def test_azure_keeps_its_container_and_hides_its_password():
+    names = ["abfss://one@account.dfs.core.windows.net/a.csv", "abfss://two:secret@account.dfs.core.windows.net/a.csv"]
+    assert [InputFile(name).real_location for name in names] == [name.replace(":secret", "") for name in names]
+    assert [InputFile(name)._in_store()[1] for name in names[:1]] == ["one/a.csv"]  # which asks no host
 
 
 def test_nearest(client, tmp_path):
@@ -212,3 +238,17 @@ def test_an_object_store(bucket, tmp_path):
     assert fm.evaluate_classification(uri("rows/"))["auc"] == 5 / 6
     with pytest.raises(fm.InputError, match="^s3://bucket/absent.csv does not exist"):
         fm.evaluate_classification(uri("absent.csv"))
+
+
+def test_a_remote_files_time_counts_in_a_runs_digest(bucket):
+    system, uri = bucket
+
+    def written(content):
+        with system.open_output_stream("bucket/a.csv") as file:
+            file.write(content)
+        return _fingerprint(uri("a.csv"))
+
+    first = written(b"0")
+    time.sleep(1.1)  # the store's times are whole seconds
+    second = written(b"1")
+    assert (first["bytes"], first["digest"] == second["digest"]) == (second["bytes"], False)

@@ -24,7 +24,7 @@ from fastmetrics.engine.fields import from_tree, to_tree
 from fastmetrics.io.files import remove_partials, writing
 from fastmetrics.io.listing import files_of
 from fastmetrics.io.memory import as_values
-from fastmetrics.io.spill import SpillArea
+from fastmetrics.io.spill import SpillArea, remove_spill
 from fastmetrics.io.state import StateFile, Tree, digest, write_tree
 
 DEFAULT_SECONDS = 300
@@ -79,7 +79,7 @@ class Checkpoint:
         self._path.unlink(missing_ok=True)
         remove_partials(self._path)
         for spill in self._path.parent.glob(f"{glob.escape(self._path.name)}.{'[0-9a-f]' * 32}.spill"):
-            spill.unlink(missing_ok=True)
+            remove_spill(spill)
 
     def _interval(self, last_save: float) -> float:
         return max(DEFAULT_SECONDS, _WORK_PER_SAVE * last_save) if self._every is None else self._every

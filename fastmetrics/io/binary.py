@@ -16,6 +16,8 @@ from fastmetrics.io.memory import distinct_names, read_arrays, read_bare, read_b
 from fastmetrics.io.request import Request
 
 _IPC_FILE_MAGIC = b"ARROW1"  # a stream has none
+_ZIP_ENCRYPTED = 1
+_SAMPLE_ROWS = 256
 
 
 def read_parquet(path: InputFile, request: Request) -> Pieces:
@@ -29,19 +31,22 @@ def read_parquet(path: InputFile, request: Request) -> Pieces:
         names_by_role = request.require(file.schema_arrow.names, str(path))
         names = distinct_names(names_by_role)
         rows = file.metadata.num_rows
-        step = rows_per_batch(_decoded_size(file.metadata, set(names)), rows)
         row_groups = None if path.row_groups is None else list(path.row_groups)
+        step = rows_per_batch(rows * _row_size(file, names, row_groups), rows)
         batches = file.iter_batches(step, row_groups, columns=names, use_threads=request.threads > 1)
         yield from read_batches(batches, names_by_role, rows)
 
 
-def _decoded_size(metadata: Any, names: set[str]) -> int:
-    """Roughly the bytes that columns take in memory, which encoding can make far more than on disk."""
-    paths = [metadata.schema.column(i).path for i in range(metadata.num_columns)]
-    # The items of a list column have a path such as "embedding.list.element".
-    leaves = [i for i, path in enumerate(paths) if path in names or path.rsplit(".", 2)[0] in names]
-    chunks = (metadata.row_group(g).column(i) for g in range(metadata.num_row_groups) for i in leaves)
-    return sum(max(chunk.total_uncompressed_size, 4 * chunk.num_values) for chunk in chunks)
+def _row_size(file: Any, names: list[str], row_groups: list[int] | None) -> int:
+    """Roughly the bytes that a row takes in memory, which encoding can make far more than on disk.
+
+    The footer has each column's size, but pyarrow aborts the process when asked for that of a damaged one.
+    """
+    if all(pa.types.is_primitive(field.type) for field in file.schema_arrow if field.name in names):
+        return 8 * len(names)
+    for sample in file.iter_batches(_SAMPLE_ROWS, row_groups, columns=names, use_threads=False):
+        return max(sample.get_total_buffer_size() // max(len(sample), 1), 8 * len(names))
+    return 0
 
 
 def read_ipc(path: InputFile, request: Request) -> Pieces:
@@ -79,6 +84,8 @@ class StoredArray:
                 f"{origin} holds pickled Python objects, which are never loaded. "
                 "Save numbers, or text with .astype(str)."
             )
+        if min(self.shape, default=0) < 0:
+            raise ValueError(f"its shape is {self.shape}")
         if size < self._start + self.nbytes:
             raise InputError(
                 f"{origin} is cut short: {size:,} bytes of {self._start + self.nbytes:,}. Write or copy it again."
@@ -115,6 +122,8 @@ def read_npz(path: InputFile, request: Request) -> Pieces:
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
 
         def stored(name: str) -> StoredArray:
+            if members[name].flag_bits & _ZIP_ENCRYPTED:
+                raise InputError(f"{path} is encrypted. Save it without a password.")
             return StoredArray(archive.open(members[name]), members[name].file_size, f"{path}, array {name!r}")
 
         if len(members) == 1 and not request.find(list(members)):

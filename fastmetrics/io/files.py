@@ -6,6 +6,7 @@ import functools
 import hashlib
 import os
 import re
+import tokenize
 import uuid
 import zipfile
 import zlib
@@ -19,6 +20,12 @@ import pyarrow as pa
 from fastmetrics.core.errors import InputError
 
 _COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+# NumPy reads an array's header as Python, and `zipfile` knows only some kinds of compression.
+_COMPLAINTS = (
+    *(pa.ArrowException, OSError, EOFError, ValueError),
+    *(SyntaxError, tokenize.TokenError),
+    *(zipfile.BadZipFile, zlib.error, NotImplementedError),
+)
 # A question mark is a glob's, unless it starts settings such as ?region=eu-west-1.
 _URI = re.compile(r"(?P<root>[a-z][a-z0-9]+://[^/?]*)(?P<path>.*?)(?P<query>\?[a-z_]+=.*)?$", re.DOTALL)
 
@@ -200,7 +207,7 @@ def reading(origin: object) -> Iterator[None]:
             f"{origin} is not text in the expected encoding ({error}). "
             "Save it as UTF-8, or set the `encoding` option, such as utf-16 or cp1252."
         ) from error
-    except (pa.ArrowException, OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+    except _COMPLAINTS as error:
         if isinstance(error, MemoryError):
             raise
         raise InputError(

@@ -17,6 +17,7 @@ from fastmetrics.core.errors import InputError
 from fastmetrics.core.options import Options
 
 _ALIGNMENT = 64  # bytes: a cache line
+_TO_REMOVE_ONCE_CLOSED: dict[str | None, Path] = {}
 
 
 class Sliceable(Protocol):
@@ -35,13 +36,26 @@ class SpillFile:
         self.stream = stream
         self.name = name
         self.owner = os.getpid()
-        weakref.finalize(self, stream.close)
+        weakref.finalize(self, _close, stream, name)
 
     @classmethod
     def reopened(cls, path: Path) -> Self:
         if not path.exists():
             raise InputError(f"{path} is missing, and its checkpoint needs it. Put it back, or delete the checkpoint.")
         return cls(path.open("rb", buffering=0), path.name)
+
+
+def remove_spill(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except PermissionError:  # Windows keeps a file for as long as it is open
+        _TO_REMOVE_ONCE_CLOSED[path.name] = path.absolute()
+
+
+def _close(stream: IO[bytes], name: str | None) -> None:
+    stream.close()
+    if name in _TO_REMOVE_ONCE_CLOSED:
+        _TO_REMOVE_ONCE_CLOSED.pop(name).unlink(missing_ok=True)
 
 
 class Spilled:

@@ -106,7 +106,7 @@ def test_a_private_name_may_go(toy, python, tmp_path, hidden):
 def test_the_private_loader_may_go(toy, python, tmp_path):
     toy()
     script = """import numba.core.caching, numpy, toy
-numba.core.caching.FunctionCache = lambda function: object()  # a dispatcher has imported the real one already
+numba.core.caching.FunctionCache = object  # a dispatcher has imported the real one already
 print(toy.scaled(numpy.array([3])))"""
     done = python("-Bc", script, cwd=tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
     assert (done.stdout.strip(), done.stderr) == ("6", "")
@@ -158,3 +158,25 @@ if not os.fork():
     os._exit(int(toy.scaled(numpy.array([3.0]))))
 print(os.waitstatus_to_exitcode(os.wait()[1]))"""
     assert python("-Bc", script, cwd=tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache")).stdout.strip() == "6"
+
+
+@pytest.mark.parametrize("moved", [True, False])
+def test_a_cache_that_has_become_read_only_is_used(toy, python, tmp_path, moved):
+    env = {"NUMBA_CACHE_DIR": str(tmp_path / "cache") if moved else ""}
+    assert toy(**env) == (6, True)
+    script = """import sys, numpy, toy
+
+def read_only(event, args):  # permissions would not stop root
+    if event == "os.mkdir" or (event == "open" and args[2] & 3):
+        raise OSError(30, "Read-only file system")
+
+sys.addaudithook(read_only)
+print(toy.scaled(numpy.array([3])))"""
+    done = python("-Bc", script, cwd=tmp_path, **env)
+    assert (done.stdout.strip(), done.stderr) == ("6", "")
+
+
+def test_without_the_compiler(python, tmp_path):
+    (tmp_path / "a.csv").write_text("label,score\n0,0.1\n1,0.9\n")
+    done = python("-m", "fastmetrics", "classification", tmp_path / "a.csv", code=2, NUMBA_DISABLE_JIT="1")
+    assert "NUMBA_DISABLE_JIT is set" in done.stderr

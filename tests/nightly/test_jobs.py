@@ -46,6 +46,7 @@ def test_three_nights(cli, tmp_path):
     assert [case.get("name") for case in ElementTree.parse(out / "junit.xml").iterfind(".//testcase[failure]")] == [
         "rank@5 max_drop 0.005"
     ]
+    assert "worsened from" in ElementTree.parse(out / "junit.xml").find(".//failure").text
     assert (
         json.loads((out / "metrics.json").read_text())["faces.rank_at_5"]
         < first["tasks"]["faces"]["report"]["metrics"]["rank@5"]
