@@ -101,3 +101,11 @@ def _bits(array: pa.Array, buffer: int) -> Bools:
     packed = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)[array.offset // 8 :]
     skip = array.offset % 8
     return np.unpackbits(packed, count=skip + len(array), bitorder="little")[skip:].view(bool)
+
+
+def size_of(data: Any) -> int:
+    """The bytes in an array or a record batch."""
+    try:
+        return int(data.nbytes)
+    except pa.ArrowTypeError:  # up to version 23, Arrow cannot measure views of text
+        return sum(map(size_of, data.columns)) if isinstance(data, pa.RecordBatch) else 32 * len(data)

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from fastmetrics.core.arrays import Array
 from fastmetrics.core.errors import InputError
+from fastmetrics.io.arrow import size_of
 from fastmetrics.io.batch import Pieces
 from fastmetrics.io.files import InputFile
 from fastmetrics.io.memory import distinct_names, read_arrays, read_bare, read_batches, rows_per_batch
@@ -45,7 +46,7 @@ def _row_size(file: Any, names: list[str], row_groups: list[int] | None) -> int:
     if all(pa.types.is_primitive(field.type) for field in file.schema_arrow if field.name in names):
         return 8 * len(names)
     for sample in file.iter_batches(_SAMPLE_ROWS, row_groups, columns=names, use_threads=False):
-        return max(sample.get_total_buffer_size() // max(len(sample), 1), 8 * len(names))
+        return max(size_of(sample) // max(len(sample), 1), 8 * len(names))
     return 0
 
 

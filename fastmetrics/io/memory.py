@@ -11,6 +11,7 @@ import pyarrow as pa
 from fastmetrics.core.arrays import Array
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.tensors import is_tensor, on_host
+from fastmetrics.io.arrow import size_of
 from fastmetrics.io.batch import BATCH_BYTES, Batch, Piece, Pieces, Values, length, pick, sliced
 from fastmetrics.io.request import Column, Request
 from fastmetrics.io.small_batches import joined_record_batches
@@ -109,7 +110,7 @@ def read_bare(values: Values, request: Request, origin: str) -> Pieces:
 
 def read_arrays(arrays: Mapping[str, Values], names_by_role: Mapping[str, list[str]], origin: str) -> Pieces:
     _common_length(arrays, origin)
-    host_bytes = sum(array.nbytes for array in arrays.values() if not getattr(array, "is_cuda", False))
+    host_bytes = sum(size_of(array) for array in arrays.values() if not getattr(array, "is_cuda", False))
     return _split(pick(names_by_role, arrays), host_bytes)
 
 
@@ -129,7 +130,7 @@ def read_batches(batches: Iterable[pa.RecordBatch], names_by_role: Mapping[str, 
     """Record batches, of `rows` rows in all if that is known."""
     seen = 0
     for batch in joined_record_batches(batches, distinct_names(names_by_role)):
-        for piece in _split(pick(names_by_role, batch), batch.nbytes):
+        for piece in _split(pick(names_by_role, batch), size_of(batch)):
             seen += length(next(iter(piece.columns.values())))
             yield Piece(piece.columns, seen / rows if rows else None)
 
@@ -159,7 +160,7 @@ def array_batches(stretch: int = 1, **given: Any) -> list[Batch]:
     rows = len(whole)
     if rows <= _ROWS_FOR_ONE_BATCH:
         return [whole]
-    size = sum(array.nbytes for array in whole.columns.values())
+    size = sum(size_of(array) for array in whole.columns.values())
     step_for_pool = max(rows // 8, 1 << 18)  # eight batches, unless they would be too small to pay
     step = min(rows_per_batch(size, rows), step_for_pool) * stretch
     return [

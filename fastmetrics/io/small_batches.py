@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fastmetrics.io.arrow import size_of
 from fastmetrics.io.batch import BATCH_BYTES
 from fastmetrics.io.request import Request
 
@@ -55,7 +56,7 @@ def joined_record_batches(batches: Iterable[pa.RecordBatch], names: Sequence[str
 
 
 def _is_small(batch: pa.RecordBatch) -> bool:
-    return bool(len(batch) < _SMALL_ROWS and batch.nbytes < _SMALL_BYTES)
+    return bool(len(batch) < _SMALL_ROWS and size_of(batch) < _SMALL_BYTES)
 
 
 def _concatenated(parts: list[pa.RecordBatch]) -> list[pa.RecordBatch]:

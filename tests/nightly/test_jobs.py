@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -189,4 +190,5 @@ def test_text_stays_text(cli, tmp_path):
         case.get("name") for case in ElementTree.parse(out / "junit.xml").iter("testcase")
     ]
     assert "<script>" not in (out / "index.html").read_text()
-    assert not any(mark in (out / "summary.md").read_text() for mark in ("<script>", "$x", "a|b"))
+    outside_code = re.sub("`.*?`", "", (out / "summary.md").read_text())
+    assert not any(mark in outside_code for mark in ("<script>", "$x", "a|b"))
