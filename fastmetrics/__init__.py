@@ -14,6 +14,7 @@ _PUBLIC = {
     "classification.evaluator": ["ClassificationEvaluator", "evaluate_classification"],
     "classification.arrays": ["average_precision", "confusion_matrix", "pr_curve", "roc_auc", "roc_curve"],
     "detection.evaluator": ["DetectionEvaluator", "evaluate_detection"],
+    "detection.loop": ["DetectionLoop"],
     "detection.boxes": ["box_iou"],
     "face.verification.evaluator": ["VerificationEvaluator", "evaluate_verification"],
     "face.all_pairs.evaluator": ["AllPairsEvaluator", "evaluate_all_pairs"],
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from fastmetrics.detection.boxes import box_iou as box_iou
     from fastmetrics.detection.evaluator import DetectionEvaluator as DetectionEvaluator
     from fastmetrics.detection.evaluator import evaluate_detection as evaluate_detection
+    from fastmetrics.detection.loop import DetectionLoop as DetectionLoop
     from fastmetrics.face.all_pairs.evaluator import AllPairsEvaluator as AllPairsEvaluator
     from fastmetrics.face.all_pairs.evaluator import evaluate_all_pairs as evaluate_all_pairs
     from fastmetrics.face.identification.evaluator import IdentificationEvaluator as IdentificationEvaluator

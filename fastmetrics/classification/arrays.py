@@ -64,6 +64,8 @@ def roc_auc(
     max_fpr: float | None = None,
     classes: Classes | None = None,
     average: Average = "macro",
+    sample_weight: ArrayLike | None = None,
+    pos_label: Label | None = None,
 ) -> float: ...
 @overload
 def roc_auc(
@@ -76,6 +78,8 @@ def roc_auc(
     max_fpr: float | None = None,
     classes: Classes | None = None,
     average: None,
+    sample_weight: ArrayLike | None = None,
+    pos_label: Label | None = None,
 ) -> NDArray[np.float64]: ...
 def roc_auc(
     labels: ArrayLike,
@@ -87,6 +91,8 @@ def roc_auc(
     max_fpr: float | None = None,
     classes: Classes | None = None,
     average: Average | None = "macro",
+    sample_weight: ArrayLike | None = None,
+    pos_label: Label | None = None,
 ) -> float | NDArray[np.float64]:
     """The area under the ROC curve: the share of (positive, negative) pairs that rank rightly, ties counting half.
 
@@ -112,6 +118,8 @@ def roc_auc(
     average
         How a matrix's one-vs-rest AUCs combine: "macro" is their mean, "weighted" their mean by support, and "micro"
         the AUC of all (row, class) pairs pooled. None gives each class's. It has no effect on one score per row.
+    sample_weight, pos_label
+        scikit-learn's names for `weight` and `positive`, which its `make_scorer` passes on.
 
     Returns
     -------
@@ -128,6 +136,7 @@ def roc_auc(
     >>> roc_auc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
     0.75
     """
+    weight, positive = _either("weight", weight, sample_weight), _either("positive", positive, pos_label)
     # Every batch looks up its own groups, so with groups a few long batches do less work.
     batches = array_batches(1 if group is None else 4, label=labels, score=scores, weight=weight, group=group)
     if columns.is_vector(batches[0], "score"):
@@ -156,6 +165,8 @@ def average_precision(
     weight: ArrayLike | None = None,
     classes: Classes | None = None,
     average: Average = "macro",
+    sample_weight: ArrayLike | None = None,
+    pos_label: Label | None = None,
 ) -> float: ...
 @overload
 def average_precision(
@@ -166,6 +177,8 @@ def average_precision(
     weight: ArrayLike | None = None,
     classes: Classes | None = None,
     average: None,
+    sample_weight: ArrayLike | None = None,
+    pos_label: Label | None = None,
 ) -> NDArray[np.float64]: ...
 def average_precision(
     labels: ArrayLike,
@@ -175,6 +188,8 @@ def average_precision(
     weight: ArrayLike | None = None,
     classes: Classes | None = None,
     average: Average | None = "macro",
+    sample_weight: ArrayLike | None = None,
+    pos_label: Label | None = None,
 ) -> float | NDArray[np.float64]:
     """The mean precision at the positives' scores: a step sum, never a trapezoid. Tied rows share one precision.
 
@@ -194,6 +209,8 @@ def average_precision(
     average
         How a matrix's one-vs-rest APs combine: "macro" is their mean, "weighted" their mean by support, and "micro"
         the AP of all (row, class) pairs pooled. None gives each class's. It has no effect on one score per row.
+    sample_weight, pos_label
+        scikit-learn's names for `weight` and `positive`, which its `make_scorer` passes on.
 
     Returns
     -------
@@ -210,6 +227,7 @@ def average_precision(
     >>> average_precision([0, 1, 0, 1], [0.1, 0.2, 0.3, 0.0])
     0.5
     """
+    weight, positive = _either("weight", weight, sample_weight), _either("positive", positive, pos_label)
     batches = array_batches(label=labels, score=scores, weight=weight)
     if columns.is_vector(batches[0], "score"):
         return _over_classes(batches, classes, positive, average, lambda sweep: sweep.ap)
@@ -373,6 +391,12 @@ def _class_places(names: set[str], declared: Codebook | None) -> tuple[dict[str,
         ordered, _ = unite([text_array(list(set(map(spelling, names))))], [None])
     place_of_class = {spelling(name): i for i, name in enumerate(ordered.to_pylist())}
     return {name: place_of_class[spelling(name)] for name in names}, len(place_of_class)
+
+
+def _either[T](name: str, own: T | None, theirs: T | None) -> T | None:
+    if own is not None and theirs is not None:
+        raise OptionError(f"{name} is given under scikit-learn's name too. Give it once.")
+    return theirs if own is None else own
 
 
 def _check_average(average: Average | None) -> None:

@@ -1,23 +1,26 @@
-"""pycocotools's `COCO`, `COCOeval` and `mask` over the fastmetrics engine. docs/moving.md lists the differences."""
+"""Other libraries' interfaces over the fastmetrics engine. docs/moving.md has a recipe for each, and the differences."""
 
-import importlib.machinery
-import sys
-import types
+import importlib
+from typing import TYPE_CHECKING, Any
 
-from fastmetrics.compat import coco, cocoeval, mask
+from fastmetrics.compat import mask
 from fastmetrics.compat.coco import COCO
 from fastmetrics.compat.cocoeval import COCOeval
+from fastmetrics.compat.ranks import gather
+from fastmetrics.compat.scoring import scorer
+from fastmetrics.compat.standing_in import install
 from fastmetrics.compat.training import CocoEvaluator
 
-__all__ = ["COCO", "COCOeval", "CocoEvaluator", "install", "mask"]
+__all__ = ["COCO", "COCOeval", "CocoEvaluator", "gather", "install", "mask", "scorer"]
 
+_NEED_TORCHMETRICS = {"MeanAveragePrecision": "mean_ap", "Metric": "metric"}
 
-def install() -> None:
-    """Answer to `import pycocotools` from now on. Call it before anything imports that name."""
-    modules = {"coco": coco, "cocoeval": cocoeval, "mask": mask}
-    package = types.ModuleType("pycocotools")
-    spec = importlib.machinery.ModuleSpec("pycocotools", None, is_package=True)
-    vars(package).update(modules, __spec__=spec, __path__=[], __version__="2.0.11")
-    sys.modules["pycocotools"] = package
-    for name, module in modules.items():
-        sys.modules[f"pycocotools.{name}"] = module
+if TYPE_CHECKING:
+    from fastmetrics.compat.mean_ap import MeanAveragePrecision as MeanAveragePrecision
+    from fastmetrics.compat.metric import Metric as Metric
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _NEED_TORCHMETRICS:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_NEED_TORCHMETRICS[name]}"), name)

@@ -7,7 +7,7 @@ import numpy as np
 from fastmetrics.core.arrays import Array, Bools
 from fastmetrics.core.errors import InputError
 from fastmetrics.detection import masks
-from fastmetrics.detection.boxes import offer_boxes
+from fastmetrics.detection.boxes import LARGEST, offer_boxes
 from fastmetrics.detection.mask_kernels import MAX_PIXELS, Masks
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.memory import plain_batch
@@ -15,12 +15,19 @@ from fastmetrics.matching.match import find_candidates
 from fastmetrics.matching.match_kernels import Candidates, Cells
 
 
-def _read(given: Any, size: tuple[int, int] = (0, 0)) -> Masks:
-    if not all(0 <= side <= MAX_PIXELS for side in size):
-        raise InputError(f"no image has the height and width {size}. Give its size in pixels.")
+def _read(given: Any, sizes: Any = (0, 0)) -> Masks:
+    """`sizes` is the height and width of every mask's image, or of each one's."""
+    if not np.all((np.array(sizes, float) >= 0) & (np.array(sizes, float) <= MAX_PIXELS)):
+        raise InputError(f"no image has the height and width {sizes}. Give its size in pixels.")
     each_mask = [given] if isinstance(given, dict) else given
     texts = text_array([masks.as_text(mask) for mask in each_mask])
-    return masks.read_masks(plain_batch({masks.ROLE: texts}), np.full((len(texts), 2), size, np.int64))
+    return masks.read_masks(plain_batch({masks.ROLE: texts}), np.full((len(texts), 2), sizes, np.int64))
+
+
+def compressed(segmentations: list[Any], sizes: Any) -> list[dict[str, Any]]:
+    """Masks in any of COCO's forms as compressed RLEs. pycocotools lacks this."""
+    parsed = _read(segmentations, sizes)
+    return list(map(masks.packed, _edges_of_each(parsed), parsed.sizes))
 
 
 def _edges_of_each(parsed: Masks) -> list[Array]:
@@ -72,9 +79,13 @@ def frPyObjects(pyobj: Any, h: int, w: int) -> Any:
     """Polygons, xywh boxes or plain RLEs, as compressed RLEs."""
     is_single = isinstance(pyobj, dict) or (len(pyobj) > 0 and np.isscalar(pyobj[0]))
     shapes = [pyobj] if is_single else pyobj
-    parsed = _read([_as_segmentation(shape) for shape in shapes], (h, w))
-    rles = [masks.packed(edges, (h, w)) for edges in _edges_of_each(parsed)]
+    rles = compressed([_as_segmentation(shape) for shape in shapes], (h, w))
     return rles[0] if is_single else rles
+
+
+def segmToRle(segm: Any, w: int, h: int) -> dict[str, Any]:
+    """One annotation's mask, as `faster_coco_eval` has it."""
+    return compressed([segm], (h, w))[0]
 
 
 def _as_segmentation(shape: Any) -> Any:
@@ -96,18 +107,23 @@ def iou(dt: Any, gt: Any, pyiscrowd: Any) -> Any:
         raise InputError(f"iscrowd has {crowd.size} values, but there are {len(gt)} objects.")
     zeros = np.zeros(len(dt), np.int32)
     all_objects = Cells(place=zeros, first=zeros, last=np.full(len(dt), len(gt), np.int32))
-    compare = _mask_pairs if isinstance(dt[0], dict) else _box_pairs
-    pairs = compare(dt, gt, crowd, all_objects)
-    return pairs.overlap[: len(dt) * len(gt)].reshape(len(dt), len(gt))
+    compare = mask_pairs if isinstance(dt[0], dict) else box_pairs
+    return compare(dt, gt, crowd, all_objects).overlap[: len(dt) * len(gt)].reshape(len(dt), len(gt))
 
 
-def _mask_pairs(dt: Any, gt: Any, crowd: Bools, cells: Cells) -> Candidates:
-    predicted = _read(dt)
-    true = _read(gt, tuple(predicted.sizes[0]))
-    return masks.overlapping(predicted, masks.extents_of(predicted), true, masks.extents_of(true), crowd, cells, 0.0)
+def mask_pairs(dt: Any, gt: Any, crowd: Bools, cells: Cells) -> Candidates:
+    """Each detection against each object of its cell, which has at least one."""
+    predicted, true = _read(dt), _read(gt)
+    pairs = masks.overlapping(predicted, masks.extents_of(predicted), true, masks.extents_of(true), crowd, cells, 0.0)
+    predicted_sizes = predicted.sizes.repeat(cells.last - cells.first, axis=0)
+    if not np.array_equal(predicted_sizes, true.sizes[pairs.object[: pairs.starts[-1]]]):
+        raise InputError("The masks of one image differ in size. Resize them.")
+    return pairs
 
 
-def _box_pairs(dt: Any, gt: Any, crowd: Bools, cells: Cells) -> Candidates:
+def box_pairs(dt: Any, gt: Any, crowd: Bools, cells: Cells) -> Candidates:
     predicted = np.array(dt, np.float64, order="C").reshape(len(dt), 4)
     true = np.array(gt, np.float64, order="C").reshape(len(gt), 4)
+    if not (np.abs(predicted).max() < LARGEST and np.abs(true).max() < LARGEST):
+        raise InputError("A box holds a NaN, or is infinite. Leave it out.")
     return find_candidates(len(dt), lambda out: offer_boxes(predicted, true, crowd, False, cells, 0.0, out))

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from fastmetrics.compat.ranks import from_every_rank
 from fastmetrics.compat.coco import COCO
 from fastmetrics.compat.cocoeval import COCOeval
 from fastmetrics.core.arrays import Array
@@ -18,9 +19,12 @@ class CocoEvaluator:
     def __init__(self, coco_gt: COCO, iou_types: Sequence[str]) -> None:
         self.coco_gt = coco_gt
         self.iou_types = list(iou_types)
-        self.coco_eval = {iou_type: COCOeval(coco_gt, iouType=iou_type) for iou_type in iou_types}
+        self.coco_eval = {iou_type: self._evaluation(iou_type) for iou_type in iou_types}
         self._images: dict[Any, dict[str, Array]] = {}
         self._accumulated: set[Any] = set()  # one of these images again shows that another epoch has begun
+
+    def _evaluation(self, iou_type: str) -> COCOeval:
+        return COCOeval(self.coco_gt, iouType=iou_type)
 
     @property
     def img_ids(self) -> list[Any]:
@@ -36,7 +40,7 @@ class CocoEvaluator:
 
     def synchronize_between_processes(self, gather: Callable[[Any], list[Any]] | None = None) -> None:
         """Give every rank all predictions, through `torch.distributed` if it is running, or through `gather`."""
-        ranks = (gather or _gather_through_torch)(self._images)
+        ranks = (gather or from_every_rank)(self._images)
         self._images = {}
         for images in reversed(ranks):  # so that the first rank to have an image counts
             self._images |= images
@@ -70,12 +74,3 @@ def _copied(outputs: Mapping[str, Any]) -> dict[str, Array]:
     if "masks" in arrays:
         arrays["masks"] = segm.as_texts(arrays["masks"])
     return arrays
-
-
-def _gather_through_torch(value: Any) -> list[Any]:
-    distributed = sys.modules.get("torch.distributed")
-    if not (distributed and distributed.is_available() and distributed.is_initialized()):
-        return [value]
-    values = [None] * distributed.get_world_size()
-    distributed.all_gather_object(values, value)
-    return values

@@ -1,7 +1,13 @@
 """A task declares each figure of its reports once, in its `figures.py`. Gates and comparisons go by that."""
 
-from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+import math
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+_LONGEST_NAME = 200
 
 type Better = Literal["high", "low", "far from zero", "neither"]
 """A correlation is better "far from zero": its sign is the metric's own affair."""
@@ -83,3 +89,25 @@ def points(name: str, numbers: Iterable[float]) -> list[str]:
 
 
 DROPPED = Figure("dropped", "low", "Unusable rows that were left out, under missing='drop'.")
+
+
+def flat_names(figures: Mapping[str, Any]) -> dict[str, float]:
+    """By names that MLflow and DVC accept: "map@0.5[class=cat]" becomes "map_at_0.5.class.cat".
+
+    What is undefined is left out. Names that would be equal or too long end in a digest of their selector.
+    """
+    names = {selector: _flat_name(selector) for selector in figures}
+    uses = Counter(names.values())
+    flat = {}
+    for selector, value in figures.items():
+        name = names[selector]
+        if uses[name] > 1 or len(name) > _LONGEST_NAME:
+            name = f"{name[:_LONGEST_NAME]}-{zlib.crc32(selector.encode(errors='replace')):08x}"
+        if isinstance(value, int | float) and math.isfinite(value):
+            flat[name] = value
+    return flat
+
+
+def _flat_name(selector: str) -> str:
+    key, *place = Selector.of(selector)
+    return re.sub(r"[^\w.-]", "_", ".".join([key.replace("@", "_at_"), *filter(None, place)]))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.bootstrap.draws import Units
 from fastmetrics.bootstrap.resampling import with_intervals
 from fastmetrics.core.declaring import Source
@@ -42,6 +43,17 @@ class CocoArrays(NamedTuple):
     precision: NDArray[np.float64]  # (thresholds, recalls, classes, size ranges, caps)
     recall: NDArray[np.float64]  # (thresholds, classes, size ranges, caps)
     scores: NDArray[np.float64]  # as `precision`
+
+    @classmethod
+    def of(cls, objects: Ints, precision: Floats, recall: Floats, scores: Floats) -> "CocoArrays":
+        """From arrays by class, size range, cap, threshold and recall. They are changed."""
+        for values in (precision, recall, scores):
+            values[objects == 0] = -1
+        return cls(
+            precision=np.moveaxis(precision, (3, 4), (0, 1)).copy(),
+            recall=np.moveaxis(recall, 3, 0).copy(),
+            scores=np.moveaxis(scores, (3, 4), (0, 1)).copy(),
+        )
 
 
 class DetectionEvaluator(MatchingEvaluator[DetectionOptions, Truth, Matches]):
@@ -110,14 +122,7 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions, Truth, Matches]):
         """Every precision-recall curve of the predictions so far."""
         matches = self._run_pass(self._states()).item_pass
         results = matches.tallies["class"].results(self.options.threshold, self.options.thread_count, every_curve=True)
-        for values in (results.precision, results.recall, results.scores):
-            values[results.objects == 0] = -1
-        # The results have thresholds and recalls as their last axes, and pycocotools as its first.
-        return CocoArrays(
-            precision=np.moveaxis(results.precision, (3, 4), (0, 1)).copy(),
-            recall=np.moveaxis(results.recall, 3, 0).copy(),
-            scores=np.moveaxis(results.scores, (3, 4), (0, 1)).copy(),
-        )
+        return CocoArrays.of(results.objects, results.precision, results.recall, results.scores)
 
 
 def _facts(truth: Truth, by: Sequence[str], options: DetectionOptions) -> Iterator[Facts]:

@@ -124,6 +124,10 @@ def _is_single(value: Any) -> bool:
     return isinstance(value, str) or getattr(value, "ndim", None) == 0 or not hasattr(value, "__len__")
 
 
+def copied_image(source: Mapping[Any, Any], options: DetectionOptions, side: int) -> dict[str, Array]:
+    return _copied_image(source, _image_keys(options, side))
+
+
 def _copied_image(source: Mapping[Any, Any], image_keys: list[_ImageKey]) -> dict[str, Array]:
     """A copy, since a training loop may reuse its arrays."""
     image = {}

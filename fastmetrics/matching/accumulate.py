@@ -140,7 +140,7 @@ class Accumulation:
     def _measure(self, keys: range, rows: int, threshold: float, every_curve: bool) -> _Measures:
         objects = self._objects[keys.start : keys.stop]
         traced_caps = len(self._rules.caps) if every_curve else 1
-        curves = _trace_curves(self._in_order(keys, rows, threshold), objects, self._rules, threshold, traced_caps)
+        curves = trace_curves(self._in_order(keys, rows, threshold), objects, self._rules, threshold, traced_caps)
         ap = curves.precision[:, :, -1].mean(axis=-1) if self._rules.ap == "grid" else curves.area[:, None]
         kept_ranges = slice(None if every_curve else 0)
         return _Measures(
@@ -240,7 +240,7 @@ def _by_score(rows: Rows) -> Ints:
     return order[stable_order(rows["cost"][order])]
 
 
-def _trace_curves(
+def trace_curves(
     predictions: kernels.Predictions | None, objects: Ints, rules: Rules, threshold: float, traced_caps: int
 ) -> kernels.Curves:
     classes, ranges = objects.shape

@@ -62,6 +62,27 @@ def offer(candidates: Candidates, count: int, index: int, overlap: float) -> int
     return count + 1
 
 
+@helper
+def _take_best_free(
+    candidates: Candidates, i: int, least: float, objects: Objects, first_object: int, taken: Bools, size: int, t: int
+) -> tuple[int, int]:
+    """The object that prediction `i` takes, or −1; and the prediction's state."""
+    best_object, best_overlap, best_state = -1, 0.0, MISS
+    for c in range(candidates.starts[i], candidates.starts[i + 1]):
+        index, overlap = candidates.object[c], candidates.overlap[c]
+        if overlap < least:
+            continue
+        if taken[index - first_object, size, t] and not objects.crowd[index]:
+            continue
+        state = IGNORED if objects.ignored[index, size] else HIT
+        better_state = best_state == MISS or state < best_state  # HIT comes before IGNORED
+        if better_state or (state == best_state and overlap >= best_overlap):
+            best_object, best_overlap, best_state = index, overlap, state
+    if best_object >= 0:
+        taken[best_object - first_object, size, t] = True
+    return best_object, best_state
+
+
 @kernel
 def match_best_free(
     candidates: Candidates, least_overlaps: Floats, objects: Objects, first_object: int, taken: Bools, states: Array
@@ -72,21 +93,21 @@ def match_best_free(
     """
     for i in range(len(states)):
         for size in range(states.shape[1]):
-            for t in range(len(least_overlaps)):
-                best_object, best_overlap, best_state = -1, 0.0, MISS
-                for c in range(candidates.starts[i], candidates.starts[i + 1]):
-                    index, overlap = candidates.object[c], candidates.overlap[c]
-                    if overlap < least_overlaps[t]:
-                        continue
-                    if taken[index - first_object, size, t] and not objects.crowd[index]:
-                        continue
-                    state = IGNORED if objects.ignored[index, size] else HIT
-                    better_state = best_state == MISS or state < best_state  # HIT comes before IGNORED
-                    if better_state or (state == best_state and overlap >= best_overlap):
-                        best_object, best_overlap, best_state = index, overlap, state
-                states[i, size, t] = best_state
-                if best_object >= 0:
-                    taken[best_object - first_object, size, t] = True
+            for t, least in enumerate(least_overlaps):
+                _, states[i, size, t] = _take_best_free(candidates, i, least, objects, first_object, taken, size, t)
+
+
+@kernel
+def name_best_free(
+    candidates: Candidates, least_overlaps: Floats, objects: Objects, taken: Bools, states: Array, matches: Ints
+) -> None:
+    """The same, and beside each state the object that is taken, or −1."""
+    for i in range(len(states)):
+        for size in range(states.shape[1]):
+            for t, least in enumerate(least_overlaps):
+                matches[i, size, t], states[i, size, t] = _take_best_free(
+                    candidates, i, least, objects, 0, taken, size, t
+                )
 
 
 @kernel

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from fastmetrics.core.figures import flat_names
 from fastmetrics.comparing.comparison import Comparison
 from fastmetrics.core.errors import printable
 from fastmetrics.nightly.changes import Point, trends
@@ -64,16 +65,14 @@ def gate_grid(run: Run) -> Grid:
 
 
 def flat_json(run: Run) -> bytes:
-    """Numbers by names that DVC and MLflow accept, such as "boxes.map_at_0.5". Undefined figures are left out."""
+    """The overall figures and all that are gated, such as "boxes.map_at_0.5"."""
     figures = {
         f"{name}.{key}": value
         for name, report in run.reports().items()
         for key, value in (report.metrics | report.counts).items()
     }
-    flat = {
-        re.sub(r"[^\w.-]", "_", key.replace("@", "_at_")): value for key, value in figures.items() if value is not None
-    }
-    return json.dumps(flat, indent=2).encode() + b"\n"
+    figures |= {f"{name}.{check.selector}": check.value for name, check in _checks(run)}
+    return json.dumps(flat_names(figures), indent=2).encode() + b"\n"
 
 
 def junit(run: Run) -> bytes:

@@ -13,7 +13,7 @@ from urllib.parse import quote
 import msgspec
 import pyarrow as pa
 
-from fastmetrics.core.figures import Selector
+from fastmetrics.core.figures import Selector, flat_names
 from fastmetrics.io.files import writing
 from fastmetrics.report import display
 from fastmetrics.report.drawing import Chart
@@ -75,14 +75,26 @@ class Report:
         table = self.tables[f"by_{column}"]
         return dict(zip(slice_names(table.column(0)), table.remove_column(0).to_pylist(), strict=True))
 
+    def flat(self) -> dict[str, float]:
+        """Every defined figure, of classes and slices too, by names that MLflow accepts: `map_at_0.5.class.cat`."""
+        figures: dict[str, float] = self.metrics | self.counts
+        for column in self._sliced_by:
+            for value, row in self.slices(column).items():
+                figures |= {f"{key}[{column}={value}]": figure for key, figure in row.items()}
+        return flat_names(figures)
+
+    @property
+    def _sliced_by(self) -> list[str]:
+        return [name.removeprefix("by_") for name in self.tables if name.startswith("by_")]
+
     def to_json(self) -> str:
         """One strict JSON object. What is not finite becomes null."""
         return json.dumps(_finite({"format": FORMAT, **self._fields()}), indent=2, allow_nan=False)
 
     def _fields(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in ("task", "options", "metrics", "counts", "notes")}
-        if columns := [name.removeprefix("by_") for name in self.tables if name.startswith("by_")]:
-            fields["slices"] = {column: self.slices(column) for column in columns}
+        if self._sliced_by:
+            fields["slices"] = {column: self.slices(column) for column in self._sliced_by}
         if self.evaluation_set:
             fields["evaluation_set"] = self.evaluation_set
         if self.replicates:

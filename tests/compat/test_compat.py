@@ -1,5 +1,6 @@
 import copy
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -37,6 +38,9 @@ def run(coco_type, eval_type, truth, results, iou_type, **parameters):
     [
         {},
         {"useCats": 0},
+        {"useCats": 0, "catIds": [own["id"] for own in TRUTH["categories"]][::-1]},
+        {"catIds": TRUTH["categories"][0]["id"], "recThrs": np.array([0.1, 0.5, 0.55])},
+        {"areaRng": [[100, 5000], [0, 300], [300, 1e4]], "areaRngLbl": ["all", "medium", "large"]},
         {"imgIds": [image["id"] for image in TRUTH["images"][2:7]], "catIds": [TRUTH["categories"][1]["id"], 999]},
         {
             "catIds": [TRUTH["categories"][0]["id"]],
@@ -56,6 +60,17 @@ def test_evaluation_and_its_table(files, capsys, iou_type, parameters):
         for name in ("precision", "recall", "scores", "counts"):
             np.testing.assert_array_equal(ours.eval[name], theirs.eval[name])
         assert parameters or "dataset" not in vars(ours.cocoGt)
+
+    assert ours.ious.keys() == theirs.ious.keys()
+    for key, overlaps in theirs.ious.items():
+        np.testing.assert_allclose(ours.ious[key], overlaps, rtol=1e-12)
+    for filled in (False, True):
+        for own, entry in zip(ours.evalImgs, theirs.evalImgs, strict=True) if filled else ():
+            np.testing.assert_equal(own and dict(own), entry)
+        ours.evalImgs = pickle.loads(pickle.dumps(ours.evalImgs))
+        ours.accumulate()
+        for name in ("precision", "recall", "scores"):
+            np.testing.assert_array_equal(ours.eval[name], theirs.eval[name])
 
 
 def test_the_index(files):
@@ -78,8 +93,6 @@ def test_the_index(files):
     assert ours.loadRes(files[1]).anns == theirs.loadRes(files[1]).anns
     for annotation in TRUTH["annotations"]:
         np.testing.assert_array_equal(ours.annToMask(annotation), theirs.annToMask(annotation))
-    with pytest.raises(NotImplementedError, match="CocoEvaluator"):
-        compat.COCOeval(ours).evalImgs = []
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -136,3 +149,11 @@ def test_install(python):
     script = "import fastmetrics.compat as c; c.install(); from pycocotools.cocoeval import COCOeval"
     script += "; import pycocotools.mask as m"
     assert python("-c", f"{script}; print(COCOeval is c.COCOeval and m is c.mask)").stdout == "True\n"
+
+
+@pytest.mark.parametrize(("iou_type", "kept"), [("bbox", "segmentation"), ("bbox", "keypoints"), ("segm", "bbox")])
+def test_one_shape_gives_another_in_a_file_without_an_extension(files, tmp_path, iou_type, kept):
+    results = [{key: own[key] for key in ("image_id", "category_id", "score", kept)} for own in RESULTS]
+    (tmp_path / "results").write_text(json.dumps(results))
+    inputs = files[0], str(tmp_path / "results"), iou_type
+    np.testing.assert_allclose(run(compat.COCO, compat.COCOeval, *inputs).stats, run(COCO, COCOeval, *inputs).stats)

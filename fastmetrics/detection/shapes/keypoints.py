@@ -95,7 +95,7 @@ def _comparer(truth: Truth, targets: Targets, options: DetectionOptions) -> Link
         digests = np.empty(len(points))
         _measure_keypoints(points, areas, digests)
         candidates = find_candidates(
-            len(points), lambda out: _offer_keypoints(points, people, sigmas, cells, least, out)
+            len(points), lambda out: offer_keypoints(points, people, sigmas, cells, least, out)
         )
         return Comparison(areas, digests, candidates)
 
@@ -148,7 +148,7 @@ def _similarity(points: Floats, true_points: Floats, box: Floats, area: float, s
 
 
 @kernel
-def _offer_keypoints(
+def offer_keypoints(
     points: Floats, people: People, sigmas: Floats, cells: Cells, least: float, out: Candidates
 ) -> None:
     count = 0
