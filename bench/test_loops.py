@@ -43,7 +43,11 @@ def detr_loop(module, job, steps):
 
     def batches():
         for images in itertools.batched(results, 8):
-            rows = ((image, *row) for image in images for row in zip(*(own.tolist() for own in results[image].values()), strict=True))
+            rows = (
+                (image, *row)
+                for image in images
+                for row in zip(*(own.tolist() for own in results[image].values()), strict=True)
+            )
             yield images, [{"image_id": i, "category_id": c, "bbox": b, "score": s} for i, c, b, s in rows]
 
     with contextlib.redirect_stdout(io.StringIO()):
@@ -52,7 +56,10 @@ def detr_loop(module, job, steps):
 
 @pytest.mark.parametrize("steps", loops.STEPS)
 def test_loop_against_pycocotools(race, job, steps):
-    race(functools.partial(detr_loop, compat, job, steps), pycocotools=functools.partial(detr_loop, PYCOCOTOOLS, job, steps))
+    race(
+        functools.partial(detr_loop, compat, job, steps),
+        pycocotools=functools.partial(detr_loop, PYCOCOTOOLS, job, steps),
+    )
 
 
 @pytest.mark.parametrize("steps", loops.STEPS)
@@ -73,7 +80,10 @@ def test_mean_average_precision(race, job):
     names = {"category_id": "labels", "bbox": "boxes", "score": "scores", "iscrowd": "iscrowd"}
 
     def tensors(arrays):
-        return {names[key]: torch.tensor(own).float() if own.dtype == float else torch.tensor(own) for key, own in arrays.items()}
+        return {
+            names[key]: torch.tensor(own).float() if own.dtype == float else torch.tensor(own)
+            for key, own in arrays.items()
+        }
 
     pairs = [(tensors(job[1][image]), tensors(job[2][image])) for image in job[1]]
 

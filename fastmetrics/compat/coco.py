@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics.core.errors import InputError
 from fastmetrics.compat import mask
 from fastmetrics.core.declaring import is_path
+from fastmetrics.core.errors import InputError
 from fastmetrics.io.files import InputFile, format_of
 
 _INDEXES = "anns", "imgs", "cats", "imgToAnns", "catToImgs"

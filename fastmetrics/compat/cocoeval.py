@@ -155,7 +155,9 @@ class COCOeval:
         has_every_image = len(truth["images"]) == len(cocoGt.dataset["images"])
         if params.useCats and has_every_image and not isinstance(results, dict):
             return truth, results
-        return truth, {"annotations": selection.annotations(cocoDt.dataset, self._protocol != "coco" and bool(params.useCats))}
+        return truth, {
+            "annotations": selection.annotations(cocoDt.dataset, self._protocol != "coco" and bool(params.useCats))
+        }
 
     def _new_engine(self, truth: Any, **options: Any) -> DetectionEvaluator:
         params = self._paramsEval

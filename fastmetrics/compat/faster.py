@@ -100,7 +100,9 @@ class COCOeval(COCOeval_faster):
 
 
 class FasterCocoEvaluator(CocoEvaluator):
-    def __init__(self, coco_gt: COCO, iou_types: Sequence[str], lvis_style: bool = False, ranges: Ranges = None) -> None:
+    def __init__(
+        self, coco_gt: COCO, iou_types: Sequence[str], lvis_style: bool = False, ranges: Ranges = None
+    ) -> None:
         self.lvis_style = lvis_style
         self.ranges = ranges
         super().__init__(coco_gt, iou_types)

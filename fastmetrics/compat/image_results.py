@@ -122,7 +122,9 @@ def accumulated(entries: Sequence[Any], evaluated: Params, wanted: Params, recal
     """`entries` go by the classes, ranges and images of `evaluated`. `recalls` ascend from 0."""
     shape = len(evaluated.classes), len(evaluated.areaRng), len(evaluated.imgIds)
     if len(entries) != np.prod(shape):
-        raise InputError(f"evalImgs has {len(entries):,} entries, but `_paramsEval` says classes × ranges × images = {shape}.")
+        raise InputError(
+            f"evalImgs has {len(entries):,} entries, but `_paramsEval` says classes × ranges × images = {shape}."
+        )
     grid = np.fromiter(entries, object, len(entries)).reshape(shape)
     classes = _places(wanted.classes, evaluated.classes, "catIds")
     images = _places(wanted.imgIds, evaluated.imgIds, "imgIds")

@@ -139,7 +139,9 @@ class MeanAveragePrecision(Gathering):
             record["id"] = number
         _fill_areas(objects)
         listed_images = [{"id": number} for number in range(len(images))]
-        truth = COCO({"images": listed_images, "categories": [{"id": k} for k in classes or [0]], "annotations": objects})
+        truth = COCO(
+            {"images": listed_images, "categories": [{"id": k} for k in classes or [0]], "annotations": objects}
+        )
         evaluation = COCOeval(truth, iouType=iou_type)
         evaluation.params.iouThrs = np.array(self.iou_thresholds)
         evaluation.params.recThrs = np.array(self.rec_thresholds)
@@ -194,7 +196,9 @@ def _records(images: list[_Arrays], iou_types: Sequence[str]) -> list[dict[str, 
     records = []
     for number, image in enumerate(images):
         columns = {names[key]: array.tolist() for key, array in image.items() if key in names}
-        records += [dict(zip(columns, row, strict=True), image_id=number) for row in zip(*columns.values(), strict=True)]
+        records += [
+            dict(zip(columns, row, strict=True), image_id=number) for row in zip(*columns.values(), strict=True)
+        ]
     return records
 
 

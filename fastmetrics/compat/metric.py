@@ -17,7 +17,11 @@ from fastmetrics.io.memory import as_values
 from fastmetrics.report.report import Report
 
 # For `update(outputs, targets)`: the options that name their columns.
-_ARGUMENTS = {"classification": ("score", "label"), "verification": ("score", "label"), "quality": ("prediction", "mos")}
+_ARGUMENTS = {
+    "classification": ("score", "label"),
+    "verification": ("score", "label"),
+    "quality": ("prediction", "mos"),
+}
 _SAMPLE_OPTIONS = {"detection": "image_id", "temporal": "video", "proposals": "video"}  # a sample has many rows there
 
 

@@ -119,5 +119,3 @@ class Selection:
         places = {class_id: place for place, class_id in enumerate(self._params.catIds)}
         kept.sort(key=lambda annotation: places[annotation["category_id"]])
         return [annotation | {"category_id": ANY_CLASS} for annotation in kept]
-
-

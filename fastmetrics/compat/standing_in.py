@@ -32,7 +32,9 @@ def install() -> None:
         "faster_coco_eval.core.faster_eval_api": faster,
         "faster_coco_eval.core.mask": mask,
         "faster_coco_eval.utils": _package(),
-        "faster_coco_eval.utils.pytorch": _package(FasterCocoEvaluator=faster.FasterCocoEvaluator, __getattr__=_dataset),
+        "faster_coco_eval.utils.pytorch": _package(
+            FasterCocoEvaluator=faster.FasterCocoEvaluator, __getattr__=_dataset
+        ),
         "lvis": _package(**lvis_names),
         **dict.fromkeys(["lvis.lvis", "lvis.eval", "lvis.results"], lvis),
     }

@@ -79,7 +79,9 @@ class Scene:
         if self._params.iouType != "keypoints":
             is_box = self._params.iouType == "bbox"
             key, compare = ("bbox", mask.box_pairs) if is_box else ("segmentation", mask.mask_pairs)
-            return compare([each[key] for each in predictions], [each[key] for each in self._objects], self._crowd, cells)
+            return compare(
+                [each[key] for each in predictions], [each[key] for each in self._objects], self._crowd, cells
+            )
         sigmas = np.array(self._params.kpt_oks_sigmas, float)
         points, true_points = (_points(records, len(sigmas)) for records in (predictions, self._objects))
         people = People(true_points, _column(self._objects, "bbox").reshape(len(true_points), 4), _areas(self._objects))

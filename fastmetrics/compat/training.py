@@ -1,12 +1,11 @@
 """The `CocoEvaluator` of torchvision's and DETR's training loops."""
 
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from fastmetrics.compat.ranks import from_every_rank
 from fastmetrics.compat.coco import COCO
 from fastmetrics.compat.cocoeval import COCOeval
+from fastmetrics.compat.ranks import from_every_rank
 from fastmetrics.core.arrays import Array
 from fastmetrics.detection.shapes import copied_array, segm
 

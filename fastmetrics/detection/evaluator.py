@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.bootstrap.draws import Units
 from fastmetrics.bootstrap.resampling import with_intervals
+from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.declaring import Source
 from fastmetrics.core.signatures import takes
 from fastmetrics.detection.charts import CHARTS

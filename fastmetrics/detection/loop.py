@@ -43,7 +43,9 @@ class DetectionLoop:
     def update(self, predictions: Sequence[Mapping[str, Any]], truth: Sequence[Mapping[str, Any]]) -> Self:
         """A dict of arrays for each image, on both sides in one order. The truth's may have an `image_id`."""
         if len(predictions) != len(truth):
-            raise InputError(f"There are predictions for {len(predictions)} images, and truth for {len(truth)}. Pair them.")
+            raise InputError(
+                f"There are predictions for {len(predictions)} images, and truth for {len(truth)}. Pair them."
+            )
         self._images += [self._copied(*pair) for pair in zip(predictions, truth, strict=True)]
         return self
 

@@ -2,16 +2,15 @@
 
 import itertools
 import json
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
-from fastmetrics.core.figures import flat_names
 from fastmetrics.comparing.comparison import Comparison
 from fastmetrics.core.errors import printable
+from fastmetrics.core.figures import flat_names
 from fastmetrics.nightly.changes import Point, trends
 from fastmetrics.nightly.records import Check, Run
 from fastmetrics.report import markdown, page, plots

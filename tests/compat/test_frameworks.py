@@ -168,7 +168,9 @@ def test_scorers(classes):
     expected = pytest.approx(get_scorer("roc_auc_ovr")(model, x, y, sample_weight=weights))
     assert compat.scorer(fm.roc_auc)(model, x, y, sample_weight=weights) == expected
     told = {"pos_label": "ham"} if len(classes) == 2 else {"classes": sorted(classes)}
-    assert make_scorer(fm.roc_auc, response_method="predict_proba", **told)(model, x, y, sample_weight=weights) == expected
+    assert (
+        make_scorer(fm.roc_auc, response_method="predict_proba", **told)(model, x, y, sample_weight=weights) == expected
+    )
     if len(classes) == 2:
         model = RidgeClassifier().fit(x, y)
         expected = average_precision_score(y == "ham", -model.decision_function(x))

@@ -46,7 +46,10 @@ def figures(rank, world):
         loop.update(outputs, targets)
         fixed.update({target["image_id"].item(): output for output, target in zip(outputs, targets, strict=True)})
     results = [metric.compute() for metric in (auc, mean_ap, loop, fixed)]
-    return [dict(compat.gather(unpadded).compute()), *({key: own.tolist() for key, own in one.items()} for one in results)]
+    return [
+        dict(compat.gather(unpadded).compute()),
+        *({key: own.tolist() for key, own in one.items()} for one in results),
+    ]
 
 
 if __name__ == "__main__":

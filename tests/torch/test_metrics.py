@@ -48,7 +48,9 @@ def test_a_metric_in_a_collection():
 
 def test_three_padded_ranks_equal_one_process(python, tmp_path):
     def run(rank):
-        return json.loads(python("-m", "tests.torch.ranks", rank, 3, tmp_path / "store", GLOO_SOCKET_IFNAME="lo").stdout)
+        return json.loads(
+            python("-m", "tests.torch.ranks", rank, 3, tmp_path / "store", GLOO_SOCKET_IFNAME="lo").stdout
+        )
 
     expected = ranks.figures(0, 1)
     with ThreadPoolExecutor(3) as pool:
