@@ -101,8 +101,11 @@ def test_a_cluster_that_loses_a_worker_gives_the_same(case, client, cluster, tmp
 
 def test_a_cluster_that_may_grow_gets_enough_tasks(tmp_path):
     own = CASES["identification-ties"]
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "processes": False, "threads_per_worker": 1}
-    with LocalCluster(n_workers=0, **settings) as local, Client(local, set_as_default=False) as growing:
+    settings = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None, "processes": False}
+    with (
+        LocalCluster(n_workers=0, threads_per_worker=1, **settings) as local,
+        Client(local, set_as_default=False) as growing,
+    ):
         assert Cluster(growing).slots == 64
         local.scale(1)
         growing.wait_for_workers(1)

@@ -1,4 +1,4 @@
-"""Other libraries' interfaces over the fastmetrics engine. docs/moving.md has a recipe for each, and the differences."""
+"""Other libraries' interfaces over the fastmetrics engine. docs/moving.md has the recipes and the differences."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

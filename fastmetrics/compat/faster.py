@@ -15,6 +15,7 @@ from fastmetrics.compat.training import CocoEvaluator
 type Ranges = Mapping[str, Sequence[float]] | None
 type _NamedLines = list[tuple[str, Line | None]]
 
+_LOG = logging.getLogger("faster_coco_eval")
 _KEYPOINT_NAMES = [f"{kind}_{part}" for kind in ("AP", "AR") for part in ("all", "50", "75", "medium", "large")]
 
 
@@ -25,7 +26,7 @@ class COCOeval_faster(_COCOeval):
         cocoDt: COCO | None = None,
         iouType: str = "segm",
         ranges: Ranges = None,
-        print_function: Callable[[str], object] = logging.getLogger("faster_coco_eval").info,
+        print_function: Callable[[str], object] = _LOG.info,
         extra_calc: bool = False,
         kpt_oks_sigmas: Sequence[float] | None = None,
         lvis_style: bool = False,
@@ -37,7 +38,7 @@ class COCOeval_faster(_COCOeval):
         super().__init__(cocoGt, cocoDt, iouType)
         self.print_function = print_function
         self.lvis_style = lvis_style and iouType != "keypoints"
-        self._protocol = "lvis" if self.lvis_style else "coco"
+        self._protocol = "federated" if self.lvis_style else "coco"
         if kpt_oks_sigmas is not None:
             self.params.kpt_oks_sigmas = np.array(kpt_oks_sigmas)
         if iouType == "keypoints" and cocoGt is not None:

@@ -135,7 +135,7 @@ def accumulated(entries: Sequence[Any], evaluated: Params, wanted: Params, recal
     curves, objects = [], []
     for area in ranges:
         chosen = grid[:, area][np.ix_(classes, images)]
-        is_there = np.not_equal(np.frompyfunc(type, 1, 1)(chosen), type(None))
+        is_there = np.array([entry is not None for entry in chosen.flat], bool).reshape(chosen.shape)
         label = np.nonzero(is_there)[0].astype(np.int32)
         rows = _rows_of(chosen[is_there].tolist(), len(thresholds))
         objects.append(np.bincount(label, rows.objects, len(classes)).astype(np.int64)[:, None])

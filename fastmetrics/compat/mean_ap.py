@@ -102,7 +102,7 @@ class MeanAveragePrecision(Gathering):
         images = list(_each_once(self._from_ranks(self._images)))
         labels = [arrays["labels"] for image in images for arrays in (image.predictions, image.truth)]
         classes = np.unique(np.concatenate([np.empty(0), *labels])).astype(int).tolist()
-        results = {}
+        results: dict[str, Any] = {}
         for iou_type in self.iou_type:
             prefix = f"{iou_type}_" if len(self.iou_type) > 1 else ""
             figures = self._figures(images, classes, iou_type)

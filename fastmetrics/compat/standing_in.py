@@ -47,7 +47,7 @@ def install() -> None:
             setattr(modules[parent], child, module)
     sys.modules.update(modules)
     if _Requirements not in sys.meta_path:
-        sys.meta_path.append(_Requirements)  # type: ignore[arg-type]
+        sys.meta_path.append(_Requirements)
 
 
 def _package(**names: Any) -> types.ModuleType:

@@ -178,6 +178,9 @@ class Options:
     def _derived(self) -> dict[Any, Any]:
         return {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_derived"}
+
     @functools.cached_property
     def memory_bytes(self) -> int:
         return usable_memory() // 4 if self.memory is None else parse_size(self.memory)

@@ -56,7 +56,7 @@ class DetectionLoop:
         return _Image(image_id, copied_image(truth, options, TRUTH), copied_image(predictions, options, PREDICTIONS))
 
     def merge(self, other: Self) -> Self:
-        """Take in the images of `other`. One with a known id and the same truth is a sampler's repeat, and counts once."""
+        """Take in the images of `other`. A sampler's repeat, with a known id and the same truth, counts once."""
         if self.options.defining() != other.options.defining():
             raise InputError("Cannot merge loops with different options.")
         known = {image.id: image.truth for image in self._images if image.id is not None}

@@ -155,7 +155,7 @@ def test_a_loop_that_brings_its_truth():
     for turn, image in enumerate([*ids, ids[(len(ids) + 1) % 2]]):
         target = arrays(truth["annotations"], image, names | {"area": "area", "iscrowd": "iscrowd"})
         ranks[turn % 2].update([arrays(results, image, names | {"scores": "score"})], [target | {"image_id": [image]}])
-    expected = fm.evaluate_detection(truth, results).metrics
+    expected = fm.evaluate_detection({"images": truth["images"], "annotations": truth["annotations"]}, results).metrics
     assert ranks[0].merge(ranks[1]).compute().metrics == pytest.approx(expected, nan_ok=True)
 
 

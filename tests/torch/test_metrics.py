@@ -55,4 +55,5 @@ def test_three_padded_ranks_equal_one_process(python, tmp_path):
     expected = ranks.figures(0, 1)
     with ThreadPoolExecutor(3) as pool:
         for results in pool.map(run, range(3)):
-            assert results == [pytest.approx(own, nan_ok=True) for own in expected]
+            for own, whole in zip(results, expected, strict=True):
+                assert own == {name: pytest.approx(value, nan_ok=True) for name, value in whole.items()}

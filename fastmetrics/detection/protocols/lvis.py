@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastmetrics.core.arrays import Array, Bools, Floats, Ints
+from fastmetrics.core.arrays import Array, Bools, Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.rows import Rows
 from fastmetrics.detection.protocols import Listing, coco
@@ -82,11 +82,11 @@ def _are_listed(truth: Truth, rows: Rows, listed: Ints) -> Bools:
     return np.asarray(listed.take(listed.searchsorted(keys), mode="clip") == keys)
 
 
-def _evaluated(truth: Truth, rows: Rows, cells: Cells, areas: Floats) -> Bools:
+def are_judged(truth: Truth, rows: Rows, cells: Cells) -> Bools:
     """A class is judged in an image only where it is known to be there, or known not to be."""
     is_present = cells.last > cells.first
     is_absent = _are_listed(truth, rows, Federation(**truth.protocol_arrays).negative)
-    return np.asarray((is_present | is_absent) & (areas > 0))
+    return np.asarray(is_present | is_absent)
 
 
 def _excused(truth: Truth, rows: Rows) -> Bools:
@@ -108,7 +108,7 @@ PROTOCOL = dataclasses.replace(
     class_columns=("frequency",),
     read_arrays=_read_federation,
     kept_objects=lambda truth: truth.objects.area > 0,
-    evaluated=_evaluated,
+    evaluated=lambda truth, rows, cells, areas: are_judged(truth, rows, cells) & (areas > 0),
     excused=_excused,
     class_groups={name: functools.partial(_have_frequency, code) for code, name in enumerate(FREQUENCIES.values())},
 )
