@@ -44,6 +44,21 @@ def race(benchmark, request):
     return run
 
 
+@pytest.fixture
+def cost(benchmark, request):
+    """`cost(plain, fuller)` records what a feature adds to our own time."""
+
+    def run(plain, fuller):
+        fuller()  # compiles
+        without = min(best_time(plain)[1] for _ in range(2))
+        result = benchmark.pedantic(fuller, rounds=2)
+        seconds = benchmark.stats["min"]
+        ROWS.append([job_name(request), f"{without:.3g} s", f"{seconds:.3g} s", f"{seconds / without:.3g}×"])
+        return result
+
+    return run
+
+
 def in_a_process(script):
     """The lines that Python code prints in a fresh process, its time, and its peak resident memory in MB."""
     report = "\nprint(next(line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line))"

@@ -25,6 +25,7 @@ _PUBLIC = {
     "quality.evaluator": ["QualityEvaluator", "evaluate_quality"],
     "quality.arrays": ["krocc", "plcc", "rmse", "srocc"],
     "face.nearest.evaluator": ["nearest"],
+    "face.close_pairs.evaluator": ["close_pairs"],
     "comparing.compare": ["compare"],
     "report.plots": ["plot"],
     "report.report": ["Report"],
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from fastmetrics.detection.loop import DetectionLoop as DetectionLoop
     from fastmetrics.face.all_pairs.evaluator import AllPairsEvaluator as AllPairsEvaluator
     from fastmetrics.face.all_pairs.evaluator import evaluate_all_pairs as evaluate_all_pairs
+    from fastmetrics.face.close_pairs.evaluator import close_pairs as close_pairs
     from fastmetrics.face.identification.evaluator import IdentificationEvaluator as IdentificationEvaluator
     from fastmetrics.face.identification.evaluator import evaluate_identification as evaluate_identification
     from fastmetrics.face.nearest.evaluator import nearest as nearest

@@ -29,9 +29,9 @@ def test_peak_in_a_fresh_process(name, python):
         ("multi-class", {"ranking.store._WIDE": 4}),
         ("multi-label", {"ranking.store._WIDE": 4, "ranking.store._POOLED_AT_ONCE": 999}),
         ("binary-weighted", {"classification.groups._GROUPS_AT_ONCE": 70, "classification.groups._ROWS_AT_ONCE": 900}),
-        ("identification-ties", {"search.scan.PAIRS_AT_A_TIME": 64}),
-        ("all-pairs", {"search.scan.PAIRS_AT_A_TIME": 64, "face.all_pairs.triangle._FEW_CANDIDATES": 0}),
-        ("retrieval", {"search.scan.PAIRS_AT_A_TIME": 64, "face.retrieval.evaluator._FEW_MATES": 1}),
+        ("identification-ties", {"search.marks.PAIRS_AT_A_TIME": 64}),
+        ("all-pairs", {"search.marks.PAIRS_AT_A_TIME": 64, "face.all_pairs.triangle._FEW_CANDIDATES": 0}),
+        ("retrieval", {"search.marks.PAIRS_AT_A_TIME": 64, "face.retrieval.evaluator._FEW_MATES": 1}),
     ],
 )
 def test_work_in_small_pieces(name, constants, monkeypatch):

@@ -35,7 +35,7 @@ class Replicated(NamedTuple):
 
 
 type Views = dict[str, Replicated]
-"""By the name of a `by` column, or of the task's own table."""
+"""By the name of a `by` column, or of the task's own table, with or without its `by_`."""
 
 ALL_ROWS = ""  # the view that has one slice
 
@@ -54,8 +54,11 @@ def with_intervals(report: Report, plan: Plan, figures: Sequence[Figure], option
     """`report` with replicates and intervals of those of its `figures` that are declared as resampled."""
     resampled = {figure.name: figure for figure in figures if figure.resampled}
 
+    def table_of(view: str) -> str:
+        return f"by_{view}" if f"by_{view}" in report.tables else view
+
     def is_wanted(view: str, key: str) -> bool:
-        keys = report.metrics if view == ALL_ROWS else report.tables[f"by_{view}"].column_names
+        keys = report.metrics if view == ALL_ROWS else report.tables[table_of(view)].column_names
         return key in keys and Selector(key).name in resampled
 
     metrics, tables = report.metrics, dict(report.tables)
@@ -67,6 +70,9 @@ def with_intervals(report: Report, plan: Plan, figures: Sequence[Figure], option
             values = {key: np.array([value]) for key, value in metrics.items()}
             metrics = {key: float(own[0]) for key, own in ends.added(values).items()}
             selectors = [""]
+        elif table_of(view) == view:  # no selector names its rows, so its replicates are not stored
+            tables[view] = ends.added_to_table(tables[view])
+            continue
         else:
             table = tables[f"by_{view}"]
             tables[f"by_{view}"] = ends.added_to_table(table)

@@ -2,6 +2,7 @@
 
 import platform
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ from fastmetrics import __version__
 from fastmetrics.cli.task_command import deliver, flag, output_flags, set_options, show
 from fastmetrics.core.declaring import declared
 from fastmetrics.core.errors import InputError
-from fastmetrics.face.nearest.options import NearestOptions
+from fastmetrics.face.close_pairs.options import ClosePairsOptions
+from fastmetrics.face.nearest.options import ListOptions, NearestOptions
 from fastmetrics.tasks import TASKS
 
 
@@ -122,28 +124,50 @@ def merge(states: tuple[str, ...], save_state: str | None, memory: str | None, p
     deliver(merged.evaluate(partial=partial), **outputs)
 
 
-@click.command(
-    params=[flag(entry) for entry in declared(NearestOptions) if entry.name not in NearestOptions.only_for_reports]
-)
+def _list_flags(options: type[ListOptions]) -> list[click.Parameter]:
+    flags = [flag(entry) for entry in declared(options) if entry.name not in options.only_for_reports]
+    return [
+        *flags,
+        click.Option(["--out"], type=click.Path(dir_okay=False), help="Write the list to this Parquet file."),
+    ]
+
+
+@click.command(params=_list_flags(NearestOptions))
 @click.argument("gallery")
 @click.argument("probes")
-@click.option("--out", type=click.Path(dir_okay=False), help="Write the whole list to this Parquet file.")
 def nearest(gallery: str, probes: str, out: str | None, **given: Any) -> None:
     """List each probe's exact nearest gallery rows.
 
     An input is a file, a folder, or a glob in quotes.
     """
+    from fastmetrics.face.nearest.evaluator import nearest
+
+    _deliver_list("nearest", lambda: nearest(gallery, probes, **set_options(given)), out)
+
+
+@click.command(params=_list_flags(ClosePairsOptions))
+@click.argument("embeddings")
+def close_pairs(embeddings: str, out: str | None, **given: Any) -> None:
+    """List every pair above a threshold: duplicates, or leaks between sets.
+
+    An input is a file, a folder, or a glob in quotes.
+    """
+    from fastmetrics.face.close_pairs.evaluator import close_pairs
+
+    _deliver_list("close-pairs", lambda: close_pairs(embeddings, **set_options(given)), out)
+
+
+def _deliver_list(title: str, make: Callable[[], Any], out: str | None) -> None:
     import pyarrow.parquet as pq
 
-    from fastmetrics.face.nearest.evaluator import nearest
     from fastmetrics.io.files import writing
     from fastmetrics.report.display import excerpt, renderable
 
     if out:
         _require_parquet(out, "--out")
-    table = nearest(gallery, probes, **set_options(given))
+    table = make()
     counts = ", ".join(f"{name.decode()} {int(count):,}" for name, count in table.schema.metadata.items())
-    show(renderable("nearest", [excerpt("rows", table)], [f"Counts: {counts}."]))
+    show(renderable(title, [excerpt("rows", table)], [f"The list has {len(table):,} rows. Inputs: {counts}."]))
     if out:
         with writing(out) as file:
             pq.write_table(table, file)
@@ -154,4 +178,4 @@ def _require_parquet(path: str, parameter: str) -> None:
         raise click.BadParameter("it must end in .parquet", param_hint=parameter)
 
 
-COMMANDS = [convert, demo, figures, info, merge, nearest, warmup]
+COMMANDS = [close_pairs, convert, demo, figures, info, merge, nearest, warmup]

@@ -226,4 +226,6 @@ def per_options[OptionsT: Options, **P, R](
 
 
 def _describe(entry: Declared, value: Any) -> Any:
+    if isinstance(value, str):
+        return str(value)  # and no subclass
     return list(value) if entry.many and value is not None else value

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from fastmetrics.core.arrays import Ints
+from fastmetrics.core.arrays import Bools, Ints
 from fastmetrics.io.arrow import TEXT, take
 from fastmetrics.search.embeddings import joined
 from fastmetrics.search.exact import Vectors
@@ -21,6 +21,7 @@ class Faces(NamedTuple):
     id: pa.Array
     camera: pa.Array | None = None  # in retrieval
     slices: dict[str, Ints] = {}  # noqa: RUF012
+    failed: Bools | None = None  # under missing="miss": the rows whose vectors are only stand-ins
 
     @property
     def width(self) -> int:
@@ -37,14 +38,20 @@ class Faces(NamedTuple):
 
         camera = None if self.camera is None else text(self.camera)
         slices = {role: codes[rows] for role, codes in self.slices.items()}
-        return type(self)(self.vectors.take(rows), self.row[rows], text(self.identity), text(self.id), camera, slices)
+        failed = None if self.failed is None else self.failed[rows]
+        names = text(self.identity), text(self.id)
+        return type(self)(self.vectors.take(rows), self.row[rows], *names, camera, slices, failed)
+
+    @property
+    def failures(self) -> Bools:
+        return np.zeros(len(self.row), bool) if self.failed is None else self.failed
 
     def with_slices(self, codes: dict[str, Ints]) -> Self:
         return self._replace(slices=codes)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        vectors, rows, identities, ids, cameras, slices = zip(*parts, strict=True)
+        vectors, rows, identities, ids, cameras, slices, failed = zip(*parts, strict=True)
         return cls(
             joined(vectors),
             np.concatenate(rows),
@@ -52,6 +59,7 @@ class Faces(NamedTuple):
             pa.concat_arrays(ids),
             None if cameras[0] is None else pa.concat_arrays(cameras),
             {role: np.concatenate([codes[role] for codes in slices]) for role in slices[0]},
+            None if failed[0] is None else np.concatenate(failed),
         )
 
 

@@ -10,6 +10,8 @@ DROPPED_FROM_A_SEARCH = [
     Figure("gallery_dropped", "low", "Unusable gallery rows that were left out."),
     Figure("probes_dropped", "low", "Unusable probes that were left out."),
     Figure("scores_dropped", "low", "Ready scores that are not finite, and count as no match."),
+    Figure("gallery_failed", "low", "Gallery rows without a usable embedding, which match nothing."),
+    Figure("probes_failed", "low", "Probes without a usable embedding, which count as misses."),
 ]
 
 
@@ -25,6 +27,9 @@ def pair_figures(at_fars: list[str], at_thresholds: list[str]) -> list[Figure]:
         Figure("frr", "low", "The share of genuine pairs that are rejected.", at, resampled=True),
         Figure("far", "low", "The share of impostor pairs that are accepted.", at, resampled=True),
         Figure("threshold", "neither", "The threshold that gives a FAR.", at_fars),
+        Figure("garbe", "low", "How unequal the groups' FARs and FRRs are: the mean of their Gini coefficients.", at),
+        Figure("far_inequity", "low", "The worst group's FAR over the geometric mean of the groups'.", at),
+        Figure("frr_inequity", "low", "The worst group's FRR over the geometric mean of the groups'.", at),
         Figure("genuine", "high", "Pairs of one person."),
         Figure("impostors", "high", "Pairs of two people."),
         Figure("true_accepts", "high", "Genuine pairs that are accepted.", at),

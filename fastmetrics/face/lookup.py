@@ -1,8 +1,8 @@
 """Embeddings that other inputs name by id: single images, or templates pooled as in IJB."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -38,15 +38,20 @@ class EmbeddingTable:
     id: pa.Array
     identity: pa.Array
     values: Floats  # NaN for an unusable vector
+    attributes: dict[str, Any] = field(default_factory=dict)  # by role: text, or numbers if the column is `numeric`
 
     @property
     def has_identities(self) -> bool:
         return bool(self.identity.null_count < len(self.identity))
 
 
-def read_embedding_table(source: Source, options: LookupOptions) -> EmbeddingTable:
+def read_embedding_table(
+    source: Source, options: LookupOptions, attributes: Mapping[str, Column] = {}
+) -> EmbeddingTable:
+    """It has those of the `attributes` that are there."""
     labels = {role: Column(options.column(role, 0), required=False) for role in ("id", "identity")}
     labels |= {role: Column(role, required=False) for role in ImageLists._fields}
+    labels |= {role: column._replace(required=False) for role, column in attributes.items()}
     vector = {"embedding": embedding_column(options, 0)._replace(keeps_tensors=False)}
     stored = list(batches(source, Request.of(vector | labels, options, "embedding"), "embeddings"))
     if not stored:
@@ -65,10 +70,17 @@ def read_embedding_table(source: Source, options: LookupOptions) -> EmbeddingTab
         return next((table for table in reversed(tables) if role in table[0]), [])
 
     identities = _keys(having("identity") or stored, "identity")
+    described = {role: _attribute(table, role) for role in attributes if (table := having(role))}
     lists = ImageLists(*map(having, ImageLists._fields))
+    if options.similarity == "hamming":
+        if lists.template:
+            raise OptionError("templates: packed bits cannot be averaged. Pool the embeddings before packing them.")
+        blocks = [block.astype(np.float16) for block in blocks]  # which holds any byte, and NaN
     if lists.template:
         templates = pooled(blocks, usable, lists, options)
-        return EmbeddingTable(templates.id, take(identities, templates.first_image), templates.values)
+        first = templates.first_image
+        described = {role: take(own, first) for role, own in described.items() if not attributes[role].numeric}
+        return EmbeddingTable(templates.id, take(identities, first), templates.values, described)
     if lists.detector_score and lists.detector_score is not stored:
         raise OptionError("detector_scores: it has no effect without templates. Leave it out.")
     if not having("id"):
@@ -84,7 +96,13 @@ def read_embedding_table(source: Source, options: LookupOptions) -> EmbeddingTab
         )
     values = np.concatenate(blocks)
     values[~usable] = np.nan
-    return EmbeddingTable(ids, identities, values)
+    return EmbeddingTable(ids, identities, values, described)
+
+
+def _attribute(table: _Table, role: str) -> Any:
+    if table[0].request.columns[role].numeric:
+        return np.concatenate([columns.numbers(batch, role) for batch in table], dtype=float)
+    return _keys(table, role)
 
 
 def _keys(table: _Table, role: str) -> pa.Array:

@@ -1,5 +1,7 @@
 """The options that several face tasks share."""
 
+from typing import Literal
+
 from fastmetrics.core.declaring import Count, Key, Many, ManyOrNone, Source, option, options_class
 from fastmetrics.core.errors import OptionError
 from fastmetrics.search.options import ScanOptions
@@ -7,6 +9,9 @@ from fastmetrics.search.options import ScanOptions
 
 @options_class
 class EmbeddingOptions(ScanOptions):
+    missing: Literal["error", "drop", "miss"] = option(  # type: ignore[assignment]
+        "error", "Stop at an unusable row; drop and count it; or keep it as one that matches nothing."
+    )
     identity: Many[str] = option(("identity",), "The identity column: one name, or one for each input.")
     unlabelled: ManyOrNone[Key] = option(None, "An identity, such as -1, that stands for nobody in particular.")
 
@@ -22,7 +27,7 @@ class ScoringOptions(EmbeddingOptions):
         return -1 if self.lower_is_better else super().sign
 
     def check_scoring(self, *, ready: bool) -> None:
-        if not ready and self.lower_is_better and self.similarity != "euclidean":
+        if not ready and self.lower_is_better and not self.is_distance:
             raise OptionError("lower_is_better describes ready scores. For distances, set similarity='euclidean'.")
         if ready and self.similarity != "cosine":
             raise OptionError("similarity does not apply to ready scores. For distances, set lower_is_better.")

@@ -58,6 +58,17 @@ def layout_of(lines: list[list[str]], path: InputFile, positive: str | None = No
     )
 
 
+def layout_of_scores(lines: list[list[str]], path: InputFile) -> Sequence[str] | None:
+    """For lines of two ids and a score, which is first in VoxSRC's files and last in Kaldi's."""
+    if not lines or len(lines[0]) != 3 or _may_have_heading(lines, None):
+        return None
+    for is_score in (is_number, _is_fraction):
+        is_first, is_last = (_mostly([is_score(line[end]) for line in lines]) for end in (0, -1))
+        if is_first != is_last:
+            return ("score", "left", "right") if is_first else ("left", "right", "score")
+    raise InputError(f"{path} has no header, and its score could be first or last. Name the fields with `columns`.")
+
+
 def _may_have_heading(lines: list[list[str]], positive: str | None) -> bool:
     """Whether the first line differs in width from the second, or an early one has neither a number nor a label."""
     if len(lines) > 1 and len(lines[0]) != len(lines[1]):

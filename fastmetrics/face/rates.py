@@ -1,7 +1,9 @@
 """Error rates and curves. A pair is accepted when its score is above the cut."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +16,14 @@ from fastmetrics.ranking.runs import Ranking, Stripe
 from fastmetrics.report.slices import ratio
 
 
-def equal_error_rate(ordered: Iterable[Stripe], genuine: int, impostors: int) -> float:
-    """Where the ROC, drawn with straight lines, has FAR = FRR."""
-    if not genuine or not impostors:
-        return math.nan
-    for _, tp, fp in stretches(ordered):
+class EqualError(NamedTuple):
+    rate: float  # where the ROC, drawn with straight lines, has FAR = FRR
+    cut: float  # of the point at which the two are nearest; the stricter of equals
+
+
+def equal_error(ordered: Iterable[Stripe], genuine: int, impostors: int) -> EqualError:
+    curve = stretches(ordered) if genuine and impostors else iter(())
+    for score, tp, fp in curve:
         if int(fp[-1]) * genuine < (genuine - int(tp[-1])) * impostors:
             continue  # FAR is still under FRR
         crossed = max(int(np.argmax(fp / impostors + tp / genuine >= 1 - 1e-15)), 1)
@@ -28,8 +33,13 @@ def equal_error_rate(ordered: Iterable[Stripe], genuine: int, impostors: int) ->
         fp_rise = fp_after - fp_before
         # The segment meets the line FAR + TAR = 1 here. All are whole numbers, so there is one rounding.
         numerator = fp_before * tp_rise + (genuine - tp_before) * fp_rise
-        return float(numerator / (fp_rise * genuine + tp_rise * impostors))
-    return math.nan
+        rate = float(numerator / (fp_rise * genuine + tp_rise * impostors))
+        # A point's cut is the next lower score.
+        if (fp_before + fp_after) * genuine >= (2 * genuine - tp_before - tp_after) * impostors:
+            return EqualError(rate, float(score[crossed]))
+        lower = itertools.chain(score[crossed + 1 :], (own for later in curve for own in later.score[1:]))
+        return EqualError(rate, float(next(lower, -math.inf)))
+    return EqualError(math.nan, math.nan)
 
 
 def rates_at(

@@ -1,12 +1,14 @@
 """Reading a gallery or probes: identities, ids and embeddings, checked."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
+from fastmetrics.core.arrays import Bools
 from fastmetrics.core.declaring import Source
 from fastmetrics.core.threads import in_stretches
 from fastmetrics.engine.inputs import Input
@@ -14,6 +16,7 @@ from fastmetrics.engine.intake import Checked, Reader, slices_in
 from fastmetrics.engine.state import State
 from fastmetrics.face.faces import Faces, no_keys
 from fastmetrics.face.identities import Placeholders
+from fastmetrics.face.noise import NoiseLists
 from fastmetrics.face.options import EmbeddingOptions
 from fastmetrics.io import columns
 from fastmetrics.io.arrow import TEXT, to_arrow
@@ -24,7 +27,7 @@ from fastmetrics.io.sources import batches, side_by_side
 from fastmetrics.report.evaluation_set import Facts
 from fastmetrics.report.slices import slice_columns
 from fastmetrics.search.devices import device_of
-from fastmetrics.search.embeddings import embedding_column, read_embeddings
+from fastmetrics.search.embeddings import embedding_column, read_embeddings, with_stand_ins
 from fastmetrics.search.exact import Vectors
 from fastmetrics.search.options import ScanOptions
 
@@ -87,7 +90,16 @@ class FaceReader(Reader[Faces, FaceState]):
         ids = to_arrow(rows).cast(TEXT) if numbered else columns.keys(labels, "id")
         cameras = columns.keys(labels, "camera") if self._camera else None
         faces = Faces(vectors, rows, self._identities(labels), ids, cameras)
+        if self._embeddings and str(self.options.missing) == "miss":
+            faces, usable = _with_failures(faces, ~usable, batch), np.ones(len(rows), bool)
+        if self._noise is not None:
+            usable = usable & ~self._noise.lists(labels)
         return Checked(faces, usable, slices_in(labels, self.by(given)))
+
+    @functools.cached_property
+    def _noise(self) -> NoiseLists | None:
+        paths = getattr(self.options, "noise", ())
+        return NoiseLists(paths, self.options.encoding) if paths else None
 
     def peek(self, given: Input) -> Iterator[Checked[Faces]]:
         return self.checked(self.batches(given), given, FaceState())
@@ -128,6 +140,14 @@ class FaceReader(Reader[Faces, FaceState]):
 
         parts = in_stretches(of_stretch, len(labels), self.options.thread_count)
         return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
+
+
+def _with_failures(faces: Faces, failed: Bools, batch: Batch) -> Faces:
+    if not faces.width:
+        raise batch.error("embedding", 0, "all the first rows are null, which hides the width. Fill them with NaN.")
+    return faces._replace(
+        vectors=with_stand_ins(faces.vectors, failed) if failed.any() else faces.vectors, failed=failed
+    )
 
 
 def labels_of(batch: Batch) -> Batch:

@@ -66,7 +66,7 @@ def _retrieval_state(records: ShardRecords, options: Options) -> RetrievalState:
     state = RetrievalState(rows=records.value())
     for stored in records.tables():
         stored["slices"] = _slice_codes(stored, state, options)
-        state.outcomes.append(Outcomes(*(stored[name] for name in Outcomes._fields)))
+        state.outcomes.append(Outcomes(*(stored[name] for name in Outcomes._fields if name != "top")))
         state.missing_scores += int(stored["absent"].sum())
     state.dropped = state.rows - sum(len(outcomes.row) for outcomes in state.outcomes)
     return state

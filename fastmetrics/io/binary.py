@@ -1,5 +1,6 @@
 """Readers of Parquet, Arrow IPC and NumPy files. Each holds one batch at a time."""
 
+import functools
 import io
 import math
 import zipfile
@@ -13,7 +14,8 @@ from fastmetrics.core.errors import InputError
 from fastmetrics.io.arrow import size_of
 from fastmetrics.io.batch import Pieces
 from fastmetrics.io.files import InputFile
-from fastmetrics.io.memory import distinct_names, read_arrays, read_bare, read_batches, rows_per_batch
+from fastmetrics.io.memory import distinct_names, read_bare, read_batches, rows_per_batch
+from fastmetrics.io.named_arrays import read_named
 from fastmetrics.io.request import Request
 
 _IPC_FILE_MAGIC = b"ARROW1"  # a stream has none
@@ -127,9 +129,4 @@ def read_npz(path: InputFile, request: Request) -> Pieces:
                 raise InputError(f"{path} is encrypted. Save it without a password.")
             return StoredArray(archive.open(members[name]), members[name].file_size, f"{path}, array {name!r}")
 
-        if len(members) == 1 and not request.find(list(members)):
-            yield from read_bare(stored(*members), request, str(path))
-        else:
-            names_by_role = request.require(list(members), str(path))
-            arrays = {name: stored(name) for name in distinct_names(names_by_role)}
-            yield from read_arrays(arrays, names_by_role, str(path))
+        yield from read_named({name: functools.partial(stored, name) for name in members}, request, str(path))

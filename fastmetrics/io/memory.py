@@ -22,8 +22,10 @@ _ROWS_FOR_ONE_BATCH = 4096  # so few are not worth measuring
 
 def as_values(column: Any) -> Values:
     """A list, tensor, Series or array as NumPy or Arrow, without a copy where that is possible."""
-    if type(column) is np.ndarray:
+    if type(column) is np.ndarray and column.dtype.kind != "V":
         return column
+    if str(getattr(column, "dtype", "")) == "bfloat16":  # as JAX and ml_dtypes have it
+        return np.asarray(column).astype(np.float32)
     if isinstance(column, np.ma.MaskedArray):
         return np.where(column.mask, np.nan if column.ndim > 1 else None, column.data)  # type: ignore[arg-type]
     if isinstance(column, pa.Array):
@@ -99,13 +101,17 @@ def read_mapping(table: Mapping[Any, Any], request: Request, origin: str) -> Pie
 
 def read_bare(values: Values, request: Request, origin: str) -> Pieces:
     """One array with no name, standing for the request's main column."""
+    return read_arrays({"array": values}, {bare_role(request, origin): ["array"]}, origin)
+
+
+def bare_role(request: Request, origin: str) -> str:
     others = [request.columns[role].name for role in request.lacking({request.bare or "": None})]
     if request.bare is None or others:
         raise InputError(
             f"{origin} is a bare array, with no column {' or '.join(map(repr, others))}. "
             "Pass a table, a dict of arrays or an .npz file, or add a label file where the task takes one."
         )
-    return read_arrays({"array": values}, {request.bare: ["array"]}, origin)
+    return request.bare
 
 
 def read_arrays(arrays: Mapping[str, Values], names_by_role: Mapping[str, list[str]], origin: str) -> Pieces:

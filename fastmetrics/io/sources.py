@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from fastmetrics.core.arrays import Array
 from fastmetrics.core.declaring import Source
 from fastmetrics.core.errors import InputError
-from fastmetrics.io import binary, columns, memory, text
+from fastmetrics.io import binary, columns, memory, named_arrays, text, vector_files
 from fastmetrics.io.arrow import text_array
 from fastmetrics.io.batch import Batch, Piece, Pieces, Values, copy_arrays, length
 from fastmetrics.io.csv.reader import read_delimited
@@ -35,7 +35,13 @@ READERS: dict[str, Reader] = {
     **dict.fromkeys([".jsonl", ".ndjson"], text.read_json_lines),
     ".npy": binary.read_npy,
     ".npz": binary.read_npz,
+    ".safetensors": named_arrays.read_safetensors,
+    **dict.fromkeys([".h5", ".hdf5"], named_arrays.read_hdf5),
+    ".mat": named_arrays.read_mat,
+    ".fvecs": vector_files.read_fvecs,
+    ".fbin": vector_files.read_fbin,
 }
+_PICKLES = ".pt", ".pth", ".pkl", ".pickle", ".joblib"
 
 
 def batches(source: Source, request: Request, name: str) -> Iterator[Batch]:
@@ -43,11 +49,15 @@ def batches(source: Source, request: Request, name: str) -> Iterator[Batch]:
     files = files_of(source)
     if files is None:
         return _numbered(_read_object(source, request, name), request, name)
+    if vector_files.are_of_one_image_each(files, request):
+        return vector_files.read_images(files, request)
     return agreeing(_file_batches(files, request), request)
 
 
 def _file_batches(files: list[InputFile], request: Request) -> Iterator[Batch]:
     for index, path in enumerate(files):
+        if format_of(path) in _PICKLES:
+            vector_files.refuse_pickle(path)
         if format_of(path) not in READERS:
             raise InputError(
                 f"{path}: unknown format. Use one of {', '.join(READERS)}; in a folder, pick files with a glob."

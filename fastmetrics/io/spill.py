@@ -6,11 +6,12 @@ import os
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol, Self
 
 import numpy as np
+import pyarrow as pa
 
 from fastmetrics.core.arrays import Array, rounded_up
 from fastmetrics.core.errors import InputError
@@ -173,3 +174,24 @@ class Keeper:
         """One array of `size` bytes, from consecutive ranges of it."""
         self._left -= size
         return np.concatenate(list(parts)) if self._left >= 0 else self._disk.park_parts(parts)
+
+
+def gathered_table(parts: Iterator[pa.Table], room: Room) -> pa.Table:
+    """Tables of one schema, end to end. Those that outgrow `room` are parked, and mapped from there."""
+    tables: list[Any] = []
+    size = 0
+    for part in parts:
+        size += part.nbytes
+        if size > room.size:
+            buffer = pa.BufferOutputStream()
+            with pa.ipc.new_stream(buffer, part.schema) as writer:
+                writer.write_table(part)
+            tables.append(room.disk.park(np.frombuffer(buffer.getvalue(), np.uint8)))
+        else:
+            tables.append(part)
+    parked = [table for table in tables if isinstance(table, Spilled)]
+    if parked:  # under one map, since each holds a file descriptor
+        whole = Spilled(parked[0].file, 0, np.dtype(np.uint8), (parked[-1].offset + len(parked[-1]),))[:]
+        streams = (pa.py_buffer(whole[part.offset : part.offset + len(part)]) for part in parked)
+        tables[-len(parked) :] = [pa.ipc.open_stream(stream).read_all() for stream in streams]
+    return pa.concat_tables(tables)

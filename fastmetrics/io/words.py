@@ -19,6 +19,7 @@ from fastmetrics.io.request import Column, Request
 from fastmetrics.io.text import HEADER_LINES, MAX_LINE, is_number, read_lines
 
 _NOT_WORDS = {".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc", ".npy", ".npz", ".json", ".jsonl", ".ndjson"}
+_NOT_WORDS |= {".safetensors", ".h5", ".hdf5", ".mat", ".fvecs", ".fbin", ".bin", ".pt", ".pth", ".pkl", ".pickle"}
 _MARGIN = " \t,;|"  # what a line may end in, or hold alone and still be empty
 _PADDING = ' \t"'  # around a word
 

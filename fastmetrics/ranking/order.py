@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics.core.arrays import Array, Bools, Ints
+from fastmetrics.core.arrays import Array, Bools, Floats, Ints
 from fastmetrics.core.kernel import helper, kernel
 from fastmetrics.core.threads import ordered_map, run_all
 
@@ -184,3 +184,10 @@ def equal_pairs(left: Ints, right: Ints) -> tuple[Ints, Ints]:
     counts = ordered.searchsorted(left, "right") - starts
     within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)  # 0, 1 … for each i
     return np.repeat(np.arange(len(left)), counts), order[np.repeat(starts, counts) + within]
+
+
+def least(values: Floats, count: int) -> Ints:
+    """The places of the `count` least values, and of those that tie with them."""
+    if len(values) <= count:
+        return np.arange(len(values))
+    return np.flatnonzero(values <= np.partition(values, count - 1)[count - 1])

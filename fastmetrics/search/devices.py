@@ -9,6 +9,7 @@ from fastmetrics.core.errors import InputError
 from fastmetrics.core.threads import ordered_map
 from fastmetrics.search.directions import Directions
 from fastmetrics.search.exact import PANEL, Pairs, Vectors
+from fastmetrics.search.hamming import HammingScan
 from fastmetrics.search.ladder import Ladder
 from fastmetrics.search.options import ScanOptions
 from fastmetrics.search.race import Race
@@ -78,6 +79,8 @@ class Cpu:
         return iter(blocks)
 
     def scan(self, probes: Vectors) -> Scan:
+        if self._options.similarity == "hamming":
+            return HammingScan(probes)
         return CpuScan(probes, self._options.similarity, self._directions)
 
     def piece_rows(self, probes: int, seen: int, rows: int, *, last: bool) -> int:

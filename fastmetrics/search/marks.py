@@ -3,6 +3,7 @@
 Marks are uint64 (panels, probes). Bit b of `marks[i, probe]` stands for the row at the place `PANEL * i + b`.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from fastmetrics.core.arrays import Array, Ints
 from fastmetrics.core.intrinsics import F32, I64, set_bits, splat, trailing_zeros
 from fastmetrics.core.kernel import intrinsic, kernel
 from fastmetrics.search.exact import PANEL, Pairs
+
+PAIRS_AT_A_TIME = 1 << 16  # that a scan scores, and about the most that it gives
 
 
 def empty_marks(rows: int, probes: int) -> Array:
@@ -68,3 +71,13 @@ def list_marked(marks: Array, first_word: int, rows: Ints, pairs: Pairs) -> tupl
                 count += 1
                 bits &= bits - np.uint64(1)
     return marks.size, count
+
+
+def marked_pairs(marks: Array, count: int, rows: Ints) -> Iterator[Pairs]:
+    """The `count` marked pairs, unscored and a few at a time: with a collapsed model, they may be all."""
+    room = min(count, PAIRS_AT_A_TIME) + PANEL
+    word = 0
+    while word < marks.size:
+        pairs = Pairs(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room))
+        word, listed = list_marked(marks, word, rows, pairs)
+        yield Pairs(*(column[:listed] for column in pairs))

@@ -9,11 +9,12 @@ from fastmetrics.core.arrays import Array, Floats, Ints
 from fastmetrics.core.tensors import is_tensor
 from fastmetrics.search import exact, int8
 from fastmetrics.search.directions import Directions
-from fastmetrics.search.exact import PANEL, Pairs, Vectors
+from fastmetrics.search.exact import Pairs, Vectors
 from fastmetrics.search.float32 import Float32Screen
 from fastmetrics.search.frame import CentredProbes
+from fastmetrics.search.hamming import hamming_scores
 from fastmetrics.search.ladder import Ladder
-from fastmetrics.search.marks import count_marked, list_marked
+from fastmetrics.search.marks import PAIRS_AT_A_TIME, count_marked, marked_pairs
 from fastmetrics.search.narrowing import Narrower, scoring_cost
 from fastmetrics.search.race import Race
 from fastmetrics.search.screens import PORTABLE, chosen_screen
@@ -21,7 +22,6 @@ from fastmetrics.search.screens import PORTABLE, chosen_screen
 # Rescoring a pair costs about as much as screening eight in float32.
 _TOO_MANY = 1 / 8
 FEW_PAIRS = 1 << 19  # not worth a thread
-PAIRS_AT_A_TIME = 1 << 16  # that a scan scores, and about the most that it gives
 
 
 class CpuScan:
@@ -85,13 +85,7 @@ class CpuScan:
         return counts
 
     def _scored(self, gallery: Vectors, rows: Ints, marks: Array, count: int) -> Iterator[Pairs]:
-        """The `count` marked pairs, a few at a time: with a collapsed model, they may be all."""
-        room = min(count, PAIRS_AT_A_TIME) + PANEL
-        word = 0
-        while word < marks.size:
-            pairs = Pairs(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room))
-            word, listed = list_marked(marks, word, rows, pairs)
-            pairs = Pairs(*(column[:listed] for column in pairs))
+        for pairs in marked_pairs(marks, count, rows):
             exact.score_pairs(self._similarity, self._probes, gallery, pairs)
             yield pairs
 
@@ -102,6 +96,8 @@ class CpuScan:
 def exact_scores(similarity: str, probes: Vectors, gallery: Vectors, probe: Ints, row: Ints) -> Pairs:
     """The exact scores of chosen pairs, worked out where the gallery is."""
     probe, row = probe.astype(np.int32), row.astype(np.int32)
+    if similarity == "hamming":
+        return hamming_scores(probes, gallery, probe, row)
     if is_tensor(gallery.values):
         from fastmetrics.search.gpu.exact import score_chosen
 

@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from fastmetrics.core.arrays import Bools, Floats, Ints
+from fastmetrics.core.arrays import Bools
 from fastmetrics.core.rows import Rows
+from fastmetrics.ranking.order import least
 from fastmetrics.ranking.runs import Ranking
 from fastmetrics.ranking.store import ScoreStore
 from fastmetrics.search.exact import Pairs
@@ -19,7 +20,7 @@ NO_PAIRS = Pairs(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
 class PairScores:
     """Scores have a payload of each slice role, and with `bootstrap` of their people.
 
-    A pair that spans two slices has the code after the last.
+    `PairGroups` says what the codes of slices stand for.
     """
 
     rows_done: int = 0  # each of these has met every later row
@@ -49,13 +50,6 @@ class PairScores:
             united.consider_genuine(share.lowest_genuine, most)
             united.consider_impostors(share.highest_impostors, most)
         return united
-
-
-def least(values: Floats, count: int) -> Ints:
-    """The places of the `count` least values, and of those that tie with them."""
-    if len(values) <= count:
-        return np.arange(len(values))
-    return np.flatnonzero(values <= np.partition(values, count - 1)[count - 1])
 
 
 def may_join(held: Pairs, pairs: Pairs, sign: int, most: int) -> Bools:

@@ -8,9 +8,10 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from fastmetrics.core.arrays import Ints
+from fastmetrics.core.arrays import Bools, Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.engine.state import in_one_input
+from fastmetrics.face.all_pairs.groups import PairGroups
 from fastmetrics.face.all_pairs.options import AllPairsOptions
 from fastmetrics.face.faces import Faces
 from fastmetrics.face.identities import refuse_look_alikes
@@ -38,6 +39,8 @@ class Population(NamedTuple):
     id: pa.Array
     person: Ints  # from 0; a row of nobody in particular has a code of its own
     slicings: dict[str, Slicing]
+    groups: dict[str, PairGroups]  # of each slicing
+    failed: Bools  # the rows that match nothing
     impostors: int
     fars: Sequence[float]
     dropped: int
@@ -53,7 +56,9 @@ class Population(NamedTuple):
         refuse_look_alikes(people, options)
         person[person == ABSENT] = len(people) + np.arange(identity.null_count)
 
-        [genuine], [impostors] = (counts.tolist() for counts in pair_counts(person, np.zeros_like(person)))
+        images = np.bincount(person)
+        genuine = int(images @ (images - 1)) // 2
+        impostors = math.comb(len(person), 2) - genuine
         if not genuine or not impostors:
             lacking = "impostor" if genuine else "genuine"
             raise InputError(f"embeddings: there is no {lacking} pair. Check the identities.")
@@ -65,6 +70,8 @@ class Population(NamedTuple):
             id=pa.concat_arrays([block.id for block in blocks]),
             person=person,
             slicings=slicings,
+            groups={column: PairGroups(person, codes, len(values)) for column, (values, codes) in slicings.items()},
+            failed=np.concatenate([block.failures for block in blocks]),
             impostors=impostors,
             fars=_default_fars(impostors) if options.far is None else options.far,
             dropped=sum(state.dropped for state in states),
@@ -89,12 +96,3 @@ class Population(NamedTuple):
 def _default_fars(impostors: int) -> list[float]:
     highest = _HIGHEST_FAR_OF_MANY if impostors >= _MANY_IMPOSTORS else 1
     return [far for far in resolvable(impostors) if far <= highest]
-
-
-def pair_counts(person: Ints, slices: Ints) -> tuple[Ints, Ints]:
-    """The genuine and impostor pairs within each slice."""
-    people_in_slices, images = np.unique((slices.astype(np.int64) << 32) + person, return_counts=True)
-    genuine = np.zeros(slices.max() + 1, np.int64)
-    np.add.at(genuine, people_in_slices >> 32, images * (images - 1) // 2)
-    rows = np.bincount(slices)
-    return genuine, rows * (rows - 1) // 2 - genuine

@@ -6,8 +6,7 @@ import numpy as np
 
 from fastmetrics.bootstrap.draws import UNIT, Weights
 from fastmetrics.bootstrap.resampling import ALL_ROWS, Plan, Replicated, Views
-from fastmetrics.core.arrays import Floats, Ints
-from fastmetrics.core.kernel import kernel
+from fastmetrics.face.all_pairs.groups import PairGroups
 from fastmetrics.face.all_pairs.options import AllPairsOptions
 from fastmetrics.face.all_pairs.population import Population
 from fastmetrics.face.replicates import PairRates, people, replicated_cuts
@@ -25,45 +24,26 @@ def all_pairs_plan(
     units, _ = people(population.identity, population.id, population.row)  # numbered as `population.person` is
     # Scores under this one are kept or not as the pass happened to go, so no cut may depend on them.
     [lowest_cut] = highest(ranking.negatives, np.array([population.impostors_kept(options) - 1]))
-    everyone = _Members(population.person, np.zeros_like(population.person))
-    members = {column: _Members(population.person, codes) for column, (_, codes) in population.slicings.items()}
+    everyone = PairGroups(population.person, np.zeros_like(population.person), 1)
+    lowest_cuts = np.array([-np.inf if point.far is None else lowest_cut for point in points])[:, None]
 
     def weigh(weights: Weights) -> Views:
-        trials = everyone.impostors(1, weights)
-        cuts = np.maximum(replicated_cuts(ranking.negatives, trials[0], points, weights), lowest_cut)
+        trials = everyone.impostors(weights)
+        cuts = np.maximum(replicated_cuts(ranking.negatives, trials[0], points, weights), lowest_cuts)
         rates = PairRates(ranking, points, cuts, weights)
         views: Views = {ALL_ROWS: rates.of(impostors=trials)}
-        for column, (values, _) in population.slicings.items():
-            groups = len(values) + 1  # the last holds the pairs that span two slices
-            size, figures = rates.of(slice_role(column), groups, members[column].impostors(groups, weights))
-            views[column] = Replicated(size[:-1], {name: rows[:-1] for name, rows in figures.items()})
+        for column, groups in population.groups.items():
+            impostors = groups.impostors(weights)
+            size, figures = rates.of(slice_role(column), groups.count, impostors)
+            within = slice(groups.within)
+            views[column] = Replicated(size[within], {name: rows[within] for name, rows in figures.items()})
+            if groups.tells_across:
+                size = np.vstack([size[within], impostors[groups.within :]])
+                order = np.lexsort(groups.sides[::-1])
+                views[f"across_{column}"] = Replicated(size[order], {key: rows[order] for key, rows in figures.items()})
         return views
 
     return Plan(units, weigh, shares=_shares(population, ranking, points))
-
-
-class _Members:
-    """Each person's images in each slice."""
-
-    def __init__(self, person: Ints, slices: Ints) -> None:
-        keys, self._images = np.unique((slices.astype(np.int64) << 32) + person, return_counts=True)
-        self._slice, self._person = np.divmod(keys, 1 << 32)
-
-    def impostors(self, groups: int, weights: Weights) -> Floats:
-        """(groups, replicates): the weight of the pairs of two people within each slice."""
-        images, squares = np.zeros((2, groups, weights.shape[1]))
-        _add_images(self._slice, self._person, self._images, weights, images, squares)
-        return np.asarray((images**2 - squares) / 2)
-
-
-@kernel
-def _add_images(slices: Ints, person: Ints, counts: Ints, weights: Weights, images: Floats, squares: Floats) -> None:
-    for i in range(len(slices)):
-        own, total, total_of_squares = weights[person[i]], images[slices[i]], squares[slices[i]]
-        for lane in range(len(own)):
-            weighted = np.float64(counts[i]) * np.int32(own[lane])
-            total[lane] += weighted
-            total_of_squares[lane] += weighted * weighted
 
 
 def _shares(population: Population, ranking: Ranking, points: Sequence[OperatingPoint]) -> Shares | None:

@@ -16,10 +16,10 @@ from fastmetrics.core.progress import Progress
 from fastmetrics.core.rows import Rows, joined, size_of
 from fastmetrics.face.all_pairs.floor import Floor
 from fastmetrics.face.all_pairs.options import AllPairsOptions
-from fastmetrics.face.all_pairs.pair_scores import NO_PAIRS, PairScores, least, may_join
+from fastmetrics.face.all_pairs.pair_scores import NO_PAIRS, PairScores, may_join
 from fastmetrics.face.all_pairs.population import Population
 from fastmetrics.io.spill import Room
-from fastmetrics.ranking.order import equal_pairs
+from fastmetrics.ranking.order import equal_pairs, least
 from fastmetrics.ranking.points import highest
 from fastmetrics.ranking.runs import Ranking, stripes
 from fastmetrics.ranking.store import Chunk
@@ -74,7 +74,11 @@ class Triangle:
     def __init__(self, population: Population, scores: PairScores, room: Room, options: AllPairsOptions) -> None:
         """The pass goes on from `scores`, which it changes. Each of its two stores may use `room`."""
         self._person = population.person
-        self._slicings = population.slicings
+        self._groups = population.groups
+        self._failed = population.failed if population.failed.any() else None
+        # Every impostor that a given threshold accepts is kept, whatever the floor.
+        lowest_threshold = min((options.sign * value for value in options.threshold), default=np.inf)
+        self._audited = np.nextafter(lowest_threshold, np.inf)
         self._keep = max(population.impostors_kept(options), options.hardest)
         self._scores = scores
         self._room = room
@@ -94,7 +98,7 @@ class Triangle:
         for are_genuine, pairs in self._device.map(self._compare, tiles, lambda tile: tile.height * len(tile.rows)):
             if are_genuine:
                 self._store_genuine(pairs)
-                scores.consider_genuine(pairs, most)
+                scores.consider_genuine(pairs.take(np.flatnonzero(pairs.score > -np.inf)), most)
             else:
                 self._floor.add(pairs.score)
                 self._hold(self._as_rows(pairs))
@@ -150,24 +154,36 @@ class Triangle:
         probe, place = equal_pairs(person[tile.probes.rows], person[tile.gallery.rows][tile.rows])
         above_diagonal = probe < probes_before[place]
         genuine = tile.scan.score(gallery, probe[above_diagonal], tile.rows[place[above_diagonal]])
-        yield _Scored(True, tile.numbered(genuine))
+        genuine = tile.numbered(genuine)
+        failed = self._failed
+        if failed is not None:
+            genuine.score[failed[genuine.probe] | failed[genuine.row]] = -np.inf
+        yield _Scored(True, genuine)
 
-        cuts = np.full(tile.height, max(self._floor.value, self._last_kept))
+        cuts = np.full(tile.height, self._least_kept)
         cuts[probes_before[-1] :] = np.inf  # these probes lie wholly under the diagonal
+        if failed is not None:
+            cuts[failed[tile.probes.rows]] = np.inf
         for pairs in map(tile.numbered, tile.scan.reaching(gallery, tile.rows, cuts)):
+            is_impostor = (pairs.probe < pairs.row) & (person[pairs.probe] != person[pairs.row])
+            pairs = pairs.take(np.flatnonzero(is_impostor if failed is None else is_impostor & ~failed[pairs.row]))
             matters = (pairs.score > self._last_kept) | may_join(self._scores.highest_impostors, pairs, -1, hardest)
-            pairs = pairs.take(np.flatnonzero(matters))
-            impostors = np.flatnonzero((pairs.probe < pairs.row) & (person[pairs.probe] != person[pairs.row]))
-            yield _Scored(False, pairs.take(impostors[least(-pairs.score[impostors], self._keep)]))
+            contenders = np.flatnonzero(matters)
+            is_kept = pairs.score >= self._audited
+            is_kept[contenders[least(-pairs.score[contenders], self._keep)]] = True
+            yield _Scored(False, pairs.take(np.flatnonzero(is_kept)))
+
+    @property
+    def _least_kept(self) -> float:
+        return float(min(max(self._floor.value, self._last_kept), self._audited))
 
     def _as_rows(self, pairs: Pairs) -> Rows:
         """The pairs' scores, with their payload."""
         rows = {"score": pairs.score}
         if self._options.bootstrap:
             rows |= {UNIT: self._person[pairs.probe], OTHER: self._person[pairs.row]}
-        for column, (values, codes) in self._slicings.items():
-            left, right = codes[pairs.probe], codes[pairs.row]
-            rows[slice_role(column)] = np.where(left == right, left, np.int32(len(values)))
+        for column, groups in self._groups.items():
+            rows[slice_role(column)] = groups.codes(pairs.probe, pairs.row)
         return rows
 
     def _hold(self, impostors: Rows) -> None:
@@ -176,7 +192,7 @@ class Triangle:
         budget = self._room.size / 2
         scores.candidates.append(impostors)
         self._candidate_bytes += size_of(impostors)
-        self._held_since_settling += len(impostors["score"])
+        self._held_since_settling += int(np.count_nonzero(impostors["score"] > self._last_kept))
         if self._held_since_settling > 2 * self._keep + _PASSING_PER_TILE[0]:
             self._settle()
         if self._candidate_bytes > 1.5 * self._bytes_after_pruning + min(_FEW_CANDIDATES, budget):
@@ -197,7 +213,7 @@ class Triangle:
         """The candidates that reach the floor."""
         parts = []
         for rows in self._scores.candidates or [self._as_rows(NO_PAIRS)]:
-            reaches = rows["score"] >= max(self._floor.value, self._last_kept)
+            reaches = rows["score"] >= self._least_kept
             parts.append({name: column[reaches] for name, column in rows.items()})
         return joined(parts)
 

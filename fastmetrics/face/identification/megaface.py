@@ -8,6 +8,7 @@ import pyarrow as pa
 from fastmetrics.bootstrap.resampling import Plan, with_intervals
 from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.errors import InputError
+from fastmetrics.face import thresholds
 from fastmetrics.face.faces import Faces
 from fastmetrics.face.held import NOBODY, HeldFaces, Links
 from fastmetrics.face.identification.figures import figures
@@ -31,14 +32,16 @@ def _trials(probes: Faces, links: Links, options: IdentificationOptions) -> Pair
     is_trial = probe != mate
     if not is_trial.any():
         raise InputError("probes: MegaFace's protocol needs a person with two images or more. Check the identities.")
-    return exact_scores(options.similarity, probes.vectors, probes.vectors, probe[is_trial], mate[is_trial])
+    trials = exact_scores(options.similarity, probes.vectors, probes.vectors, probe[is_trial], mate[is_trial])
+    trials.score[probes.failures[trials.probe] | probes.failures[trials.row]] = -np.inf
+    return trials
 
 
 def lowest_mates(probes: Faces, links: Links, options: IdentificationOptions) -> Floats:
     """No distractor under a probe's lowest mate can matter."""
     trials = _trials(probes, links, options)
     lowest = np.full(len(probes.row), np.inf)
-    np.minimum.at(lowest, trials.probe, trials.score)
+    np.minimum.at(lowest, trials.probe, np.where(trials.score > -np.inf, trials.score, np.inf))
     return lowest
 
 
@@ -58,7 +61,8 @@ class _Ranker:
         rival_keys = _sort_keys(rivals.probe[rows], rivals.score[rows])
         after_the_mate = rival_keys.searchsorted(_sort_keys(trials.probe, trials.score), "right")
         first_of_the_probe = rivals.probe[rows].searchsorted(trials.probe)
-        return np.asarray(np.minimum(after_the_mate - first_of_the_probe, self._depth) + 1)
+        ahead = np.minimum(after_the_mate - first_of_the_probe, self._depth)
+        return np.asarray(np.where(trials.score > -np.inf, ahead, self._depth) + 1)
 
 
 def _sort_keys(probe: Ints, score: Floats) -> Floats:
@@ -103,6 +107,13 @@ def megaface_report(
         f"Rank-K is the share of {len(rank):,} MegaFace trials, each of one mate against {size:,} distractors.",
         "Ties count against the probe.",
     ]
+    if options.missing == "miss":
+        counts["gallery_failed"] = sum(state.failed for state in states)
+        counts["probes_failed"] = int(probes.faces.failures.sum())
+    if options.far:
+        verified, far_notes = _verification(states, trials, len(probes) * size, options)
+        metrics |= verified
+        notes += far_notes
     report = Report(
         "identification", options.defining(), metrics, counts, tables, notes, evaluation_set=probes.digest()
     )
@@ -111,6 +122,23 @@ def megaface_report(
         if options.bootstrap
         else report
     )
+
+
+def _verification(
+    states: list[SearchState], trials: Pairs, impostors: int, options: IdentificationOptions
+) -> tuple[dict[str, float], list[str]]:
+    """TAR of the trials, where the impostor pairs are those of every probe with every distractor."""
+    fars, kept = options.far or (), len(states[0].highest_wrong)
+    wrong = thresholds.impostors_only(np.concatenate([state.highest_wrong for state in states]))
+    metrics, notes = {}, thresholds.far_notes(fars, impostors, "impostor pairs")
+    for far, point in zip(fars, thresholds.points_at_fars(wrong, fars, impostors, "at_most"), strict=True):
+        cut = point.cut
+        if thresholds.scores_needed([far], impostors, "at_most") > kept:
+            cut = np.nan
+            notes.append(f"Figures at {point.name} are undefined: only the {kept:,} highest wrong scores are kept.")
+        metrics[f"tar@{point.name}"] = np.nan if np.isnan(cut) else float(np.mean(trials.score > cut))
+        metrics[f"threshold@{point.name}"] = options.sign * cut
+    return metrics, notes
 
 
 def _plan(rank: Ints, probe: Ints, probes: HeldFaces, options: IdentificationOptions) -> Plan:

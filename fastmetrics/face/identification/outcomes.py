@@ -35,10 +35,12 @@ class Outcomes(NamedTuple):
         return np.asarray(np.maximum(self.mate_score, self.wrong_score))
 
 
-def outcomes_of(states: list[SearchState], depth: int) -> Outcomes:
+def outcomes_of(states: list[SearchState], depth: int, failed: Bools) -> Outcomes:
+    """The `failed` probes have no score."""
     mated = np.sum([state.mates for state in states], axis=0) > 0
     mate_score = np.max([state.best.mate_score for state in states], axis=0)
     wrong_score = np.max([state.best.wrong_score for state in states], axis=0)
+    mate_score[failed] = wrong_score[failed] = -np.inf
     has_score = mate_score > -np.inf
 
     counts = np.zeros(len(mated), np.int64)

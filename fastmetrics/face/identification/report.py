@@ -26,7 +26,7 @@ from fastmetrics.search.scan import exact_scores
 
 
 def identification_report(states: list[SearchState], probes: HeldFaces, options: IdentificationOptions) -> Report:
-    outcomes = outcomes_of(states, max(options.rank))
+    outcomes = outcomes_of(states, max(options.rank), probes.faces.failures)
     mated = outcomes.mated
     if not mated.any():
         raise _no_mates(states, probes)
@@ -101,6 +101,10 @@ def _left_out(states: list[SearchState], probes: HeldFaces, options: Identificat
     if options.missing == "drop":
         counts["gallery_dropped"] = sum(state.dropped for state in states)
         counts["probes_dropped"] = probes.dropped
+    if options.missing == "miss":
+        counts["gallery_failed"] = sum(state.failed for state in states)
+        counts["probes_failed"] = int(probes.faces.failures.sum())
+    if options.missing != "error":
         counts["scores_dropped"] = sum(state.missing_scores for state in states)
     if self_pairs := sum(state.self_pairs for state in states):
         counts["self_pairs_excluded"] = self_pairs
@@ -151,7 +155,7 @@ def _figures(
 def _by_gallery_size(outcomes: Outcomes, states: list[SearchState], options: IdentificationOptions) -> pa.Table:
     """Rank-K in a gallery of every enrolled row and the first so many others."""
     enrolled = sum(state.enrolled for state in states)
-    sizes = gallery_sizes(enrolled, sum(state.kept for state in states))
+    sizes = gallery_sizes(enrolled, sum(state.kept - state.failed for state in states))
     # A probe leaves the first K when its K-th rival enters.
     nth, order = outcomes.overtakings
     overtaken = np.zeros((max(options.rank) + 1, len(sizes)), np.int64)
@@ -181,6 +185,7 @@ def _probe_tables(
 ) -> dict[str, pa.Table]:
     """Every probe's outcome; and the mated ones that miss rank 1, by how far."""
     rank, mate_score, wrong_score = outcomes.rank, outcomes.mate_score, outcomes.wrong_score
+    named = np.where(wrong_score > -np.inf, np.arange(len(probes)), -1)
     table = make_table(
         {
             "row": probes.faces.row,
@@ -188,9 +193,9 @@ def _probe_tables(
             "rank": to_arrow(rank, rank <= max(options.rank)),
             "mate_score": to_arrow(options.sign * mate_score, mate_score > -np.inf),
             "wrong_score": to_arrow(options.sign * wrong_score, wrong_score > -np.inf),
-            "wrong_identity": wrong.identity,
+            "wrong_identity": take(wrong.identity, named),
             "wrong_row": to_arrow(wrong.row, wrong_score > -np.inf),
-            "wrong_id": wrong.id,
+            "wrong_id": take(wrong.id, named),
             "id": probes.faces.id,
             "mated": outcomes.mated,
         }
@@ -211,7 +216,7 @@ def _notes(
     measure = "the given scores"
     copies = 0
     if probes.faces.width:
-        measure = "Euclidean distance" if options.sign < 0 else options.similarity
+        measure = f"{options.similarity.capitalize()} distance" if options.sign < 0 else options.similarity
         vectors, every = probes.faces.vectors, np.arange(len(probes))
         self_scores = exact_scores(options.similarity, vectors, vectors, every, every).score
         copies = int(np.count_nonzero(outcomes.mate_score == self_scores))
@@ -233,7 +238,9 @@ def _notes(
             counts.get("gallery_dropped"),
             "unusable gallery rows were dropped; a probe with no mate left counts as non-mated.",
         ),
-        (counts.get("probes_dropped"), "unusable probes were dropped."),
+        (counts.get("probes_dropped"), "unusable probes were dropped. With missing='miss' they count as misses."),
+        (counts.get("gallery_failed"), "gallery rows have no usable embedding, and match nothing."),
+        (counts.get("probes_failed"), "probes have no usable embedding, and match nothing."),
         (counts.get("scores_dropped"), "comparisons have no finite score, and count as no match."),
     ]
     notes += [f"{count:,} {remark}" for count, remark in remarks if count]

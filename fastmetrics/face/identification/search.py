@@ -26,6 +26,7 @@ from fastmetrics.search.race import People, Race
 
 _BYTES_PER_ENTRY = 24  # of a rival; and of one rank of one probe, in both heaps
 _ENTRIES_PER_PART = 100  # what a part of the rivals counts as even if it is empty, so that such parts are swept up
+_MOST_DISTRACTORS, _MOST_WRONG_SCORES = 1 << 24, 1 << 19  # for TAR under MegaFace's protocol
 _FEW_RIVALS = 100_000  # not worth pruning
 
 
@@ -33,7 +34,11 @@ def empty_state(probes: Faces, mate_floor: Floats | float, options: Identificati
     """`mate_floor` stands in for the mates' scores until better ones come."""
     count = len(probes.row)
     _check_budget(count * max(options.rank), count, options)
-    wrong_scores = scores_needed(options.far or (), count, "insightface") if options.by_wrong_scores else 0
+    wrong_scores = 0
+    if options.by_wrong_scores:
+        wrong_scores = scores_needed(options.far or (), count, "insightface")
+    elif options.keeps_wrong_scores:  # the number of distractors is not yet known
+        wrong_scores = min(scores_needed(options.far or (), count * _MOST_DISTRACTORS, "at_most"), _MOST_WRONG_SCORES)
     return SearchState(
         width=probes.width,
         mates=np.zeros(count, np.int64),
@@ -96,6 +101,10 @@ class Search:
                 state.example = named[0].as_py()
             if len(enrolled):
                 self._count_mates(block, enrolled)
+            if (failed := block.faces.failed) is not None:  # such a row makes its probes mated, and meets none
+                state.failed += int(failed.sum())
+                enrolled, others = enrolled[~failed[enrolled]], others[~failed[others]]
+            if len(enrolled):
                 self._score_first_mates(block, enrolled)
             for rows in pieces_of(enrolled, self._device, self._count, state.enrolled, last=is_last):
                 yield _Piece(block, True, rows, state.enrolled)
@@ -142,7 +151,7 @@ class Search:
             for pairs in self._mate_pairs(piece, np.flatnonzero(may_miss_a_better_mate)):
                 yield piece, pairs
 
-        if options.by_wrong_scores:  # which count whatever their rank, so there is no race
+        if options.keeps_wrong_scores:  # which count whatever their rank, so there is no race
             cuts = np.minimum(cuts, self._state.highest_wrong[-1])
             race = None
         else:
@@ -170,7 +179,7 @@ class Search:
         if self._options.rank_by == "identity":  # only rows that may be rivals need a code
             rows = distinct_below(pairs.row[pairs.score >= state.best.mate_score[pairs.probe]], len(faces.row))
             identities[rows] = state.identities.add(take(faces.identity, rows))
-        if self._options.by_wrong_scores:
+        if self._options.keeps_wrong_scores:
             self._keep_highest_wrong(pairs, links)
         is_rival = np.empty(len(pairs.row), bool)
         admit(pairs, self._probes, links, faces.row, identities, state.best, self._heaps_for(piece), is_rival)
@@ -187,9 +196,11 @@ class Search:
     def _keep_highest_wrong(self, pairs: Pairs, links: Links) -> None:
         person = self._probes.person[pairs.probe]
         is_wrong = (person == ABSENT) | (person != links.person[pairs.row])
+        is_wrong &= pairs.score > self._state.highest_wrong[-1]
+        if not is_wrong.any():
+            return
         scores = np.concatenate([self._state.highest_wrong, pairs.score[is_wrong]])
-        count = len(self._state.highest_wrong)
-        self._state.highest_wrong = -np.sort(np.partition(-scores, count - 1)[:count])
+        self._state.highest_wrong = -np.sort(-scores, kind="stable")[: len(self._state.highest_wrong)]
 
     def _keep_rivals(self, rivals: Rivals) -> None:
         """Each time they have doubled, those that a better mate has overtaken are removed."""

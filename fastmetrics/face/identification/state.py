@@ -64,6 +64,7 @@ class SearchState(FaceState):
     others: int = 0
     self_pairs: int = 0  # that `exclude_self` skipped
     missing_scores: int = 0
+    failed: int = 0  # rows without a usable embedding, under missing="miss"
 
     def compacted(self) -> Self:
         """Without what a report does not need."""

@@ -17,7 +17,7 @@ from fastmetrics.engine.state import first_rows
 from fastmetrics.face.faces import Faces
 from fastmetrics.face.held import HeldFaces
 from fastmetrics.face.nearest.options import NearestOptions
-from fastmetrics.face.nearest.search import NearestState, Search
+from fastmetrics.face.nearest.search import NearestState, Search, ids_of
 from fastmetrics.face.nearest.top_rows import TopRows
 from fastmetrics.face.reader import GALLERY, PROBES, SIDE_NAMES, FaceReader
 from fastmetrics.io.arrow import make_table, take
@@ -108,7 +108,7 @@ class _Nearest(Evaluator[NearestOptions, HeldFaces, NearestState]):
 def _best_of_all(states: list[NearestState]) -> tuple[TopRows, pa.Array]:
     """Each probe's best rows, best first; and their ids, probe after probe."""
     tops = [state.top.best_first() for state in states]
-    ids = pa.concat_arrays([state.ids_of(top.row.reshape(-1)) for state, top in zip(states, tops, strict=True)])
+    ids = pa.concat_arrays([ids_of(state.ids, top.row.reshape(-1)) for state, top in zip(states, tops, strict=True)])
     if len(states) == 1:
         return tops[0], ids
     probes, k = tops[0].row.shape

@@ -26,24 +26,25 @@ class RowIds(NamedTuple):
     id: pa.Array
 
 
+def ids_of(parts: list[RowIds], rows: Ints) -> pa.Array:
+    known = np.concatenate([np.empty(0, np.int64), *(part.row for part in parts)])
+    if not len(known):
+        return no_keys(len(rows))
+    order = np.argsort(known, kind="stable")
+    places = order[np.minimum(known.searchsorted(rows, sorter=order), len(known) - 1)]
+    return take(pa.concat_arrays([part.id for part in parts]), np.where(known[places] == rows, places, -1))
+
+
 @dataclass(kw_only=True)
 class NearestState(FaceState):
     top: TopRows
     searched: int = 0
     ids: list[RowIds] = field(default_factory=list)  # of every row that has been among some probe's best
 
-    def ids_of(self, rows: Ints) -> pa.Array:
-        known = np.concatenate([np.empty(0, np.int64), *(part.row for part in self.ids)])
-        if not len(known):
-            return no_keys(len(rows))
-        order = np.argsort(known, kind="stable")
-        places = order[np.minimum(known.searchsorted(rows, sorter=order), len(known) - 1)]
-        return take(pa.concat_arrays([part.id for part in self.ids]), np.where(known[places] == rows, places, -1))
-
     def ids_of_the_best(self) -> list[RowIds]:
         """`ids` without the rows that have since been beaten."""
         rows = np.unique(self.top.row)
-        return [RowIds(rows, self.ids_of(rows))]
+        return [RowIds(rows, ids_of(self.ids, rows))]
 
 
 class _Piece(NamedTuple):

@@ -73,13 +73,15 @@ class RetrievalEvaluator(Evaluator[RetrievalOptions, HeldFaces, RetrievalState])
     def _absorb(self, state: RetrievalState, blocks: Iterable[Faces]) -> None:
         most_probes = _PROBES_PER_SCAN if state.width else max(_READY_SCORES_AT_ONCE // len(self._fixed), 1)
         most_mates = max(self.options.memory_bytes // _BYTES_PER_MATE, _FEW_MATES)
+        depth = max(self.options.rank) if self.options.top_only else None
         for block in blocks:
             # Each probe counts for at least its share of a full scan.
             sizes = np.maximum(self._gallery.images_of(block), -(-most_mates // most_probes))
             for part in key_ranges(sizes, most_mates):
                 probes = block.take(slice(part.start, part.stop))
-                ranks = rank_mates(probes, self._gallery, self._gallery_vectors(probes, state), self._device)
-                state.outcomes.append(Outcomes.of(probes, ranks, self.options.ap_rule))
+                ranks = rank_mates(probes, self._gallery, self._gallery_vectors(probes, state), self._device, depth)
+                state.outcomes.append(Outcomes.of(probes, ranks, self.options))
+                state.failed += int(probes.failures.sum())
 
     def _gallery_vectors(self, probes: Faces, state: RetrievalState) -> Vectors:
         if probes.width:

@@ -18,7 +18,8 @@ class Gallery:
         self.cameras = Codebook()
         self.camera = self.cameras.add(held.faces.camera)  # each row's
         is_junk = Codebook(text_array([JUNK])).find(held.faces.identity) != ABSENT
-        self.ranked_rows = np.flatnonzero(~is_junk)
+        self.ranked_rows = np.flatnonzero(~is_junk & ~held.faces.failures)
+        self.junk = int(is_junk.sum())
         person = self.linker.held.person
         self.person = np.where(is_junk | (person == ABSENT), NOBODY, person)
         self._images = np.append(np.bincount(person[person != ABSENT]), 0)  # the last is ABSENT's
@@ -30,7 +31,3 @@ class Gallery:
     @property
     def has_cameras(self) -> bool:
         return len(self.cameras) > 0
-
-    @property
-    def junk(self) -> int:
-        return len(self.faces.row) - len(self.ranked_rows)

@@ -14,7 +14,7 @@ from fastmetrics.face.faces import Faces
 from fastmetrics.face.retrieval.gallery import Gallery
 from fastmetrics.io.codebook import ABSENT
 from fastmetrics.ranking.order import equal_pairs, grouped_order, stable_order
-from fastmetrics.search.devices import Device, Scan
+from fastmetrics.search.devices import Device, Scan, pieces_of
 from fastmetrics.search.exact import PANEL, Pairs, Vectors
 from fastmetrics.search.ladder import Ladder
 
@@ -29,11 +29,15 @@ class MateRanks(NamedTuple):
     rank: Floats  # from 1; infinite for a mate without a score
 
 
-def rank_mates(probes: Faces, gallery: Gallery, vectors: Vectors, device: Device) -> MateRanks:
-    """`vectors` are the gallery's embeddings, or its ready scores for these probes."""
+def rank_mates(probes: Faces, gallery: Gallery, vectors: Vectors, device: Device, depth: int | None) -> MateRanks:
+    """`vectors` are the gallery's embeddings, or its ready scores for these probes.
+
+    With a `depth`, a rank past both that and the probe's number of mates counts as infinite.
+    """
     links = gallery.linker.link(probes)
     scan = device.scan(probes.vectors)
     same_person = scan.score(vectors, *equal_pairs(links.person, gallery.person))
+    same_person.score[probes.failures[same_person.probe] | gallery.faces.failures[same_person.row]] = -np.inf
 
     camera = gallery.cameras.find(probes.camera)[same_person.probe]
     image = links.image[same_person.probe]
@@ -44,11 +48,45 @@ def rank_mates(probes: Faces, gallery: Gallery, vectors: Vectors, device: Device
     ladder = Ladder(mates.probe[has_score].searchsorted(np.arange(len(probes.row) + 1)), mates.score[has_score])
 
     # The scan counts the rows of a probe's own identity too, but those overtake no mate.
-    overtakers = _rows_at_each_rung(probes, gallery, vectors, ladder, device, scan) - ladder.tally(same_person)
-    rows_so_far = np.append(0, np.cumsum(overtakers + 1))  # with each mate itself
+    own_rows = ladder.tally(same_person)
     ranks = np.full(len(mates.probe), np.inf)
-    ranks[has_score] = rows_so_far[1:] - rows_so_far[ladder.starts[ladder.owners]]
+    if depth is None:
+        ranks[has_score] = _ranks(ladder, _rows_at_each_rung(probes, gallery, vectors, ladder, device, scan) - own_rows)
+    else:
+        limits = np.maximum(np.bincount(mates.probe), depth)[mates.probe[has_score]]
+        ranks[has_score] = _top_ranks(gallery.ranked_rows, vectors, ladder, own_rows, limits, device, scan)
     return MateRanks(mates.probe, ranks)
+
+
+def _ranks(ladder: Ladder, overtakers: Ints) -> Ints:
+    """Each rung's, from the other people's rows at each."""
+    rows_so_far = np.append(0, np.cumsum(overtakers + 1))  # with each mate itself
+    return np.asarray(rows_so_far[1:] - rows_so_far[ladder.starts[ladder.owners]])
+
+
+def _top_ranks(
+    rows: Ints, vectors: Vectors, ladder: Ladder, own_rows: Ints, limits: Ints, device: Device, scan: Scan
+) -> Floats:
+    """A mate that is already past its limit is given up, which raises its probe's cut."""
+    cuts, owners = ladder.lowest, ladder.owners
+    overtakers = -own_rows  # too few, until all the probe's own rows have been met
+
+    def counted(piece: Ints) -> list[Ints]:
+        counts = np.zeros(len(ladder.rungs), np.int64)
+        for pairs in scan.reaching(vectors, piece, cuts):
+            ladder.add_tally(pairs, counts)
+        return [counts]
+
+    probes = len(cuts)
+    pieces = pieces_of(rows, device, probes, 0, last=True)
+    for counts in device.map(counted, pieces, lambda piece: len(piece) * probes):
+        overtakers += counts
+        is_open = _ranks(ladder, overtakers) <= limits
+        raised = np.full(len(cuts), np.inf)
+        np.minimum.at(raised, owners[is_open], ladder.rungs[is_open])
+        cuts = raised
+    ranks = _ranks(ladder, overtakers)
+    return np.where(ranks <= limits, ranks, np.inf)
 
 
 def _best_first(pairs: Pairs) -> Pairs:

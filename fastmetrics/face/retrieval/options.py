@@ -9,6 +9,7 @@ from fastmetrics.face.options import DISTRACTORS_HELP, GALLERY_LABELS_HELP, PROB
 @options_class
 class RetrievalOptions(SearchOptions):
     ap_rule: Literal["step", "trapezoid"] = option("step", "Step as in torchreid; trapezoid as in Market-1501.")
+    top_only: bool = option(False, "Rank no further than K or the number of mates: quicker, but no map, minp or mrr.")
     camera: Many[str] = option(("camera",), "The camera column, if there is one.")
     gallery_labels: Source = option(None, GALLERY_LABELS_HELP, defining=False)
     distractors: Source = option(None, DISTRACTORS_HELP, defining=False)

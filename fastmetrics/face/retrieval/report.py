@@ -13,7 +13,7 @@ from fastmetrics.face.replicates import mean_views, people, probe_shares
 from fastmetrics.face.retrieval.figures import figures as declared_figures
 from fastmetrics.face.retrieval.gallery import Gallery
 from fastmetrics.face.retrieval.options import RetrievalOptions
-from fastmetrics.face.retrieval.outcomes import Outcomes, RetrievalState
+from fastmetrics.face.retrieval.outcomes import NO_RANK, Outcomes, RetrievalState
 from fastmetrics.io.arrow import make_table, to_arrow
 from fastmetrics.report.evaluation_set import digest_of
 from fastmetrics.report.report import Report
@@ -48,6 +48,9 @@ def retrieval_report(states: list[RetrievalState], gallery: Gallery, options: Re
             }
         ),
     }
+    if options.top_only:
+        known_rank = to_arrow(outcomes.rank, outcomes.rank < NO_RANK)
+        tables["probes"] = tables["probes"].drop_columns(["rank", "ap", "inp"]).append_column("rank", known_rank)
     for column, (values, codes) in slicings.items():
         figures = {"probes": np.bincount(codes)} | _means(outcomes, codes, options)
         tables[f"by_{column}"] = slice_table(column, values, figures)
@@ -57,6 +60,10 @@ def retrieval_report(states: list[RetrievalState], gallery: Gallery, options: Re
     if options.missing == "drop":
         counts["gallery_dropped"] = gallery.dropped
         counts["probes_dropped"] = sum(state.dropped for state in states)
+    if options.missing == "miss":
+        counts["gallery_failed"] = int(gallery.faces.failures.sum())
+        counts["probes_failed"] = sum(state.failed for state in states)
+    if options.missing != "error":
         counts["scores_dropped"] = sum(state.missing_scores for state in states)
 
     left_out = "junk rows, and rows of its identity and camera" if gallery.has_cameras else "junk rows"
@@ -75,12 +82,16 @@ def retrieval_report(states: list[RetrievalState], gallery: Gallery, options: Re
         return report
     units, person = people(outcomes.identity, outcomes.id, rows)
     weigh = functools.partial(mean_views, _of_probes(outcomes, options), mated, person, slicings)
-    shares = probe_shares("map", outcomes.ap / mated.sum(), outcomes.identity, outcomes.id, rows)
+    headline, values = ("map_at_r", outcomes.top["map_at_r"]) if options.top_only else ("map", outcomes.ap)
+    shares = probe_shares(headline, values / mated.sum(), outcomes.identity, outcomes.id, rows)
     return with_intervals(report, Plan(units, weigh, shares=shares), declared_figures(options), options)
 
 
 def _of_probes(outcomes: Outcomes, options: RetrievalOptions) -> dict[str, Array]:
-    return {f"rank@{k}": outcomes.rank <= k for k in options.rank} | {"map": outcomes.ap, "minp": outcomes.inp}
+    figures: dict[str, Array] = {f"rank@{k}": outcomes.rank <= k for k in options.rank}
+    if not options.top_only:
+        figures |= {"map": outcomes.ap, "minp": outcomes.inp, "mrr": (outcomes.rank < NO_RANK) / outcomes.rank}
+    return figures | outcomes.top
 
 
 def _means(outcomes: Outcomes, groups: Ints, options: RetrievalOptions) -> dict[str, Floats]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastmetrics.core.declaring import Key
-from fastmetrics.face.rates import equal_error_rate, rates_at
+from fastmetrics.face.rates import equal_error, rates_at
 from fastmetrics.face.thresholds import points_at_fars
 from fastmetrics.face.verification.options import VerificationOptions
 from fastmetrics.io.memory import array_batches
@@ -86,7 +86,7 @@ def eer(labels: ArrayLike, scores: ArrayLike, *, positive: Key | None = None, lo
     0.2
     """
     ranking = _ranked(labels, scores, VerificationOptions(positive=positive, lower_is_better=lower_is_better))
-    return equal_error_rate(stripes(ranking), *ranking.sizes())
+    return equal_error(stripes(ranking), *ranking.sizes()).rate
 
 
 def _ranked(labels: ArrayLike, scores: ArrayLike, options: VerificationOptions) -> Ranking:

@@ -17,9 +17,10 @@ from fastmetrics.face.face_files import pair_batches
 from fastmetrics.face.lookup import EmbeddingTable, read_embedding_table
 from fastmetrics.face.verification.charts import CHARTS
 from fastmetrics.face.verification.options import VerificationJob, VerificationOptions
-from fastmetrics.face.verification.reader import PairReader, PairState, pair_request
+from fastmetrics.face.verification.reader import PairReader, PairState, attributes, pair_request
 from fastmetrics.face.verification.report import verification_report
 from fastmetrics.face.verification.shards import combine
+from fastmetrics.face.verification.trials import scored_trials
 from fastmetrics.io import columns
 from fastmetrics.io.listing import require_one_order
 from fastmetrics.io.request import Column, Request
@@ -42,7 +43,8 @@ class VerificationEvaluator(Evaluator[VerificationOptions, EmbeddingTable | None
     @takes(VerificationOptions)
     def __init__(self, options: VerificationOptions) -> None:
         options.check_scoring(ready=options.embeddings is None)
-        self._begin(options, None if options.embeddings is None else read_embedding_table(options.embeddings, options))
+        source = options.embeddings
+        self._begin(options, None if source is None else read_embedding_table(source, options, attributes(options)))
 
     def _prepare(self) -> None:
         self._reader = PairReader(self._fixed, self.options)
@@ -93,7 +95,7 @@ class VerificationEvaluator(Evaluator[VerificationOptions, EmbeddingTable | None
 def _request_of(options: VerificationJob) -> Request:
     """What the pairs must have, whatever the embeddings turn out to hold."""
     ready = options.embeddings is None
-    return pair_request(options, ready=ready, label=ready and options.impostors is None)
+    return pair_request(options, ready=ready and options.scores is None, label=ready and options.impostors is None)
 
 
 def _inputs_of(pairs: Source, options: VerificationJob) -> list[Input]:
@@ -116,7 +118,12 @@ def evaluate_verification(pairs: Source, options: VerificationJob) -> Report:
     if options.n_folds:  # which follow the order of the rows
         require_one_order(pairs)
         require_one_order(options.impostors)
+    unused = 0
+    if options.scores is not None:
+        pairs, unused = scored_trials(pairs, _request_of(options), options)
     report = evaluator.evaluate(*_inputs_of(pairs, options))
+    if unused:
+        report.notes.append(f"{unused:,} scores are of pairs that are not among the trials, and are left out.")
     if options.fit_on != "rest" and report.metrics and "accuracy" not in report:
         raise OptionError("fit_on: it has no effect without folds. Set `fold` or `n_folds`.")
     return report

@@ -21,13 +21,16 @@ from fastmetrics.engine.inputs import Input
 from fastmetrics.engine.intake import Checked, Reader, slices_in
 from fastmetrics.engine.state import State
 from fastmetrics.face.face_files import pair_batches
+from fastmetrics.face.fairness import MIXED
 from fastmetrics.face.identities import Placeholders, refuse_look_alikes
 from fastmetrics.face.lookup import EmbeddingIndex, EmbeddingTable
 from fastmetrics.face.pair_lists import LABEL_WORDS
 from fastmetrics.face.replicates import people
+from fastmetrics.face.verification.listed import ListedPairs, bounds_of, hardest
 from fastmetrics.face.verification.options import VerificationOptions
+from fastmetrics.face.verification.separation import QUALITY
 from fastmetrics.io import columns
-from fastmetrics.io.arrow import text_array
+from fastmetrics.io.arrow import take, text_array
 from fastmetrics.io.batch import Batch
 from fastmetrics.io.categories import categories, complete_categories, null_rows
 from fastmetrics.io.codebook import ABSENT, Codebook
@@ -38,11 +41,14 @@ from fastmetrics.ranking.order import grouped_order
 from fastmetrics.ranking.scores import float_scores
 from fastmetrics.ranking.store import ScoreStore
 from fastmetrics.ranking.weighted import NO_OTHER, OTHER
-from fastmetrics.report.slices import slice_columns
+from fastmetrics.report.slices import Slicing, slice_columns
 from fastmetrics.search.devices import device_of
-from fastmetrics.search.embeddings import measured
+from fastmetrics.search.embeddings import as_codes, measured
 from fastmetrics.search.exact import Vectors
 from fastmetrics.search.scan import exact_scores
+
+_SIDES = "left", "right"
+_ROW = "row"
 
 
 @dataclass(kw_only=True)
@@ -56,6 +62,8 @@ class PairState(State):
     impostors_dropped: int = 0
     labels: set[str] = field(default_factory=set)  # that have occurred
     has_folds: bool | None = None  # in a column; None before the first row
+    failed: int = 0  # pairs without a score, under missing="miss"
+    listed: list[ListedPairs] = field(default_factory=list)  # the hardest, or all. A state of 0.1.0 has none
 
 
 class _Scored(NamedTuple):
@@ -67,16 +75,27 @@ class _Scored(NamedTuple):
 
 
 @per_options
+def attributes(options: VerificationOptions) -> dict[str, Column]:
+    """The columns that the pairs may have, or else the embeddings."""
+    qualities = {
+        f"{QUALITY}:{side}": Column(name, numeric=True, option=QUALITY) for side, name in enumerate(options.quality)
+    }
+    return slice_columns(options.by) | qualities
+
+
+@per_options
 def pair_request(options: VerificationOptions, *, ready: bool, label: bool) -> Request:
     """For `ready` scores or for ids. Unless a `label` is needed, it is taken where there is one."""
     if ready:
         wanted = {"score": Column(options.score, numeric=True)} | id_column(options)
+        wanted |= {role: Column(getattr(options, role), required=getattr(options, role) != role) for role in _SIDES}
     else:
         wanted = {"left": Column(options.left), "right": Column(options.right)}
     wanted["label"] = Column(options.label, required=label, nulls=MISSING_LABELS)
     if not options.n_folds:
         wanted["fold"] = Column(options.fold or "fold", required=bool(options.fold))
-    return Request.of(wanted | slice_columns(options.by), options, "score" if ready else None)
+    described = {role: column._replace(required=ready) for role, column in attributes(options).items()}
+    return Request.of(wanted | described, options, "score" if ready else None)
 
 
 class PairReader(Reader[Columns, PairState]):
@@ -100,6 +119,7 @@ class PairReader(Reader[Columns, PairState]):
         return pair_batches(given.source, request, given.name, self.positive)
 
     def unusable(self, batch: Batch, given: Input) -> Bools | None:
+        batch.columns[_ROW] = np.arange(batch.number, batch.number + len(batch))  # so that the others keep theirs
         return null_rows(categories(batch, "label")) if given.kind is None and "label" in batch else None
 
     def checked(self, batches: Iterable[Batch], given: Input, state: PairState) -> Iterator[Checked[Columns]]:
@@ -113,6 +133,8 @@ class PairReader(Reader[Columns, PairState]):
             else:
                 genuine = self._labelled_genuine(batch, state)
 
+            if self.scorer and sides:
+                batch = self.scorer.described(batch, *sides)
             slices = slices_in(batch, options.by)
             has_folds = "fold" in batch and not options.n_folds
             if state.has_folds not in (None, has_folds):
@@ -128,10 +150,31 @@ class PairReader(Reader[Columns, PairState]):
                 usable = ~np.isnan(scores)
                 state.genuine_dropped += int(np.count_nonzero(genuine & ~usable))
                 state.impostors_dropped += int(np.count_nonzero(~genuine & ~usable))
+            if options.missing == "miss":
+                state.failed += int(np.count_nonzero(np.isnan(scores)))
+                scores = np.where(np.isnan(scores), -np.inf, scores)
+            self._list(batch, genuine, scores, state)
             rows = Columns(genuine=genuine, score=scores)
+            if options.quality:
+                rows[QUALITY] = _quality(batch, len(options.quality), scores)
             if options.bootstrap:
                 rows |= self._units(batch, genuine, sides)
             yield Checked(rows, usable, slices, id_readings)
+
+    def _list(self, batch: Batch, genuine: Bools, scores: Floats, state: PairState) -> None:
+        most, lists_all = self.options.hardest, self.options.list_pairs
+        if lists_all:
+            chosen = np.arange(len(scores))
+        else:
+            bounds = bounds_of(state.listed[0], most) if state.listed else (np.inf, -np.inf)
+            chosen = np.concatenate(hardest(genuine, scores, most, bounds))
+            if state.listed and not len(chosen):
+                return
+        rows = batch.columns[_ROW] if _ROW in batch else np.arange(batch.number, batch.number + len(batch))
+        state.listed.append(ListedPairs.of(batch, rows, genuine, scores, chosen))
+        if not lists_all and len(state.listed) > 1:
+            both = ListedPairs.join(state.listed)
+            state.listed = [both.take(np.concatenate(hardest(both.genuine, both.score, most)))]
 
     def _units(self, batch: Batch, genuine: Bools, sides: tuple[Ints, Ints] | None) -> Rows:
         """A genuine pair weighs as its first person does, and an impostor pair as both."""
@@ -142,7 +185,8 @@ class PairReader(Reader[Columns, PairState]):
         return {UNIT: left, OTHER: np.where(genuine | (left == right), np.int32(NO_OTHER), right)}
 
     def _ready_scores(self, batch: Batch) -> _Scored:
-        return _Scored(batch, float_scores(batch, self.options.sign, self.options.missing))
+        missing = "error" if self.options.missing == "error" else "drop"
+        return _Scored(batch, float_scores(batch, self.options.sign, missing))
 
     def _labelled_genuine(self, batch: Batch, state: PairState) -> Bools:
         labels = read_labels(batch, "label")
@@ -150,6 +194,15 @@ class PairReader(Reader[Columns, PairState]):
             words = labels.keys.to_pylist()
             labels = labels._replace(keys=text_array([LABEL_WORDS.get(word.lower(), word) for word in words]))
         return labels.translate(positive_keys(batch, "label", labels, self.positive, state.labels))
+
+
+def _quality(batch: Batch, count: int, scores: Floats) -> Floats:
+    """The lower of the pair's two. A pair without a score needs none, and is the first to be discarded."""
+    qualities = [columns.numbers(batch, f"{QUALITY}:{side}").astype(float) for side in range(count)]
+    for side, own in enumerate(qualities):
+        if (is_lacking := np.isnan(own) & (scores > -np.inf)).any():
+            raise batch.error(f"{QUALITY}:{side}", is_lacking.argmax(), "is NaN or null. Give every image a quality.")
+    return np.asarray(np.fmax(np.min(qualities, axis=0), -np.inf))
 
 
 def _of_one_kind(batch: Batch, kind: str) -> Bools:
@@ -188,6 +241,8 @@ class _PairScorer:
 
     @functools.cached_property
     def _vectors(self) -> Vectors:
+        if self._options.similarity == "hamming":
+            return as_codes(self._table.values)
         values, norms = measured(self._table.values)
         return Vectors(device_of(self._options).placed(values), norms)
 
@@ -198,6 +253,33 @@ class _PairScorer:
         codes = book.add(self._identities)
         refuse_look_alikes(book, self._options)
         return codes
+
+    def described(self, batch: Batch, left: Ints, right: Ints) -> Batch:
+        """`batch` with the attributes that only its embeddings have."""
+        added = {}
+        for role, column in attributes(self._options).items():
+            if role in batch:
+                continue
+            if role not in self._table.attributes:
+                raise InputError(
+                    f"Neither {batch.origin} nor the embeddings have a column {column.name!r}. Check `{column.option}`."
+                )
+            if column.numeric:
+                values = self._table.attributes[role]
+                added[role] = np.minimum(values[left], values[right])
+            else:
+                names, codes = self._slicings[role]
+                added[role] = take(names, np.where(codes[left] == codes[right], codes[left], len(names) - 1))
+        request = dataclasses.replace(batch.request, columns={**batch.request.columns, **attributes(self._options)})
+        return dataclasses.replace(batch, columns=batch.columns | added, request=request) if added else batch
+
+    @functools.cached_property
+    def _slicings(self) -> dict[str, Slicing]:
+        """Each ends in the slice of pairs whose two sides differ."""
+        roles = slice_columns(self._options.by).keys() & self._table.attributes.keys()
+        slicings = {role: Slicing.of(self._table.attributes[role], "") for role in roles}
+        mixed = text_array([MIXED])
+        return {role: Slicing(pa.concat_arrays([values, mixed]), codes) for role, (values, codes) in slicings.items()}
 
     def _score(self, vectors: Vectors, batch: Batch) -> _Scored:
         readings = Counter[str]()

@@ -1,15 +1,19 @@
 """From ranked pairs to a report. docs/verification.md has the definitions."""
 
 import numpy as np
+import pyarrow as pa
 
 from fastmetrics.bootstrap.draws import Units
 from fastmetrics.bootstrap.resampling import with_intervals
 from fastmetrics.face import thresholds
-from fastmetrics.face.rates import equal_error_rate, rates_at, roc_columns
+from fastmetrics.face.fairness import MOST_GROUPS, fairness, group_curves, spread_cuts
+from fastmetrics.face.rates import equal_error, rates_at, roc_columns
 from fastmetrics.face.verification.figures import figures
 from fastmetrics.face.verification.folds import Folds
+from fastmetrics.face.verification.listed import ListedPairs, hardest
 from fastmetrics.face.verification.options import VerificationOptions
 from fastmetrics.face.verification.replicates import verification_plan
+from fastmetrics.face.verification.separation import d_prime, discard_table, min_dcf
 from fastmetrics.face.verification.shards import AllShards
 from fastmetrics.io.arrow import TEXT, make_table, to_arrow
 from fastmetrics.ranking.curve import Curve, CurveBuilder
@@ -31,7 +35,9 @@ def verification_report(pairs: AllShards, people: Units | None, options: Verific
     at_points, counts = thresholds.overall(rates_at(ranking, points), points, sign)
 
     auc, curve = _area_and_curve(ranking, options)
-    metrics = {"eer": equal_error_rate(stripes(ranking, options.thread_count), genuine, impostors), "auc": auc}
+    equal = equal_error(stripes(ranking, options.thread_count), genuine, impostors)
+    metrics = {"eer": equal.rate, "auc": auc, "eer_threshold": sign * equal.cut, "d_prime": d_prime(ranking)}
+    metrics |= min_dcf(ranking, options.prior, options.thread_count)
     cuts = np.append(curve.threshold.astype(float), -np.inf)
     tar = ratio(count_above(ranking.positives, cuts)[0, :-1], genuine)
     far = ratio(count_above(ranking.negatives, cuts)[0, :-1], impostors)
@@ -45,7 +51,21 @@ def verification_report(pairs: AllShards, people: Units | None, options: Verific
         at_points |= fold_tars
     for column in options.by:
         role = slice_role(column)
-        tables[f"by_{column}"] = slice_table(column, names[role], rates_at(ranking, points, role, len(names[role])))
+        rates = rates_at(ranking, points, role, len(names[role]))
+        tables[f"by_{column}"] = slice_table(column, names[role], rates)
+        if len(names[role]) <= MOST_GROUPS:
+            shared_cuts = spread_cuts(ranking, impostors)
+            tables[f"roc_{column}"] = group_curves(ranking, shared_cuts, column, names[role], rates["impostors"], sign)
+    if options.by:
+        unequal, tables["fairness"] = fairness(tables, options.by, points)
+        at_points |= unequal
+    if options.quality:
+        tables["discard"] = discard_table(ranking, points)
+    if pairs.listed is not None:
+        tables |= _pair_tables(pairs.listed, options)
+    if options.missing == "miss":
+        counts["failed"] = pairs.failed
+        metrics["fta"] = pairs.failed / (genuine + impostors)
     if options.missing == "drop":
         counts["dropped"] = pairs.dropped
         counts["genuine_dropped"] = pairs.genuine_dropped
@@ -62,6 +82,15 @@ def verification_report(pairs: AllShards, people: Units | None, options: Verific
     if not options.bootstrap:
         return report
     return with_intervals(report, verification_plan(pairs, people, points, options), figures(options), options)
+
+
+def _pair_tables(listed: ListedPairs, options: VerificationOptions) -> dict[str, pa.Table]:
+    worst = hardest(listed.genuine, listed.score, options.hardest)
+    tables = {
+        name: listed.take(places).table(options.sign).drop_columns("genuine")
+        for name, places in zip(("worst_genuine", "worst_impostors"), worst, strict=True)
+    }
+    return tables | {"pairs": listed.table(options.sign)} if options.list_pairs else tables
 
 
 def _area_and_curve(ranking: Ranking, options: VerificationOptions) -> tuple[float, Curve]:

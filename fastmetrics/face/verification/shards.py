@@ -8,6 +8,7 @@ import pyarrow as pa
 from fastmetrics.bootstrap.draws import UNIT, units_of_shard
 from fastmetrics.core.errors import InputError, OptionError
 from fastmetrics.engine.state import first_rows, united_books
+from fastmetrics.face.verification.listed import ListedPairs
 from fastmetrics.face.verification.options import VerificationOptions
 from fastmetrics.face.verification.reader import PairState
 from fastmetrics.io.arrow import text_array
@@ -22,6 +23,8 @@ class AllShards(NamedTuple):
     dropped: int  # those without a label included
     genuine_dropped: int
     impostors_dropped: int
+    failed: int
+    listed: ListedPairs | None  # None if some shard has no list
 
 
 def combine(states: list[PairState], options: VerificationOptions, *, of_rows: bool) -> AllShards:
@@ -59,7 +62,15 @@ def combine(states: list[PairState], options: VerificationOptions, *, of_rows: b
         sum(state.dropped for state in states),
         sum(state.genuine_dropped for state in states),
         sum(state.impostors_dropped for state in states),
+        sum(state.failed for state in states),
+        _listed(states) if all(shard.listed for shard in shards) else None,
     )
+
+
+def _listed(states: list[PairState]) -> ListedPairs:
+    starts = zip(first_rows(states), states, strict=True)
+    pairs = ListedPairs.join([part._replace(row=part.row + start) for start, state in starts for part in state.listed])
+    return pairs.take(np.argsort(pairs.row, kind="stable"))
 
 
 def _cut_into_folds(rankings: list[Ranking], shards: list[PairState], folds: int) -> list[Ranking]:

@@ -1,0 +1,1 @@
+"""Every pair of rows that is closer than a threshold."""
