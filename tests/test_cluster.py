@@ -121,11 +121,12 @@ def test_azure_keeps_its_container_and_hides_its_password():
     assert [InputFile(name)._in_store()[1] for name in names[:1]] == ["one/a.csv"]  # which asks no host
 
 
-def test_nearest(client, tmp_path):
+def test_nearest_and_close_pairs(client, tmp_path):
     own = CASES["identification-ties"]
     own = own._replace(rows=own.rows | {"id": np.arange(own.size) * 3})
     inputs = stored(own, tmp_path)
     assert fm.nearest(*inputs, k=400, cluster=client) == fm.nearest(own.rows, *own.fixed, k=400)
+    assert fm.close_pairs(inputs[0], threshold=0.9, cluster=client) == fm.close_pairs(own.rows, threshold=0.9)
 
 
 @pytest.mark.parametrize("name", ["voc", "masks", "activitynet", "proposals"])

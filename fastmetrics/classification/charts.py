@@ -1,5 +1,6 @@
 """The charts of classification."""
 
+from fastmetrics.report.calibration import RELIABILITY
 from fastmetrics.report.class_charts import CONFUSION, PER_CLASS, PRECISION_AND_RECALL
 from fastmetrics.report.drawing import Axes, Chart, curves, floats, histograms, label, quoted, unit_square
 from fastmetrics.report.report import Report
@@ -27,4 +28,5 @@ CHARTS = {
     "confusion": CONFUSION,
     "scores": Chart("roc", _scores, _has_one_curve),
     "per_class": PER_CLASS,
+    "reliability": RELIABILITY,
 }

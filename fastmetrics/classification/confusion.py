@@ -56,6 +56,7 @@ class Confusion(NamedTuple):
     def retrieval(self, beta: float | None) -> dict[str, Floats]:
         tp, fp, fn, _ = self
         figures = {"precision": ratio(tp, tp + fp), "recall": ratio(tp, tp + fn), "f1": ratio(2 * tp, 2 * tp + fn + fp)}
+        figures["iou"] = ratio(tp, tp + fp + fn)
         if beta is not None:
             figures["fbeta"] = ratio((1 + beta**2) * tp, (1 + beta**2) * tp + beta**2 * fn + fp)
         return figures

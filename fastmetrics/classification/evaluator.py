@@ -7,6 +7,7 @@ from fastmetrics.bootstrap.resampling import with_intervals
 from fastmetrics.classification import labels
 from fastmetrics.classification.charts import CHARTS
 from fastmetrics.classification.figures import figures
+from fastmetrics.classification.label_maps import PIXELS, counted_pixels, holds_maps
 from fastmetrics.classification.options import ClassificationJob, ClassificationOptions
 from fastmetrics.classification.reader import RowReader, declared_classes
 from fastmetrics.classification.replicates import classification_plan
@@ -90,7 +91,13 @@ class ClassificationEvaluator(Evaluator[ClassificationOptions, None, Classificat
         if options.group:
             key_roles.append("group")
         for batch in RowReader(options).batches(Input(inputs[0], "data", labels=options.labels)):
-            yield from labels.facts(batch, options.multilabel, key_roles)
+            if holds_maps(batch, options):
+                counted = counted_pixels(
+                    dataclasses.replace(batch, columns=batch.columns | {"prediction": batch.columns["label"]})
+                )
+                yield "maps", [counted.columns["label"], counted.columns[PIXELS]]
+            else:
+                yield from labels.facts(batch, options.multilabel, key_roles)
 
 
 def _size_of(sums: Sums) -> int:

@@ -20,6 +20,7 @@ def figures(options: ClassificationOptions) -> list[Figure]:
         Figure("precision", "high", "TP / (TP + FP).", resampled=True),
         Figure("recall", "high", "TP / (TP + FN).", ["", *at_precision], resampled=True),
         Figure("f1", "high", "The harmonic mean of precision and recall.", resampled=True),
+        Figure("iou", "high", "TP / (TP + FP + FN).", resampled=True),
     ]
     if options.beta is not None:
         one_vs_rest.append(Figure("fbeta", "high", "F1, with recall weighing beta times as much.", resampled=True))
@@ -67,6 +68,8 @@ _ALWAYS = [
     ),
     Figure("log_loss", "low", "The mean of minus the log of the true class's probability.", resampled=True),
     Figure("brier", "low", "The mean squared error of the probabilities.", resampled=True),
+    Figure("ece", "low", "The expected calibration error: how far a probability is from its share that is right."),
+    Figure("ignored", "neither", "Rows or pixels that have the label to ignore."),
     Figure("bep", "high", "The break-even point, where precision equals recall."),
     Figure("ks", "high", "The largest gap between TPR and FPR."),
     Figure("best_f1", "high", "The highest F1 at any threshold."),

@@ -81,7 +81,7 @@ def indicator(batch: Batch, role: str) -> Bools:
     if is_other.any():
         row, place = np.argwhere(is_other)[0]
         problem = f"holds {matrix[row, place]:g}, but an indicator vector is all 0 or 1."
-        raise batch.error(role, row, f"{problem} For lists of labels, set multilabel='sets'.")
+        raise batch.error(role, row, f"{problem} For lists of labels, set multilabel='sets'; for a map, `label_maps`.")
     return np.asarray(matrix == 1)
 
 

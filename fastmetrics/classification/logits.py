@@ -34,3 +34,10 @@ def log_odds(logits: Array) -> Floats:
     odds = logits - highest[:, None] - np.log1p(against_the_best)
     odds[rows, best] = highest - second - np.log(total)
     return np.asarray(odds)
+
+
+def softmax(logits: Array) -> Floats:
+    shares = np.clip(logits.astype(np.float64), -1e300, 1e300)
+    shares -= shares.max(axis=1, keepdims=True)
+    np.exp(shares, out=shares)
+    return np.asarray(shares / shares.sum(axis=1, keepdims=True))

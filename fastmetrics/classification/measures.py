@@ -49,7 +49,17 @@ class Measures:
             figures |= self._averages()
         if data.layout.is_single_label and data.layout.width:
             figures |= self._losses()
+        if self.is_calibrated:
+            gaps = sum(np.abs(totals[f"gap:{k}"]) for k in range(self._options.bins))
+            figures["ece"] = ratio(gaps, totals["weight"])
         return figures | of_ranking  # AUC and AP keep their places at the head
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether every row has probabilities or logits, and has been binned. A state of 0.1.0 has not."""
+        totals = self._totals
+        is_whole = "binned_rows" in totals and np.array_equal(totals["binned_rows"], totals["rows"])
+        return is_whole and ("logit_rows" in self._data.flags or "not_normalised" not in self._data.flags)
 
     def per_class(self) -> Figures:
         """Figures of shape (slices, classes)."""

@@ -33,6 +33,9 @@ class ClassificationOptions(Options):
     at_precision: Many[Rate] = option((), "Also give the best recall at this precision or more.", adds_figures=True)
     at_fpr: Many[Rate] = option((), "Also give the best TPR at this FPR or less.", adds_figures=True)
     top_k: Many[Count] = option((), "Also give top-K accuracy.", adds_figures=True)
+    bins: Annotated[int, Meta(ge=1, le=1000)] = option(15, "How many equal bins of probability `ece` has.")
+    ignore: Key | None = option(None, "A true label whose rows or pixels are left out, such as 255.")
+    label_maps: bool = option(False, "Two-dimensional labels are a map of classes, as any with more dimensions are.")
     zero_division: Literal["skip", "zero"] = option("skip", "How means over classes treat an undefined figure.")
     curve_points: Annotated[int, Meta(ge=8)] = option(
         100_000, "Thin the curves in the report past this many points.", adds_figures=True

@@ -1,5 +1,6 @@
 """From batches to checked rows."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -8,10 +9,12 @@ import numpy as np
 
 from fastmetrics.bootstrap.draws import UNIT, id_column
 from fastmetrics.classification import labels
+from fastmetrics.classification.label_maps import PIXELS, counted_pixels, holds_maps
 from fastmetrics.classification.logits import are_logits
 from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.core.arrays import Array, Bools
 from fastmetrics.core.errors import InputError, OptionError
+from fastmetrics.core.threads import ordered_map
 from fastmetrics.engine.backlog import Columns
 from fastmetrics.engine.inputs import Input
 from fastmetrics.engine.intake import Checked, Reader, slices_in
@@ -103,6 +106,8 @@ class RowReader(Reader[Columns, Labelling]):
     def unusable(self, batch: Batch, given: Input) -> Bools:
         output = "score" if "score" in batch else "prediction"
         unusable = np.zeros(len(batch), bool)
+        if holds_maps(batch, self.options):  # of integers, which are never missing
+            return unusable
         for role in {"label", output, "weight", "versus", "group"} & batch.columns.keys():
             form = self._multilabel_form(batch, role) if role in ("label", "prediction") else None
             if form == "indicator" or (role == "score" and columns.is_vector(batch, role)):
@@ -115,12 +120,44 @@ class RowReader(Reader[Columns, Labelling]):
         return unusable
 
     def checked(self, batches: Iterable[Batch], given: Input, state: Labelling) -> Iterator[Checked[Columns]]:
-        for batch in batches:
+        for batch in self._with_maps_counted(batches):
+            if self.options.ignore is not None:
+                batch = self._without_ignored(batch, state)
+            if not len(batch):
+                continue
             rows = self.rows_of(batch, state)
             slices = slices_in(batch, self.options.by)
             if self.options.group:
                 slices["group"] = read_labels(batch, "group")
             yield Checked(rows, slices=slices)
+
+    def _with_maps_counted(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        def work(batch: Batch) -> Batch:
+            return counted_pixels(batch) if holds_maps(batch, self.options) else batch
+
+        remaining = iter(batches)
+        for batch in remaining:
+            if holds_maps(batch, self.options):
+                yield from ordered_map(work, itertools.chain([batch], remaining), self.options.thread_count)
+            else:
+                yield batch
+
+    def _without_ignored(self, batch: Batch, state: Labelling) -> Batch:
+        if self._multilabel_form(batch, "label"):
+            raise OptionError("ignore: it needs one label for each row. Leave it out.")
+        ignored = canonical(str(self.options.ignore))
+
+        def have_it(rows: Batch, role: str) -> Bools:
+            column = categories(rows, role)
+            return column.translate(np.array([canonical(key or "") == ignored for key in column.keys.to_pylist()]))
+
+        is_ignored = have_it(batch, "label")
+        state.events["ignored"] += int(batch.columns.get(PIXELS, is_ignored)[is_ignored].sum())
+        batch = batch.filtered(~is_ignored)
+        if len(batch) and "prediction" in batch and (is_predicted := have_it(batch, "prediction")).any():
+            problem = f"it is {ignored}, the label to ignore, where the truth has a class. Predict a class there."
+            raise batch.error("prediction", is_predicted.argmax(), problem)
+        return batch
 
     def rows_of(self, batch: Batch, state: Labelling) -> Columns:
         rows = Columns()
@@ -135,6 +172,9 @@ class RowReader(Reader[Columns, Labelling]):
             self._add_labels(rows, "prediction", batch, "prediction", state)
         if "weight" in batch:
             rows["weight"] = checked_weights(batch)
+        if PIXELS in batch:
+            rows[PIXELS] = batch.columns[PIXELS]
+            rows["weight"] = rows[PIXELS] * rows.get("weight", 1)
         if "versus" in batch:
             rows["versus"] = checked_scores(batch, "versus")
         if UNIT in batch:

@@ -22,6 +22,7 @@ from fastmetrics.io.arrow import make_table, take, text_array
 from fastmetrics.io.spelling import look_alike_notes
 from fastmetrics.ranking.curve import Curve
 from fastmetrics.ranking.runs import Ranking
+from fastmetrics.report.calibration import reliability_table
 from fastmetrics.report.evaluation_set import digest_of
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import ratio, slice_table
@@ -115,6 +116,8 @@ class Reporter:
         counts = {"rows": int(data.sums[OVERALL].totals["rows"][0])}
         if self._options.missing == "drop":
             counts["dropped"] = data.dropped
+        if self._options.ignore is not None:
+            counts["ignored"] = data.ignored
         if data.positive is None:
             counts["classes"] = self._classes
         elif not self._options.weight:
@@ -134,6 +137,10 @@ class Reporter:
         if curves := {code: of_class.curve for code, of_class in self._ranked.items() if of_class.curve}:
             tables["roc"] = self._curve_table(curves, roc_points)
             tables["pr"] = self._curve_table(curves, pr_points)
+        if self._overall.is_calibrated:
+            totals = self._data.sums[OVERALL].totals
+            sums = [[totals[f"bin {index}:{k}"][0] for index in range(3)] for k in range(self._options.bins)]
+            tables["reliability"] = reliability_table(np.array(sums))
         for column in self._options.by:
             view = f"by:{column}"
             figures = {"rows": self._data.sums[view].totals["rows"].astype(np.int64)} | self._measures(view).figures()

@@ -46,6 +46,7 @@ class Combined(NamedTuple):
     sums: dict[str, Sums]
     rankings: Rankings
     shards: list[tuple[ClassificationState, dict[str, Ints]]]  # with the tables from their codes, by column
+    ignored: int
 
     @property
     def flags(self) -> set[str]:
@@ -98,7 +99,16 @@ def combine(states: Sequence[ClassificationState], options: ClassificationOption
     translations = [{role: of_shards[i] for role, of_shards in tables.items()} for i in range(len(shards))]
     coded = list(zip(shards, translations, strict=True))
     rankings = Rankings([shard.scores for shard in shards], translations, options)
-    return Combined(layout, dropped, names, classes.positive, sums, rankings, coded)
+    return Combined(
+        layout,
+        dropped,
+        names,
+        classes.positive,
+        sums,
+        rankings,
+        coded,
+        sum(state.events["ignored"] for state in states),
+    )
 
 
 def _one_layout(shards: Sequence[ClassificationState], dropped: int) -> Layout:

@@ -7,7 +7,8 @@ import numpy as np
 
 from fastmetrics.bootstrap.draws import UNIT
 from fastmetrics.classification import row_kernels
-from fastmetrics.classification.logits import log_odds
+from fastmetrics.classification.label_maps import PIXELS
+from fastmetrics.classification.logits import log_odds, softmax
 from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.classification.reader import Layout
 from fastmetrics.core.arrays import Array, Bools, Floats, Ints
@@ -15,6 +16,7 @@ from fastmetrics.core.rows import Rows
 from fastmetrics.core.transpose import transposed
 from fastmetrics.ranking.order import distinct, stable_order
 from fastmetrics.ranking.store import Chunk
+from fastmetrics.report.calibration import binned
 
 NONE = -1  # with several labels per row, a miss is (class, NONE) and a false alarm (NONE, class)
 LEAST_PROBABILITY = 2.0**-52  # as in scikit-learn, so that one sure mistake leaves log loss finite
@@ -140,10 +142,15 @@ def summarise(rows: Rows, layout: Layout, options: ClassificationOptions, *, log
     addends = outcomes.figures
     if weight is not None:
         addends = {name: values * weight for name, values in addends.items()} | {"weight": weight}
+    if PIXELS in rows:
+        addends = addends | {"rows": rows[PIXELS]}
+
     sums = {OVERALL: Sums(_cells(outcomes, None, weight), _overall_totals(count, addends, outcomes.flags))}
     for column in options.by:
         view = f"by:{column}"
         sums[view] = Sums(_cells(outcomes, rows[view], weight), *_slice_totals(rows[view], addends))
+    if layout.is_single_label and layout.width and (logits or not outcomes.flags["outside_unit"]):
+        _add_calibration(sums, rows, outcomes, options.bins, logits=logits)
 
     payload = {name: rows[name].copy() for name in rows if name in ("weight", "versus", "group", UNIT) or name in sums}
     unsummed = _unsummed(outcomes, addends, payload) if options.bootstrap else None
@@ -151,6 +158,27 @@ def summarise(rows: Rows, layout: Layout, options: ClassificationOptions, *, log
         return Summary(sums, None, unsummed)
     scores = log_odds(rows["score"]) if logits else rows["score"]
     return Summary(sums, Chunk(outcomes.positive, by_class(scores), payload), unsummed)
+
+
+def _add_calibration(sums: dict[str, Sums], rows: Rows, outcomes: _Outcomes, bins: int, *, logits: bool) -> None:
+    """Of two classes the second's probability counts, and of more the highest."""
+    scores, truth = rows["score"], outcomes.truth
+    if logits:
+        scores = softmax(scores)
+    if scores.ndim == 1:
+        chances, hits = scores, truth
+    elif scores.shape[1] == 2:
+        chances, hits = scores[:, 1].copy(), truth == 1
+    else:
+        chances, hits = scores[np.arange(len(scores)), outcomes.prediction], truth == outcomes.prediction
+    for view, own in sums.items():
+        slices = None if view == OVERALL else rows[view] if own.slices is None else own.slices.searchsorted(rows[view])
+        by_bin = binned(chances, hits, bins, rows.get("weight"), slices)
+        kinds = {"gap": by_bin[..., 1] - by_bin[..., 2]}
+        if view == OVERALL:
+            kinds |= {f"bin {index}": by_bin[..., index] for index in range(3)}
+        own.totals["binned_rows"] = own.totals["rows"].copy()
+        own.totals.update({f"{kind}:{k}": values[:, k] for kind, values in kinds.items() for k in range(bins)})
 
 
 def _unsummed(outcomes: _Outcomes, addends: Rows, payload: Rows) -> Unsummed:

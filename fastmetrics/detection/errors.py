@@ -11,9 +11,8 @@ from fastmetrics.core.rows import Rows
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.io.arrow import make_table, take, text_array
 from fastmetrics.io.spill import Room
-from fastmetrics.matching.accumulate import Accumulation
+from fastmetrics.matching.accumulate import Accumulation, Prepared
 from fastmetrics.matching.accumulate_kernels import EXCUSED_SHIFT, HAS_STATES
-from fastmetrics.matching.buckets import KeyedRun
 from fastmetrics.matching.match import Matched, find_candidates, whole_items
 from fastmetrics.matching.match_kernels import HIT, MISS
 from fastmetrics.matching.rules import NO_CAP, Objects, Rules
@@ -37,7 +36,7 @@ class Breakdown(NamedTuple):
 class _Diagnosis(NamedTuple):
     """What the analysis makes of the predictions of some images."""
 
-    runs: list[tuple[KeyedRun, KeyedRun]]  # for each kind, the predictions with those errors fixed
+    runs: list[Prepared]  # for each kind, the predictions with those errors fixed
     kind_counts: Ints
     explained: Ints  # the objects that are hit, or aimed at by a class or localisation error
     # The rest is of the predictions at or above the score threshold.
@@ -73,7 +72,8 @@ class ErrorAnalysis:
         self._by_image = np.zeros((len(objects.starts) - 1, 2), np.int64)  # false and true positives
 
     def prepare(self, matched: Matched) -> _Diagnosis:
-        rows, is_hit = self._hits_and_misses(matched)
+        counts, is_hit = hits_and_misses(matched, self._class_count)
+        rows, is_hit = {name: column[counts] for name, column in matched.rows.items()}, is_hit[counts]
         kinds, aims = self._diagnose(rows, matched)
         kinds[is_hit] = _NONE
         aims[is_hit] = _NONE
@@ -100,16 +100,6 @@ class ErrorAnalysis:
             items=rows["item"][is_confident],
             is_hit=is_hit[is_confident],
         )
-
-    def _hits_and_misses(self, matched: Matched) -> tuple[Rows, Bools]:
-        """The predictions that are not ignored, and which of them hit."""
-        states = np.full(len(matched.code), MISS, np.uint8)
-        states[(matched.code & HAS_STATES) != 0] = matched.states[:, 0, 0]
-        is_hit = states == HIT
-        is_excused = (matched.code & (1 << EXCUSED_SHIFT)) != 0
-        has_known_class = matched.rows["label"] < self._class_count
-        counts = is_hit | ((states == MISS) & ~is_excused & has_known_class)
-        return {name: column[counts] for name, column in matched.rows.items()}, is_hit[counts]
 
     def _diagnose(self, rows: Rows, matched: Matched) -> tuple[Ints, Ints]:
         """Each prediction's kind of error, were it a miss; and the object aimed at by one of class or localisation."""
@@ -203,6 +193,16 @@ class ErrorAnalysis:
         errors = fp + fn
         worst = stable_order(-errors)[: min(np.count_nonzero(errors), _WORST_IMAGES)]
         return make_table({"image_id": take(image_ids, worst), "tp": tp[worst], "fp": fp[worst], "fn": fn[worst]})
+
+
+def hits_and_misses(matched: Matched, class_count: int) -> tuple[Bools, Bools]:
+    """Which predictions are not ignored, and which hit: at the lowest threshold, over all sizes."""
+    states = np.full(len(matched.code), MISS, np.uint8)
+    states[np.flatnonzero(matched.code & HAS_STATES)] = matched.states[:, 0, 0]
+    is_hit = states == HIT
+    is_excused = (matched.code & (1 << EXCUSED_SHIFT)) != 0
+    has_known_class = matched.rows["label"] < class_count
+    return is_hit | ((states == MISS) & ~is_excused & has_known_class), is_hit
 
 
 def _best_aiming_at_free_objects(aims: Ints, scores: Floats, taken: Ints) -> Bools:

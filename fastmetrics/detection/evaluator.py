@@ -13,6 +13,7 @@ from fastmetrics.bootstrap.resampling import with_intervals
 from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.declaring import Source
 from fastmetrics.core.signatures import takes
+from fastmetrics.detection.calibration import Calibration
 from fastmetrics.detection.charts import CHARTS
 from fastmetrics.detection.errors import ErrorAnalysis
 from fastmetrics.detection.figures import figures
@@ -98,12 +99,15 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions, Truth, Matches]):
         class_count = len(self.truth.classes.ids)
         views = {"class": None} | {column: slices.codes for column, slices in self._slices.items()}
         analyses = [ErrorAnalysis(objects, class_count, self.rules, options)] if options.errors else []
-        return Matches(objects, class_count, views, self.rules, self._geometry, options, analyses)
+        return Matches(
+            objects, class_count, views, self.rules, self._geometry, options, [Calibration(class_count), *analyses]
+        )
 
     def _report(self, states: list[Predictions]) -> Report:
         options = self.options
         matches, predictions_per_image, counts = self._run_pass(states)
         counts.update(matches.counts, images_without_predictions=int(np.count_nonzero(predictions_per_image == 0)))
+        counts["predictions"] -= counts["outside_subset"]
         self._reader.check_totals(counts)
         results = {
             view: tally.results(options.threshold, options.thread_count) for view, tally in matches.tallies.items()
@@ -131,13 +135,17 @@ def _facts(truth: Truth, by: Sequence[str], options: DetectionOptions) -> Iterat
     image_and_class = [coded(truth.images.ids, objects.item), coded(truth.classes.names, objects.label)]
     flags = [getattr(objects, flag) for flag in FLAGS]
     yield "objects", [*image_and_class, objects.box, objects.area, *flags]
+    for name in options.chosen_protocol.settings:
+        yield name, [*image_and_class, objects.box, truth.protocol_arrays[name]]
+    if "verified" in truth.protocol_arrays:
+        yield "verified", [truth.protocol_arrays["verified"] % 2**24]
     for name, column in options.chosen_shape.facts(truth).items():
         yield name, [*image_and_class, column]
 
 
 @takes(DetectionOptions)
 def evaluate_detection(truth: Source, predictions: Source, options: DetectionOptions) -> Report:
-    """mAP and average recall of boxes, masks or keypoints, under the COCO, LVIS or VOC protocol.
+    """mAP and average recall of boxes, masks or keypoints, under COCO's protocol or another.
 
     Each input is a COCO or LVIS file, a folder of VOC XML or per-image text, per-image dicts, or a table with
     `image_id`, `category_id`, `bbox` and for predictions `score`. docs/detection.md defines every figure.

@@ -43,6 +43,12 @@ def _over_thresholds(options: DetectionOptions) -> list[Figure]:
         declared.append(
             Figure(f"ar_{name}", "high", f"Average recall over the objects in the area range {name}.", resampled=True)
         )
+    for name in options.chosen_protocol.settings:
+        declared.append(Figure(f"map_{name}", "high", f"AP in the {name} setting.", resampled=True, enveloped=True))
+        declared.append(Figure(f"ar_{name}", "high", f"Recall in the {name} setting.", resampled=True))
+    if rules.ap == "trapezoid":
+        meaning = "The geometric mean of the miss rate, from 0.01 to 1 false positive per image."
+        declared.append(Figure("miss_rate", "low", meaning, resampled=True))
     for name in options.chosen_protocol.class_groups:
         declared.append(Figure(f"map_{name}", "high", f"mAP over the {name} classes.", resampled=True, enveloped=True))
     return declared
@@ -63,6 +69,7 @@ _AT_THE_SCORE_THRESHOLD = [
     Figure("tp", "high", "Predictions from the score threshold up that hit an object, at the lowest IoU threshold."),
     Figure("fp", "low", "Those that miss."),
     Figure("fn", "low", "Objects that none of them hits."),
+    Figure("ece", "low", "The expected calibration error: how far a score is from its share of hits, on average."),
     Figure("best_f1", "high", "A class's highest F1 at any score threshold."),
     Figure("best_threshold", "neither", "The score threshold that gives it."),
 ]
@@ -76,5 +83,6 @@ _COUNTS = [
     Figure("duplicates", "low", "Predictions that repeat another exactly."),
     Figure("unknown_class", "low", "Predictions of a class that the truth lacks."),
     Figure("images_without_predictions", "low", "Images that have no prediction."),
+    Figure("outside_subset", "neither", "Predictions on images that `subset` does not list."),
     DROPPED,
 ]

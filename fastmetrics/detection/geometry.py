@@ -36,12 +36,16 @@ class DetectionGeometry:
         protocol = options.chosen_protocol
         all_sizes = ALL_AREAS if protocol.has_area_ranges else (-np.inf, np.inf)
         area_ranges = np.array([all_sizes, *named_area_ranges(truth, options).values()], float)
+        area_ranges = np.vstack([area_ranges, *[area_ranges[0]] * len(protocol.settings)])
         targets = _targets(truth, area_ranges, options)
         comparer = options.chosen_shape.comparer(truth, targets, options)
         return cls(truth, protocol, area_ranges, targets.objects, comparer)
 
     def gathered(self, rows: Rows) -> tuple[Rows, Self]:
         rows, comparer = self.comparer.gathered(rows)
+        if self.protocol.tie_order:
+            image_places = self.protocol.tie_order(self.truth)[rows["item"]]
+            rows = rows | {"order": (image_places << 32) + np.arange(len(image_places))}
         return rows, dataclasses.replace(self, comparer=comparer)
 
     def overlaps(self, rows: Rows, cells: Cells, least: float, out: Candidates) -> None:
@@ -70,7 +74,13 @@ def _targets(truth: Truth, area_ranges: Floats, options: DetectionOptions) -> Ta
     range_bits = 1 << np.arange(len(area_ranges))
     is_outside = (_outside_bits(objects.area, area_ranges)[:, None] & range_bits) != 0
     ignored_by_range = ignored[:, None] | is_outside
+    if protocol.settings:  # they are the last ranges, and the first is that of all their objects
+        is_in_setting = np.stack([truth.protocol_arrays[name] for name in protocol.settings], axis=1)
+        ignored_by_range[:, 1:] |= ~is_in_setting
+        ignored_by_range[:, 0] |= ~is_in_setting.any(axis=1)
     crowd = objects.iscrowd if protocol.has_crowds else np.zeros_like(objects.iscrowd)
+    if protocol.has_crowds and "ignore" in protocol.ignored_flags:
+        crowd = crowd | objects.ignore
 
     kept = protocol.kept_objects(truth) if protocol.kept_objects else slice(None)
     items = objects.item[kept]

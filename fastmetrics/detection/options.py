@@ -22,7 +22,9 @@ class DetectionOptions(Options):
     sizes_of_set = (("images",), ("objects", "objects_ignored"))
 
     protocol: str = option("coco", "The rules of matching and of AP.", choices=protocol_names)
-    iou_type: str = option("bbox", "The shape that is compared; segm is a mask.", choices=shape_names)
+    iou_type: str = option(
+        "bbox", "The shape that is compared; segm is a mask, obb an oriented box.", choices=shape_names
+    )
     iou: ManyOrNone[Rate] = option(None, "An IoU threshold. Default: 0.5 to 0.95 by 0.05; for VOC 0.5.")
     strict: bool = option(False, "An overlap must exceed the threshold, not just reach it.")
     max_dets: ManyOrNone[Count] = option(
@@ -59,6 +61,13 @@ class DetectionOptions(Options):
     score: str = option("score", "The score column.")
     segmentation: Many[str] = option(("segmentation",), "The mask column.")
     keypoints: Many[str] = option(("keypoints",), "The keypoints column.")
+    obb: Many[str] = option(("obb",), "The column of oriented boxes, or several joined by commas.")
+    angle: (
+        Literal["clockwise-radians", "clockwise-degrees", "anticlockwise-radians", "anticlockwise-degrees"] | None
+    ) = option(None, "For oriented boxes as centre, size and angle: how that turns on the screen.")
+    subset: Source = option(None, "Only these images: a text file with one on each line, or a list.", defining=False)
+    image_labels: Source = option(None, "Open Images' table of verified classes in each image.", defining=False)
+    hierarchy: Source = option(None, "Open Images' JSON tree of classes.", defining=False)
     prediction_area: str | None = option(None, "A column of the predictions' areas. Default: that of the box.")
 
     def __post_init__(self) -> None:
@@ -71,6 +80,8 @@ class DetectionOptions(Options):
             self._sort_distinct(name, 1000)
 
         protocol = self.chosen_protocol
+        if self.iou_type == "bbox":
+            object.__setattr__(self, "iou_type", protocol.usual_shape)
         if protocol.caps_whole_images and len(self.max_dets or ()) > 1:
             raise OptionError(f"max_dets: {protocol.family} has one cap, per image.")
         if self.iou_type in protocol.refused_shapes:
@@ -86,6 +97,8 @@ class DetectionOptions(Options):
         protocol = self.chosen_protocol
         self._only_with("iou_type='keypoints'", "keypoints" in shape.options, "sigmas", "keypoints")
         self._only_with("iou_type='segm'", "segmentation" in shape.options, "segmentation")
+        self._only_with("iou_type='obb'", "obb" in shape.options, "obb", "angle")
+        self._only_with("protocol='openimages'", "hierarchy" in protocol.options, "image_labels", "hierarchy")
         self._only_with("a VOC protocol", "difficult" in protocol.ignored_flags, "keep_difficult")
         self._only_with(f"ranges of area, which {protocol.family} lacks", protocol.has_area_ranges, "prediction_area")
         if self.match_classes == "id":

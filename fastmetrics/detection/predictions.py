@@ -12,7 +12,7 @@ from fastmetrics.detection.boxes import are_fractions
 from fastmetrics.detection.catalogue import ClassFinder, ImageFinder
 from fastmetrics.detection.listed_ids import in_the_truths_ids
 from fastmetrics.detection.options import DetectionOptions
-from fastmetrics.detection.section_boxes import format_of_boxes, located_boxes
+from fastmetrics.detection.section_boxes import format_of_boxes, located_boxes, with_outlines_in_pixels
 from fastmetrics.detection.sections import PREDICTIONS, Section
 from fastmetrics.detection.shapes import Comparer
 from fastmetrics.detection.sources import annotations
@@ -23,6 +23,7 @@ from fastmetrics.engine.intake import Checked, Reader
 from fastmetrics.engine.state import State
 from fastmetrics.io import columns
 from fastmetrics.io.batch import Batch
+from fastmetrics.io.codebook import ABSENT, Codebook
 from fastmetrics.ranking.scores import as_floats
 
 _SURELY_PIXELS = 8  # no box in fractions has a coordinate past this
@@ -35,7 +36,9 @@ class PredictionReader(Reader[Columns, State]):
         self._truth = truth
         self._comparer = comparer
         self.options = options
-        self._images = ImageFinder(truth.images.ids, truth.images.files, options.match_images)
+        known = truth.all_images or truth.images
+        self._images = ImageFinder(known.ids, known.files, options.match_images)
+        self._item_in_subset = Codebook(truth.images.ids).find(known.ids) if truth.all_images else None
         self._classes = ClassFinder(truth.classes, options)
 
     def batches(self, given: Input) -> Iterator[Batch]:
@@ -46,7 +49,11 @@ class PredictionReader(Reader[Columns, State]):
         return np.asarray(lacks_score | self.options.chosen_shape.droppable(batch, self.options))
 
     def checked(self, batches: Iterable[Batch], given: Input, state: State) -> Iterator[Checked[Columns]]:
-        return ordered_map(self._check, batches, self.options.thread_count)
+        for checked in ordered_map(self._check, batches, self.options.thread_count):
+            if checked.block:
+                yield checked
+            else:  # none of its rows is in the subset
+                state.events.update(checked.events)
 
     def _check(self, batch: Batch) -> Checked[Columns]:
         """Only a box can be unusable here, and a box takes one row. Another shape may take several."""
@@ -57,6 +64,14 @@ class PredictionReader(Reader[Columns, State]):
         if self._truth.unit_square and box_format != "yolo":
             raise InputError("truth: its YOLO boxes need the images' sizes to meet these. Give a table of `images`.")
         items = self._images.find(batch, events)
+        if self._item_in_subset is not None:
+            items = self._item_in_subset[items]
+            events["outside_subset"] = int(np.count_nonzero(items == ABSENT))
+            batch, items = batch.filtered(items != ABSENT), items[items != ABSENT]
+            if not len(items):
+                return Checked(Columns(), events=events)
+        if batch.in_fractions:
+            batch = with_outlines_in_pixels(batch, self._truth.images.sizes[items], options)
         labels = self._classes.find_predicted(batch, events)
         boxes, usable = located_boxes(batch, box_format, items, self._truth.images.sizes, options)
         if options.chosen_shape.needs_box:

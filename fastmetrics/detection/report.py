@@ -9,15 +9,17 @@ import pyarrow as pa
 
 from fastmetrics.core.arrays import Floats, Ints
 from fastmetrics.core.figures import spell
+from fastmetrics.detection.calibration import Calibration
 from fastmetrics.detection.errors import ErrorAnalysis
 from fastmetrics.detection.geometry import named_area_ranges
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.truth import FLAGS, Truth
-from fastmetrics.io.arrow import text_array
+from fastmetrics.io.arrow import make_table, text_array
 from fastmetrics.io.spelling import look_alike_notes
 from fastmetrics.matching.accumulate import ClassResults
 from fastmetrics.matching.figures import class_means, pr_table, precision_figures
 from fastmetrics.matching.rules import NO_CAP, Rules
+from fastmetrics.matching.whole_curves import FALSE_POSITIVES_PER_IMAGE
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import Slicing, ratio, slice_table
 
@@ -28,6 +30,7 @@ _REMARKS = {
     "duplicates": "predictions repeat another exactly. If that is a surprise, a shard may be doubled.",
     "capped": "predictions are past the cap, and left out.",
     "unknown_class": "predictions are of a class that the truth lacks, and left out.",
+    "outside_subset": "predictions are on images outside the subset, and left out.",
     "dropped": "unusable rows were dropped.",
 }
 
@@ -41,7 +44,7 @@ class Reporter:
         self._thresholds = np.array(options.iou) if options.iou else rules.thresholds  # as given, to name the figures
 
     def report(
-        self, results: Mapping[str, ClassResults], seen: Counter[str], analyses: Sequence[ErrorAnalysis]
+        self, results: Mapping[str, ClassResults], seen: Counter[str], analyses: Sequence[ErrorAnalysis | Calibration]
     ) -> Report:
         """`results` has those of all images under "class", and those of each `by` column's slices under its name."""
         overall = results["class"]
@@ -59,6 +62,9 @@ class Reporter:
             "by_class": slice_table("class", names, by_class).append_column("id", self._truth.classes.ids),
             "pr": pr_table(overall, names, self._thresholds, self._rules.recalls),
         }
+        if overall.miss_rates is not None:
+            rates = ratio(np.nansum(overall.miss_rates, axis=0), counts["classes"])
+            tables["miss_rate"] = make_table({"fppi": FALSE_POSITIVES_PER_IMAGE, "miss_rate": rates})
         for column, slices in self._slices.items():
             means = class_means(self.per_class(results[column]), results[column], len(slices.values))
             images = np.bincount(slices.codes)
@@ -90,6 +96,8 @@ class Reporter:
         }
         for name in ("predictions", "capped", "duplicates", "unknown_class", "images_without_predictions"):
             counts[name] = seen[name]
+        if self._truth.all_images:
+            counts["outside_subset"] = seen["outside_subset"]
         if self._options.missing == "drop":
             counts["dropped"] = seen["dropped"] + self._truth.dropped
         return counts
@@ -99,9 +107,14 @@ class Reporter:
 
         Results of replicates give figures with their last axis.
         """
-        area_ranges = list(enumerate(named_area_ranges(self._truth, self._options), 1))
+        area_ranges = list(
+            enumerate(named_area_ranges(self._truth, self._options) or self._options.chosen_protocol.settings, 1)
+        )
         precisions = precision_figures(results, self._thresholds)
         figures = {name: precisions[name] for name in _HEADLINES if name in precisions}
+        if results.miss_rates is not None:
+            with np.errstate(divide="ignore"):
+                figures["miss_rate"] = np.exp(np.log(results.miss_rates).mean(axis=1))
         for index, name in area_ranges:
             figures[f"map_{name}"] = results.ap[:, index].mean(axis=1)
         for name, members in self._options.chosen_protocol.class_groups.items():
@@ -120,7 +133,7 @@ class Reporter:
 
     def _notes(self, metrics: dict[str, float], counts: dict[str, int]) -> list[str]:
         options = self._options
-        passes = ">" if options.strict else "≥"
+        passes = ">" if self._rules.strict else "≥"
         notes = [
             f"The protocol is {options.protocol}, and an overlap passes when {passes} the IoU threshold. "
             f"Means are over the {counts['classes']:,} classes that have objects.",
@@ -131,6 +144,8 @@ class Reporter:
             notes.append(f"Undefined, for want of objects or predictions to divide by: {', '.join(undefined)}.")
         if metrics["map"] == 0 and counts["predictions"] > 0:
             notes.append("Nothing matches. Check that both sides' shapes have the same units, and `box_format`.")
+        if "hierarchy" in options.chosen_protocol.options and "verified" not in self._truth.protocol_arrays:
+            notes.append("Without `image_labels`, every class counts as verified in every image, which lowers mAP.")
         if self._truth.unit_square:
             notes.append("There are no figures by size, since the images' sizes are unknown. Give a table of `images`.")
         notes += self._notes_on_discarded_flags()
@@ -141,7 +156,8 @@ class Reporter:
 
     def _notes_on_discarded_flags(self) -> list[str]:
         objects = self._truth.objects
-        honoured = self._options.chosen_protocol.ignored_flags
+        protocol = self._options.chosen_protocol
+        honoured = (*protocol.ignored_flags, "iscrowd") if protocol.has_crowds else protocol.ignored_flags
         notes = []
         for flag in FLAGS:
             if flag in honoured:

@@ -32,7 +32,7 @@ def table_request(options: DetectionOptions, side: int) -> Request:
         has_option = role in ("image_id", "category_id", *options.chosen_shape.options)
         return options.column(role, side) if has_option else role
 
-    boxes = _box_columns(options.column("bbox", side))
+    boxes = _box_columns(options.column("bbox", side)) if options.chosen_shape.takes_box else {}
     wanted = _besides_the_box(options, side, column_name) | boxes
     if side == TRUTH:
         wanted |= _optional_slices(options)
@@ -54,7 +54,8 @@ def coco_request(options: DetectionOptions, side: int) -> Request:
         wanted["area"] = wanted["area"]._replace(required=False)
     if side == TRUTH:
         wanted |= _optional("id")
-    wanted[_COCO_BOX.role] = Column("bbox", vector=True, required=options.chosen_shape.needs_box)
+    if options.chosen_shape.takes_box:
+        wanted[_COCO_BOX.role] = Column("bbox", vector=True, required=options.chosen_shape.needs_box)
     return Request(wanted)
 
 
@@ -81,7 +82,7 @@ def _besides_the_box(options: DetectionOptions, side: int, column_name: Callable
     shape_column = options.chosen_shape.column
     wanted = {role: Column(column_name(role)) for role in ("image_id", "category_id")}
     if shape_column and shape_column.role in options.chosen_shape.options:
-        wanted[shape_column.role] = Column(column_name(shape_column.role))
+        wanted[shape_column.role] = Column(column_name(shape_column.role), vector=shape_column.width(options) > 0)
     elif shape_column:
         wanted[shape_column.role] = Column(shape_column.role, vector=True, option="")
 
@@ -91,6 +92,7 @@ def _besides_the_box(options: DetectionOptions, side: int, column_name: Callable
             wanted["area"] = Column(options.prediction_area)
     else:
         wanted |= _optional("area", *FLAGS)
+        wanted |= {name: Column(name, option="") for name in options.chosen_protocol.settings}
         if shape_column:
             wanted |= _optional(*shape_column.companions)
     return wanted

@@ -1,13 +1,18 @@
 """The boxes of a section: how their format is settled, and how they become pixels."""
 
+import dataclasses
+
 import numpy as np
+import pyarrow.compute as pc
 
 from fastmetrics.core.arrays import Bools, Floats, Ints
 from fastmetrics.core.errors import OptionError
 from fastmetrics.detection.boxes import ABSENT, FINE, HUGE, NEGATIVE, box_areas, converted, read_boxes, stated_or
+from fastmetrics.detection.mask_kernels import MAX_PIXELS
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.sections import BoxColumn, Section
 from fastmetrics.io import columns
+from fastmetrics.io.arrow import text_array, to_numpy
 from fastmetrics.io.batch import Batch
 
 _SURELY_NO_FRACTION = 2  # a YOLO box may reach past its image, but not this far
@@ -23,7 +28,7 @@ def given_format(side: int, options: DetectionOptions) -> str | None:
 def format_of_boxes(section: Section, side: int, options: DetectionOptions, *, option_unused: bool = False) -> str:
     """`option_unused` says that the other input had no need of a lone `box_format`, so it must be meant for this."""
     if section.boxes is None:
-        return "xywh"
+        return "yolo" if section.in_fractions else "xywh"
     settled = section.boxes.format
     given = given_format(side, options)
     if settled is None:
@@ -76,13 +81,49 @@ def _tolerated_fault(boxes: BoxColumn, options: DetectionOptions) -> int:
     return HUGE if boxes.format is None else NEGATIVE
 
 
-def _in_pixels(batch: Batch, role: str, fractions: Floats, sizes: Floats) -> Floats:
+def _in_pixels(batch: Batch, role: str, fractions: Floats, sizes: Floats, rows: Ints | None = None) -> Floats:
+    """`fractions` are of x and y in turn. `rows` says which row of the batch each is of, if not its own."""
+    located = batch if rows is None else batch.renumbered(rows)
     too_large = np.abs(fractions).max(axis=1) > _SURELY_NO_FRACTION
     if too_large.any():
         row = int(too_large.argmax())
-        raise batch.error(role, row, f"{fractions[row].tolist()} is not in fractions of the image. Check `box_format`.")
+        raise located.error(
+            role, row, f"{fractions[row].tolist()} is not in fractions of the image. Check `box_format`."
+        )
     unsized = ~(sizes > 0).all(axis=1)
     if unsized.any():
         row = int(unsized.argmax())
-        raise batch.error(role, row, "a YOLO box needs its image's width and height. Give a table of `images`.")
-    return np.asarray(fractions * np.tile(sizes, 2))
+        raise located.error(role, row, "a YOLO box needs its image's width and height. Give a table of `images`.")
+    return np.asarray(fractions * np.tile(sizes, fractions.shape[1] // 2))
+
+
+def with_outlines_in_pixels(section: Section, sizes: Floats, options: DetectionOptions) -> Section:
+    """For a section that is `in_fractions`. `sizes` has each row's image's."""
+    role = options.chosen_shape.options[0]
+    lists = section.columns[role]
+    counts = to_numpy(pc.list_value_length(lists))
+    rows = np.repeat(np.arange(len(counts)), counts)
+    fractions = columns.numbers(section.renumbered(rows).with_column(role, lists.flatten()), role).reshape(-1, 2)
+    points = _in_pixels(section, role, fractions.astype(float), sizes[rows[::2]], rows[::2]).ravel()
+    if role == "obb":
+        outlines = points.reshape(-1, 8)
+    else:
+        outlines = text_array([f"[{polygon.tolist()}]" for polygon in np.split(points, counts.cumsum()[:-1])])
+    return dataclasses.replace(section, columns=section.columns | {role: outlines})
+
+
+def clipped(boxes: Floats, sizes: Floats) -> Floats:
+    """Boxes as xywh, cut to their images as CrowdHuman does: the near corner stays a pixel short of the far edge."""
+    near = np.clip(boxes[:, :2], 0, sizes - 1)
+    far = np.clip(boxes[:, :2] + boxes[:, 2:], 0, sizes)
+    return np.hstack([near, far - near])
+
+
+def image_side(batch: Batch, role: str) -> Floats:
+    """In pixels. Some tools write 0 where they do not know it."""
+    pixels = columns.numbers(batch, role)
+    is_impossible = (pixels < 0) | (pixels > MAX_PIXELS)
+    if is_impossible.any():
+        row = int(is_impossible.argmax())
+        raise batch.error(role, row, f"no image has a {role} of {pixels[row]:g}. Give its size in pixels.")
+    return np.where(pixels == 0, np.nan, pixels)

@@ -31,6 +31,7 @@ class BoxColumn(NamedTuple):
 class Section(Batch):
     content: Content = Content.ANNOTATIONS
     boxes: BoxColumn | None = None  # masks and keypoints can do without
+    in_fractions: bool = False  # its shapes are YOLO's, in fractions of the image
     named_by_file: bool = False  # its image ids are the stems of files
     file_lists: tuple["Section", ...] = ()  # the images and classes that a file of predictions lists for itself
     translated_roles: frozenset[str] = frozenset()  # those whose ids have been turned into the truth's

@@ -13,6 +13,7 @@ from fastmetrics.detection import coco_json, folders
 from fastmetrics.detection.in_memory import read_objects
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.requests import table_request, table_section
+from fastmetrics.detection.section_boxes import given_format
 from fastmetrics.detection.sections import PREDICTIONS, TRUTH, Content, Section
 from fastmetrics.detection.yolo import YAML, DataYaml, label_file
 from fastmetrics.io.arrow import text_array
@@ -27,6 +28,8 @@ def sections(source: Source, side: int, options: DetectionOptions) -> Iterator[S
     files = files_of(source)
     if files is None:
         yield from read_objects(source, name, side, options)
+    elif (read := options.chosen_protocol.read_files) and (own := read(files, side, options)):
+        yield from own
     else:
         labels = [path for path in files if path.path.name != "classes.txt"]  # labelImg leaves it among YOLO's
         yield from _from_files(labels or files, name, side, options)
@@ -69,7 +72,11 @@ def _unless_tables(paths: list[InputFile], side: int, options: DetectionOptions)
         return None
     if side == PREDICTIONS and folders.is_devkit_results(paths):
         return folders.read_devkit_results(paths, options)
-    if table_request(options, side).given_headers() or not folders.is_per_image_text(paths, options.encoding):
+    if table_request(options, side).given_headers():
+        return None
+    if side == TRUTH and options.iou_type == "obb" and given_format(side, options) != "yolo":
+        return folders.read_dota_labels(paths, options)
+    if not folders.is_per_image_text(paths, options.encoding):
         return None
     unlabelled = _images_without_labels(paths, options) if side == TRUTH else ()
     return itertools.chain(folders.read_text(paths, side, options), unlabelled)

@@ -52,6 +52,7 @@ class Truth:
     unit_square: bool  # its boxes are YOLO's and no image has a size, so every image counts as 1 × 1
     dropped: int  # rows left out under missing="drop"
     has_id_zero: bool  # an annotation has the id 0, which pycocotools mishandles
+    all_images: TrueImages | None = None  # if `images` are only a subset
 
     def with_objects(self, **columns: Array) -> Self:
         return replace(self, objects=self.objects._replace(**columns))

@@ -14,14 +14,14 @@ from fastmetrics.core.errors import InputError
 from fastmetrics.core.rows import Rows, joined
 from fastmetrics.detection.boxes import are_fractions
 from fastmetrics.detection.catalogue import ClassFinder, ImageFinder, holds_text_ids
-from fastmetrics.detection.mask_kernels import MAX_PIXELS
 from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.protocols import Listing
 from fastmetrics.detection.requests import image_request
-from fastmetrics.detection.section_boxes import format_of_boxes, located_boxes
+from fastmetrics.detection.section_boxes import format_of_boxes, image_side, located_boxes, with_outlines_in_pixels
 from fastmetrics.detection.sections import TRUTH, Content, Section
 from fastmetrics.detection.shapes import Annotations
 from fastmetrics.detection.sources import sections
+from fastmetrics.detection.subset import listed_images
 from fastmetrics.detection.truth import FLAGS, TrueClasses, TrueImages, TrueObjects, Truth
 from fastmetrics.detection.yolo import read_names
 from fastmetrics.io import columns
@@ -56,29 +56,43 @@ class _Contents:
     @property
     def told_formats(self) -> set[str | None]:
         """The formats of the boxes, as far as their source tells them."""
-        return {section.boxes.format for section in self.annotations if section.boxes}
+        outlines = {"yolo" for section in self.annotations if section.in_fractions}
+        return {section.boxes.format for section in self.annotations if section.boxes} | outlines
 
 
 def read_truth(source: Source, options: DetectionOptions) -> Truth:
     contents = _read_contents(source, options)
     images, image_finder, image_listing = _read_images(contents, options)
     classes, class_listing = _read_classes(contents, options)
+    all_images = None
+    if options.subset is not None:
+        all_images = images._replace(slices={})
+        contents = _of_subset(contents, len(images.ids), image_finder, options)
+        images, image_finder, image_listing = _read_images(contents, options)
 
     # IoU does not change when an image is stretched, so YOLO boxes can do without sizes, unless pixels are added.
     formats = {format_of_boxes(section, TRUTH, options) for section in contents.annotations}
     is_unsized = bool(np.isnan(images.sizes).all())
-    unit_square = is_unsized and formats == {"yolo"} and not options.chosen_protocol.inclusive_corners
+    counts_pixels = options.chosen_protocol.inclusive_corners or options.chosen_shape.needs_image_sizes
+    unit_square = is_unsized and formats == {"yolo"} and not counts_pixels
     if unit_square:
         images = images._replace(sizes=np.ones_like(images.sizes))
+    contents.annotations = [
+        with_outlines_in_pixels(own, images.sizes[image_finder.find(own, Counter())], options)
+        if own.in_fractions
+        else own
+        for own in contents.annotations
+    ]
 
-    objects, order = _read_objects(contents.annotations, images, image_finder, classes, options)
+    objects, settings, order = _read_objects(contents.annotations, images, image_finder, classes, options)
     unusable_boxes = sum(map(len, contents.annotations)) - len(order)
     truth = Truth(
         images=images,
         classes=classes,
         objects=objects,
         shape_arrays={},
-        protocol_arrays={},
+        protocol_arrays=settings,
+        all_images=all_images,
         tells_box_format=None not in contents.told_formats,
         unit_square=unit_square,
         dropped=contents.dropped + unusable_boxes,
@@ -86,7 +100,7 @@ def read_truth(source: Source, options: DetectionOptions) -> Truth:
     )
     truth = options.chosen_shape.complete_truth(truth, Annotations(contents.annotations, order), options)
     if read_arrays := options.chosen_protocol.read_arrays:
-        truth = dataclasses.replace(truth, protocol_arrays=read_arrays(truth, image_listing, class_listing))
+        truth = dataclasses.replace(truth, protocol_arrays=read_arrays(truth, image_listing, class_listing, options))
     return truth
 
 
@@ -97,8 +111,10 @@ def _read_contents(source: Source, options: DetectionOptions) -> _Contents:
         for batch in batches(options.images, request, "images"):
             contents.images.append(Section.of(batch, content=Content.IMAGES))
 
-    listed_images = []
-    for section in sections(source, TRUTH, options):
+    lists = []
+    more_truth = options.chosen_protocol.more_truth
+    read = sections(source, TRUTH, options)
+    for section in more_truth(list(read), options) if more_truth else read:
         if not len(section):
             continue
         match section.content:
@@ -108,12 +124,27 @@ def _read_contents(source: Source, options: DetectionOptions) -> _Contents:
                 contents.classes.append(section)
             case Content.IMAGES:
                 contents.images.append(section)
-                listed_images.append(section)
+                lists.append(section)
             case Content.MORE_IMAGES:
                 contents.more_images.append(section)
-                listed_images.append(section)
-    _refuse_repeats(listed_images)
+                lists.append(section)
+    _refuse_repeats(lists)
     return contents
+
+
+def _of_subset(contents: _Contents, image_count: int, finder: ImageFinder, options: DetectionOptions) -> _Contents:
+    is_listed = np.zeros(image_count, bool)
+    for section in listed_images(options):
+        is_listed[finder.find(section, Counter())] = True
+    if not is_listed.any():
+        raise InputError("subset: it lists no image. Check it.")
+
+    def kept(whole: list[Section]) -> list[Section]:
+        parts = (section.filtered(is_listed[finder.find(section, Counter())]) for section in whole)
+        return list(filter(len, parts))
+
+    images, more_images, annotations = map(kept, (contents.images, contents.more_images, contents.annotations))
+    return dataclasses.replace(contents, images=images, more_images=more_images, annotations=annotations)
 
 
 def _add_annotations(contents: _Contents, section: Section, options: DetectionOptions) -> None:
@@ -144,10 +175,10 @@ def _empty_rows(section: Section) -> Bools:
     return np.asarray(lacks_class & lacks_box)
 
 
-def _refuse_repeats(listed_images: list[Section]) -> None:
+def _refuse_repeats(lists: list[Section]) -> None:
     """An image that the truth lists twice would have its objects twice."""
     seen = Codebook()
-    for section in listed_images:
+    for section in lists:
         ids = columns.keys(section, "image_id")
         codes_if_new = len(seen) + np.arange(len(ids))
         codes = seen.add(ids)
@@ -188,8 +219,10 @@ def _read_images(contents: _Contents, options: DetectionOptions) -> tuple[TrueIm
     descriptions = _image_listing(describing, finder)
     sizes = np.full((len(ids), 2), np.nan)
     has_yolo_boxes = "yolo" in (options.box_format or ()) or "yolo" in contents.told_formats
-    if has_yolo_boxes or options.chosen_shape.needs_image_sizes:
+    if has_yolo_boxes or options.chosen_shape.needs_image_sizes or options.chosen_protocol.clips_boxes:
         _fill_sizes(descriptions, sizes)
+    if not contents.images:
+        listing = _image_listing(contents.more_images, finder)
     return TrueImages(ids, files, sizes, _read_slices(descriptions, len(ids), options)), finder, listing
 
 
@@ -200,18 +233,8 @@ def _image_listing(naming: list[Section], finder: ImageFinder) -> Listing:
 def _fill_sizes(descriptions: Listing, sizes: Floats) -> None:
     for batch, items in zip(descriptions.batches, descriptions.places, strict=True):
         if "width" in batch and "height" in batch:
-            sizes[items, 0] = _side(batch, "width")
-            sizes[items, 1] = _side(batch, "height")
-
-
-def _side(batch: Batch, role: str) -> Floats:
-    """In pixels. Some tools write 0 where they do not know it."""
-    pixels = columns.numbers(batch, role)
-    is_impossible = (pixels < 0) | (pixels > MAX_PIXELS)
-    if is_impossible.any():
-        row = int(is_impossible.argmax())
-        raise batch.error(role, row, f"no image has a {role} of {pixels[row]:g}. Give its size in pixels.")
-    return np.where(pixels == 0, np.nan, pixels)
+            sizes[items, 0] = image_side(batch, "width")
+            sizes[items, 1] = image_side(batch, "height")
 
 
 def _read_slices(descriptions: Listing, image_count: int, options: DetectionOptions) -> dict[str, pa.Array]:
@@ -253,32 +276,35 @@ def _read_objects(
     image_finder: ImageFinder,
     classes: TrueClasses,
     options: DetectionOptions,
-) -> tuple[TrueObjects, Ints]:
-    """The objects, with a NaN for each area that is not stated, and the place of each among the usable rows."""
+) -> tuple[TrueObjects, Rows, Ints]:
+    """The objects, with a NaN for each area that is not stated; their settings; and their places among usable rows."""
+    protocol = options.chosen_protocol
     class_finder = ClassFinder(classes, options)
     tally = Counter[str]()
-    parts = [_NO_OBJECTS]
+    parts = [_NO_OBJECTS | dict.fromkeys(protocol.settings, np.empty(0, bool))]
     for section in annotations:
         items = image_finder.find(section, tally)
         box_format = format_of_boxes(section, TRUTH, options)
         boxes, usable = located_boxes(section, box_format, items, images.sizes, options)
         part = {"item": items, "box": boxes, "area": _stated_areas(section), "label": class_finder.find_true(section)}
-        part |= {flag: columns.flags(section, flag) for flag in FLAGS}
+        part |= {flag: columns.flags(section, flag) for flag in (*FLAGS, *protocol.settings)}
         if usable is not None:
             part = {name: column[usable] for name, column in part.items()}
         parts.append(part)
     rows = joined(parts)
     image_finder.check(tally)
 
-    protocol = options.chosen_protocol
     if protocol.inclusive_corners and are_fractions(rows["box"]):
         raise InputError(
             f"truth: its boxes are fractions of the image, to which {protocol.family}'s rule would add a whole pixel. "
             "Give them in pixels, or use protocol='coco'."
         )
-    order = grouped_order(rows["item"], grouped_order(rows["label"]))
+    # The matcher gives a tie between objects to the last.
+    turns = np.arange(len(rows["item"]))[::-1].copy() if protocol.first_object_wins else None
+    order = grouped_order(rows["item"], grouped_order(rows["label"], turns))
     ordered = {name: column[order] for name, column in rows.items()}
-    return TrueObjects(**ordered, unlabelled=np.zeros(len(order), bool)), order
+    settings = {name: ordered.pop(name) for name in protocol.settings}
+    return TrueObjects(**ordered, unlabelled=np.zeros(len(order), bool)), settings, order
 
 
 def _stated_areas(batch: Batch) -> Floats:

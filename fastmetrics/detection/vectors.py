@@ -70,7 +70,7 @@ def vector_shape(
                 raise batch.error(column, predictions[pair], problem)
             passes = overlaps >= least
             starts = predictions[passes].searchsorted(np.arange(len(shapes) + 1))
-            return Comparison(area(shapes), _digests(shapes), Candidates(starts, objects[passes], overlaps[passes]))
+            return Comparison(area(shapes), digests(shapes), Candidates(starts, objects[passes], overlaps[passes]))
 
         return LinkComparer.of(compare, targets, options)
 
@@ -95,7 +95,7 @@ def _pairs(cells: Cells) -> tuple[Ints, Ints]:
     return predictions, cells.first[predictions] + places_in_cell
 
 
-def _digests(vectors: Floats) -> Floats:
+def digests(vectors: Floats) -> Floats:
     """A multiplicative hash of each row, cut to the 53 bits that a float holds."""
     digests = np.zeros(len(vectors), np.uint64)
     for bits in vectors.view(np.uint64).T:

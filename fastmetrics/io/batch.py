@@ -58,10 +58,10 @@ def sliced(values: Values, start: int, stop: int) -> Values:
     return [part[start:stop] for part in values] if isinstance(values, list) else values[start:stop]
 
 
-def filtered(values: Values, kept: Bools) -> Values:
+def taken(values: Values, rows: Ints) -> Values:
     if isinstance(values, list):
-        return [filtered(part, kept) for part in values]
-    return values[kept] if isinstance(values, np.ndarray) else without_views(values).filter(to_arrow(kept))
+        return [taken(part, rows) for part in values]
+    return values[rows] if isinstance(values, np.ndarray) else without_views(values).take(to_arrow(rows))
 
 
 @dataclass(slots=True)
@@ -102,8 +102,10 @@ class Batch:
         return replace(self, columns=columns, start=self.start + start, labels=labels)
 
     def filtered(self, kept: Bools) -> Self:
-        columns = {role: filtered(values, kept) for role, values in self.columns.items()}
-        return replace(self.renumbered(np.flatnonzero(kept)), columns=columns)
+        return self.taken(np.flatnonzero(kept))
+
+    def taken(self, rows: Ints) -> Self:
+        return replace(self.renumbered(rows), columns={role: taken(own, rows) for role, own in self.columns.items()})
 
     def beside(self, other: Self) -> Self:
         """With the columns of `other`, which has the same rows."""

@@ -195,6 +195,8 @@ def _matches(column: Column, present: Sequence[str]) -> list[str]:
 def spellings(column: Column) -> list[str]:
     """The names that a column goes by, in lower case and without spaces, `_` and `-`."""
     name = _squeezed(column.name)
+    if name == "categoryid":
+        return [name, "labelname"]  # Open Images'
     return [name] if column.required else [name, *_OTHER_NAMES.get(name, ())]
 
 

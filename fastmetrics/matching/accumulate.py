@@ -18,6 +18,7 @@ from fastmetrics.matching.collapse import collapsed
 from fastmetrics.matching.match import Matched
 from fastmetrics.matching.rules import Objects, Rules
 from fastmetrics.matching.weighted import add_shares, weighted_curves
+from fastmetrics.matching.whole_curves import WHOLE_CURVE_RULES, Sample, whole_curves
 from fastmetrics.ranking.order import distinct, grouped_order, stable_order
 from fastmetrics.report.slices import ratio
 
@@ -51,6 +52,7 @@ class ClassResults(NamedTuple):
     precision: Floats  # (rows, ranges, caps, thresholds, recalls); empty unless all are asked for
     scores: Floats
     points: CurvePoints | None = None  # for the table of curves
+    miss_rates: Floats | None = None  # (rows, points), under the rule "trapezoid"
 
 
 class _Measures(NamedTuple):
@@ -61,7 +63,14 @@ class _Measures(NamedTuple):
     operating: Floats
     precision: Floats
     scores: Floats
+    miss_rates: Floats
     points: CurvePoints
+
+
+class Prepared(NamedTuple):
+    rows: KeyedRun
+    states: KeyedRun
+    score_range: tuple[float, float]
 
 
 class Accumulation:
@@ -84,6 +93,7 @@ class Accumulation:
         self._places = places = self._keys.searchsorted(object_keys)  # each object's
         by_range = [np.bincount(places[~ignored], minlength=len(self._keys)) for ignored in objects.ignored.T]
         self._objects = np.stack(by_range, axis=1)  # (keys, ranges): how many count
+        self._score_range = 1.0, 0.0  # as WIDER FACE starts it
         self._rows = Buckets()
         self._states = Buckets()
         self._room = room._replace(size=room.size / 2)  # for each of the two
@@ -92,7 +102,7 @@ class Accumulation:
     def _keys_of(self, item: Ints, label: Ints) -> Ints:
         return label if self._slices is None else self._slices[item].astype(np.int64) * self._classes + label
 
-    def prepare(self, matched: Matched) -> tuple[KeyedRun, KeyedRun]:
+    def prepare(self, matched: Matched) -> Prepared:
         """The part of `add` that may run on any thread."""
         rows = {"cost": -matched.rows["score"], "code": matched.code}
         if self._rules.ties == "input":
@@ -109,11 +119,14 @@ class Accumulation:
             places = places[known]
             rows = {name: column[known] for name, column in rows.items()}
         has_states = (rows["code"] & kernels.HAS_STATES) != 0
-        return KeyedRun.of(places, rows), KeyedRun.of(places[has_states], {"states": matched.states})
+        states = KeyedRun.of(places[has_states], {"states": matched.states})
+        return Prepared(KeyedRun.of(places, rows), states, matched.score_range)
 
-    def add(self, runs: tuple[KeyedRun, KeyedRun]) -> None:
-        self._rows.add(runs[0], self._room)
-        self._states.add(runs[1], self._room)
+    def add(self, prepared: Prepared) -> None:
+        self._rows.add(prepared.rows, self._room)
+        self._states.add(prepared.states, self._room)
+        lows, highs = zip(self._score_range, prepared.score_range, strict=True)
+        self._score_range = min(lows), max(highs)
 
     def remove_objects(self, labels: Ints) -> None:
         """Take one object away for each of `labels`."""
@@ -132,16 +145,24 @@ class Accumulation:
             threads,
         )
         *columns, points = zip(*parts, strict=True)
-        ap, recall, operating, precision, scores = map(np.concatenate, columns)
+        ap, recall, operating, precision, scores, miss_rates = map(np.concatenate, columns)
         all_points = CurvePoints(*map(np.concatenate, zip(*points, strict=True)))
         slices, labels = np.divmod(self._keys, max(self._classes, 1))
-        return ClassResults(slices, labels, self._objects, ap, recall, operating, precision, scores, all_points)
+        curves = precision, scores, all_points, miss_rates if self._rules.ap == "trapezoid" else None
+        return ClassResults(slices, labels, self._objects, ap, recall, operating, *curves)
 
     def _measure(self, keys: range, rows: int, threshold: float, every_curve: bool) -> _Measures:
         objects = self._objects[keys.start : keys.stop]
         traced_caps = len(self._rules.caps) if every_curve else 1
-        curves = trace_curves(self._in_order(keys, rows, threshold), objects, self._rules, threshold, traced_caps)
+        predictions = self._in_order(keys, rows, threshold)
+        curves = trace_curves(predictions, objects, self._rules, threshold, traced_caps)
         ap = curves.precision[:, :, -1].mean(axis=-1) if self._rules.ap == "grid" else curves.area[:, None]
+        miss_rates = np.empty((len(keys), 0))
+        if self._rules.ap in WHOLE_CURVE_RULES:
+            weights = np.ones((len(self._truth.starts) - 1, 1), np.uint8)
+            sample = self._sample(keys, objects[..., None].astype(float), weights)
+            items = np.zeros(rows, np.int32)  # all weigh the same
+            ap, miss_rates = (own[..., 0] for own in whole_curves(predictions, items, sample, self._rules))
         kept_ranges = slice(None if every_curve else 0)
         return _Measures(
             ap=np.where(objects[..., None] > 0, ap, np.nan),
@@ -149,8 +170,15 @@ class Accumulation:
             operating=curves.operating,
             precision=curves.precision[:, kept_ranges].copy(),
             scores=curves.scores[:, kept_ranges].copy(),
+            miss_rates=miss_rates,
             points=self._points(keys, curves),
         )
+
+    def _sample(self, keys: range, objects: Floats, weights: Weights) -> Sample:
+        items = np.arange(len(weights))
+        slices = np.zeros_like(items) if self._slices is None else self._slices
+        images = weighted_sums(weights, items, np.ones(len(items), bool), slices, int(slices.max()) + 1)
+        return Sample(weights, objects, images[self._keys[keys.start : keys.stop] // self._classes], self._score_range)
 
     @functools.cached_property
     def _keeps_only_steps(self) -> bool:
@@ -186,9 +214,15 @@ class Accumulation:
                 weighted_sums(weights, items, ~ignored, places, len(keys)) for ignored in self._truth.ignored[own].T
             ]
             objects = np.stack(by_range, axis=1)
-            ap, recall = weighted_curves(*self._ranked(keys), objects, weights, rules)
+            ranked = self._ranked(keys)
+            is_whole = rules.ap in WHOLE_CURVE_RULES
+            ap, recall = weighted_curves(*ranked, objects, weights, rules._replace(ap="area") if is_whole else rules)
             slices, labels = np.divmod(self._keys[keys.start : keys.stop], max(self._classes, 1))
-            yield ClassResults(slices, labels, objects, ap, recall, *np.empty((3, 0)))
+            results = ClassResults(slices, labels, objects, ap, recall, *np.empty((3, 0)))
+            if is_whole:
+                ap, miss_rates = whole_curves(*ranked, self._sample(keys, objects, weights), rules)
+                results = results._replace(ap=ap, miss_rates=miss_rates if rules.ap == "trapezoid" else None)
+            yield results
 
     def shares(self) -> Floats:
         """What each item adds to mAP. They sum to the mAP without an envelope."""
@@ -204,7 +238,7 @@ class Accumulation:
 
     def _in_order(self, keys: range, rows: int, threshold: float) -> kernels.Predictions | None:
         """A class that is too large to sort has its runs of plain misses collapsed."""
-        if len(keys) > 1 or rows <= self._most_rows:
+        if len(keys) > 1 or rows <= self._most_rows or self._rules.ap in WHOLE_CURVE_RULES:
             return self._ranked(keys)[0]
         return collapsed(functools.partial(parts_of, self._rows.runs, keys.start), self._states_of(keys), threshold)
 

@@ -45,12 +45,14 @@ class Matched(NamedTuple):
     counts: Counter[str]
     taken: Ints  # the objects matched in the first range, at the first threshold
     geometry: Geometry
+    score_range: tuple[float, float]  # of all predictions, those that do not count included; for the rule "levels"
 
 
 def match(rows: Rows, items: range, objects: Objects, rules: Rules, geometry: Geometry) -> Matched:
     """`rows` are in the order of input within each item. Those that count come back by item, class and score."""
     rows, geometry = geometry.gathered(rows)
     given = len(rows["item"])
+    score_range = (rows["score"].min(), rows["score"].max()) if rules.ap == "levels" else (1.0, 0.0)
     rows = _taken(rows, _matching_order(rows, items, rules.item_cap))
     cells = Cells(*np.empty((3, len(rows["item"])), np.int32))
     kernels.locate(rows["item"], rows["label"], objects, cells)
@@ -69,7 +71,7 @@ def match(rows: Rows, items: range, objects: Objects, rules: Rules, geometry: Ge
     candidates = find_candidates(len(cells.place), lambda out: geometry.overlaps(rows, cells, lowest, out))
     has_states, states, taken = _assign(candidates, least_overlaps, items, objects, rules)
     code = _codes(has_states, geometry.excused(rows), cells.place, rules.caps)
-    return Matched(rows, code, states, counts, taken, geometry)
+    return Matched(rows, code, states, counts, taken, geometry, score_range)
 
 
 def _taken(rows: Rows, chosen: Ints) -> Rows:

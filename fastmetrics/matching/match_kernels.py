@@ -110,26 +110,40 @@ def name_best_free(
                 )
 
 
+@helper
+def _closest(candidates: Candidates, i: int, objects: Objects, crowd: bool) -> tuple[int, float]:
+    """Among the crowds or among the others, the object that a prediction overlaps most; the first of equals."""
+    best_object, best_overlap = -1, -1.0
+    for c in range(candidates.starts[i], candidates.starts[i + 1]):
+        if objects.crowd[candidates.object[c]] == crowd and candidates.overlap[c] > best_overlap:
+            best_object, best_overlap = candidates.object[c], candidates.overlap[c]
+    return best_object, best_overlap
+
+
 @kernel
 def match_best_overall(
     candidates: Candidates, least_overlaps: Floats, objects: Objects, first_object: int, taken: Bools, states: Array
 ) -> None:
-    """Each prediction aims at the object that it overlaps most, the first of equals, and misses if that is taken."""
+    """Each prediction aims at the object that it overlaps most, and misses if that is taken.
+
+    A miss then goes to its closest crowd, which counts as one object: the first hits, and others are ignored.
+    """
     for i in range(len(states)):
-        best = candidates.starts[i]
-        for c in range(best + 1, candidates.starts[i + 1]):
-            if candidates.overlap[c] > candidates.overlap[best]:
-                best = c
-        index = candidates.object[best]
+        index, overlap = _closest(candidates, i, objects, False)
+        crowd, covered = _closest(candidates, i, objects, True)
         for size in range(states.shape[1]):
-            for t in range(len(least_overlaps)):
-                if candidates.overlap[best] < least_overlaps[t]:
-                    states[i, size, t] = MISS
-                elif objects.ignored[index, size]:
-                    states[i, size, t] = IGNORED
-                else:
-                    states[i, size, t] = MISS if taken[index - first_object, size, t] else HIT
+            for t, least in enumerate(least_overlaps):
+                state = MISS
+                if overlap >= least and objects.ignored[index, size]:
+                    state = IGNORED
+                elif overlap >= least and not taken[index - first_object, size, t]:
+                    state = HIT
                     taken[index - first_object, size, t] = True
+                elif covered >= least:
+                    is_spent = objects.ignored[crowd, size] or taken[crowd - first_object, size, t]
+                    state = IGNORED if is_spent else HIT
+                    taken[crowd - first_object, size, t] = True
+                states[i, size, t] = state
 
 
 def match_by_object(

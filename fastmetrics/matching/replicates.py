@@ -13,7 +13,7 @@ from fastmetrics.report.replicates import Shares
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import ratio
 
-_OF_SLICES = "map", "map@0.5", "map@0.75"  # classes and slices are many, so only these of theirs are kept
+_OF_SLICES = "map", "map@0.5", "map@0.75", "miss_rate"  # classes and slices are many, so only these of theirs are kept
 _BYTES_PER_SLICE = 100  # in each replicate
 
 type PerClass = Callable[[ClassResults], dict[str, Floats]]

@@ -12,7 +12,8 @@ class Rules(NamedTuple):
     matching: Literal["best free", "best overall", "objects choose"]
     thresholds: Floats  # ascending
     strict: bool  # an overlap must exceed the threshold
-    ap: Literal["grid", "area", "hits"]  # the envelope's mean at `recalls`, the area under it, or precision at each hit
+    # The envelope's mean at `recalls`, the area under it, or precision at each hit. For the rest see `whole_curves`.
+    ap: Literal["grid", "area", "hits", "levels", "trapezoid"]
     recalls: Floats
     epsilon: float  # added to the denominator of precision
     ties: Literal["item", "input"]  # what orders equal scores first

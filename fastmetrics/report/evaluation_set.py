@@ -23,11 +23,15 @@ def digest_of(facts: Iterable[Facts]) -> str:
     """Equal for the same rows in any order, however they are stored or split. Baselines hold these."""
     sums: dict[str, int] = {}
     for part, columns in facts:
-        rows = np.zeros(len(columns[0]), np.uint64)
-        for words in itertools.chain.from_iterable(map(_words, columns)):
-            _mix_in(np.ascontiguousarray(words), rows)
-        sums[part] = (sums.get(part, 0) + int(rows.sum())) % 2**64
+        sums[part] = (sums.get(part, 0) + int(row_digests(columns).sum())) % 2**64
     return hashlib.sha256(repr(sorted(sums.items())).encode()).hexdigest()[:16]
+
+
+def row_digests(columns: Sequence[Any]) -> Array:
+    rows = np.zeros(len(columns[0]), np.uint64)
+    for words in itertools.chain.from_iterable(map(_words, columns)):
+        _mix_in(np.ascontiguousarray(words), rows)
+    return rows
 
 
 def _words(column: Array | pa.Array) -> list[Array]:

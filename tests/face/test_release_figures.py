@@ -142,6 +142,12 @@ def test_voxsrc(cli, data):
         )
 
 
+def test_every_pair_of_lfw(cli, data):
+    flags = "--far", 1e-4, "--far", 1e-5, "--far", 1e-6, "--json"
+    counts = cli("all-pairs", data / "face/lfw_mobilefacenet/embeddings.npz", *flags)["counts"]
+    assert [counts[f"true_accepts@far={far}"] for far in (1e-4, 1e-5, 1e-6)] == [5061, 3739, 2206]
+
+
 def test_trials_are_joined_by_the_pair(tmp_path):
     (tmp_path / "trials.txt").write_text("a b target\na c nontarget\nb c nontarget\n")
     (tmp_path / "scores.txt").write_text("b c 0.7\nx y 0.5\na b 0.6\na c 0.1\n")

@@ -1,6 +1,6 @@
 """How predictions are judged. Each module here is a value of `protocol`, and has a `PROTOCOL`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,8 +9,10 @@ import numpy as np
 from fastmetrics.core.arrays import Array, Bools, Floats, Ints
 from fastmetrics.core.rows import Rows
 from fastmetrics.detection.options import DetectionOptions
+from fastmetrics.detection.sections import Section
 from fastmetrics.detection.truth import Truth
 from fastmetrics.io.batch import Batch
+from fastmetrics.io.files import InputFile
 from fastmetrics.matching.match_kernels import Cells
 from fastmetrics.matching.rules import NO_CAP, Rules
 
@@ -47,12 +49,36 @@ class Protocol:
     refused_shapes: tuple[str, ...] = ()
     """The values of `iou_type` that it does not define."""
 
+    usual_shape: str = "bbox"
+    """The default of `iou_type`."""
+
+    clips_boxes: bool = False
+    """Both sides' boxes are cut to their image."""
+
+    first_object_wins: bool = False
+    """Of two free objects that overlap a prediction equally."""
+
+    settings: tuple[str, ...] = ()
+    """Flags of the truth's objects. Each gets figures of its own, in which the other objects are ignored."""
+
+    options: tuple[str, ...] = ()
+    """The options that only this protocol reads."""
+
+    read_files: Callable[[list[InputFile], int, DetectionOptions], Iterator[Section] | None] | None = None
+    """The sections of one side's files, if those are in its own format."""
+
+    more_truth: Callable[[list[Section], DetectionOptions], list[Section]] | None = None
+    """Rewrites the truth's sections, before anything is made of them."""
+
     image_columns: tuple[str, ...] = ()
     class_columns: tuple[str, ...] = ()
     """What `read_arrays` needs of the truth's images and classes. They may be absent."""
 
-    read_arrays: Callable[[Truth, Listing, Listing], dict[str, Array]] | None = None
+    read_arrays: Callable[[Truth, Listing, Listing, DetectionOptions], dict[str, Array]] | None = None
     """Makes `Truth.protocol_arrays`, from the listings of the images and of the classes."""
+
+    tie_order: Callable[[Truth], Ints] | None = None
+    """Each image's place among equal scores, where the rules' `ties` are by input."""
 
     kept_objects: Callable[[Truth], Bools] | None = None
     """The objects that exist for it. Unlike an ignored object, another absorbs no prediction. By default all."""
@@ -75,7 +101,7 @@ class Protocol:
 def rules_of(options: DetectionOptions) -> Rules:
     """The protocol's rules, as the shape and the options change them."""
     protocol = options.chosen_protocol
-    rules = protocol.rules._replace(strict=options.strict)
+    rules = protocol.rules._replace(strict=options.strict or protocol.rules.strict)
     if options.iou:
         highest = 1.0 if options.strict else protocol.highest_threshold
         rules = rules._replace(thresholds=np.minimum(options.iou, highest))

@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 from fastmetrics.core.arrays import Array, Bools, Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.core.rows import Rows
+from fastmetrics.detection.federated import are_listed, cell_keys
+from fastmetrics.detection.options import DetectionOptions
 from fastmetrics.detection.protocols import Listing, coco
 from fastmetrics.detection.truth import Truth
 from fastmetrics.io import columns
@@ -25,7 +27,7 @@ FREQUENCIES = {"r": "rare", "c": "common", "f": "frequent"}
 
 
 class Federation(NamedTuple):
-    """`Truth.protocol_arrays`. A list holds the sorted `_keys` of its pairs of an image and a class."""
+    """`Truth.protocol_arrays`. A list holds the sorted `cell_keys` of its pairs of an image and a class."""
 
     negative: Ints  # the class is known to be absent from the image
     not_exhaustive: Ints  # the image may have objects of the class that are not labelled
@@ -37,12 +39,7 @@ def frequency_codes(letters: pa.Array) -> Ints:
     return np.array([places.get(letter, -1) for letter in letters.to_pylist()], np.int8)
 
 
-def _keys(truth: Truth, items: Ints, labels: Ints) -> Ints:
-    label_count = len(truth.classes.ids) + 1  # an unknown class is one past the last
-    return np.asarray(items.astype(np.int64) * label_count + labels)
-
-
-def _read_federation(truth: Truth, images: Listing, classes: Listing) -> dict[str, Array]:
+def _read_federation(truth: Truth, images: Listing, classes: Listing, options: DetectionOptions) -> dict[str, Array]:
     return Federation(
         negative=_read_list(truth, images, "neg_category_ids"),
         not_exhaustive=_read_list(truth, images, "not_exhaustive_category_ids"),
@@ -59,7 +56,7 @@ def _read_list(truth: Truth, images: Listing, role: str) -> Ints:
         lists = _list_column(batch, role)
         lengths = np.where(validity(lists), to_numpy(pc.list_value_length(lists)), 0)
         labels = class_ids.find(columns.keys(batch.with_column(role, lists.flatten()), role))
-        keys.append(_keys(truth, np.repeat(items, lengths), labels)[labels >= 0])
+        keys.append(cell_keys(truth, np.repeat(items, lengths), labels)[labels >= 0])
     if not keys:
         raise InputError(f"truth: its images have no {role!r}, which LVIS needs. Use protocol='coco'.")
     return np.sort(np.concatenate(keys))
@@ -75,22 +72,15 @@ def _list_column(batch: Batch, role: str) -> pa.Array:
     return lists
 
 
-def _are_listed(truth: Truth, rows: Rows, listed: Ints) -> Bools:
-    keys = _keys(truth, rows["item"], rows["label"])
-    if not len(listed):
-        return np.zeros(len(keys), bool)
-    return np.asarray(listed.take(listed.searchsorted(keys), mode="clip") == keys)
-
-
 def are_judged(truth: Truth, rows: Rows, cells: Cells) -> Bools:
     """A class is judged in an image only where it is known to be there, or known not to be."""
     is_present = cells.last > cells.first
-    is_absent = _are_listed(truth, rows, Federation(**truth.protocol_arrays).negative)
+    is_absent = are_listed(truth, rows, Federation(**truth.protocol_arrays).negative)
     return np.asarray(is_present | is_absent)
 
 
 def _excused(truth: Truth, rows: Rows) -> Bools:
-    return _are_listed(truth, rows, Federation(**truth.protocol_arrays).not_exhaustive)
+    return are_listed(truth, rows, Federation(**truth.protocol_arrays).not_exhaustive)
 
 
 def _have_frequency(code: int, truth: Truth) -> Bools:

@@ -104,6 +104,9 @@ class Shape:
 
     needs_image_sizes: bool = False
 
+    takes_box: bool = True
+    """Whether a box beside the shape is read."""
+
     area_ranges: Mapping[str, tuple[float, float]] = field(default_factory=lambda: COCO_AREA_RANGES)
     """The default of the option, where the protocol has such ranges."""
 

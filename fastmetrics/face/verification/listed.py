@@ -9,7 +9,7 @@ import pyarrow as pa
 from fastmetrics.core.arrays import Bools, Floats, Ints
 from fastmetrics.face.faces import no_keys
 from fastmetrics.io import columns
-from fastmetrics.io.arrow import make_table, take, to_arrow, without_views
+from fastmetrics.io.arrow import make_table, take, to_arrow
 from fastmetrics.io.batch import Batch
 from fastmetrics.ranking.order import least
 
@@ -26,9 +26,7 @@ class ListedPairs(NamedTuple):
         def names(role: str) -> pa.Array:
             if role not in batch:
                 return no_keys(len(chosen))
-            values = batch.columns[role]
-            own = values[chosen] if isinstance(values, np.ndarray) else without_views(values).take(to_arrow(chosen))
-            return columns.keys(batch.renumbered(chosen).with_column(role, own), role)
+            return columns.keys(batch.with_column(role, batch.columns[role]).taken(chosen), role)
 
         return cls(rows[chosen], genuine[chosen], scores[chosen].astype(float), names("left"), names("right"))
 

@@ -14,7 +14,7 @@ from fastmetrics.core.arrays import Floats
 from fastmetrics.core.errors import InputError, shorten
 from fastmetrics.core.threads import one_ahead
 from fastmetrics.io.arrow import text_array, to_numpy
-from fastmetrics.io.batch import Piece, Pieces, Values, filtered, pick
+from fastmetrics.io.batch import Piece, Pieces, Values, pick, taken
 from fastmetrics.io.csv.layout import SEPARATORS, Layout, find_layout
 from fastmetrics.io.files import InputFile, empty_file
 from fastmetrics.io.memory import distinct_names
@@ -198,7 +198,7 @@ def _without_headers(columns: dict[str, Values], layout: Layout) -> dict[str, Va
         repeats = repeats & to_numpy(pc.is_in(firsts[role], text_array([title])))
         if not repeats.any():
             return columns
-    return {role: filtered(values, ~repeats) for role, values in columns.items()}
+    return {role: taken(values, np.flatnonzero(~repeats)) for role, values in columns.items()}
 
 
 def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
