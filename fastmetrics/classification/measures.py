@@ -8,6 +8,7 @@ from fastmetrics.classification.confusion import Confusion, defined_mean
 from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.classification.shards import Combined
 from fastmetrics.core.arrays import Floats
+from fastmetrics.report.calibration import BINS
 from fastmetrics.report.slices import ratio
 
 AREAS = "auc", "ap"
@@ -50,7 +51,7 @@ class Measures:
         if data.layout.is_single_label and data.layout.width:
             figures |= self._losses()
         if self.is_calibrated:
-            gaps = sum(np.abs(totals[f"gap:{k}"]) for k in range(self._options.bins))
+            gaps = sum(np.abs(totals[f"gap:{k}"]) for k in range(self._options.bins or BINS))
             figures["ece"] = ratio(gaps, totals["weight"])
         return figures | of_ranking  # AUC and AP keep their places at the head
 

@@ -33,7 +33,9 @@ class ClassificationOptions(Options):
     at_precision: Many[Rate] = option((), "Also give the best recall at this precision or more.", adds_figures=True)
     at_fpr: Many[Rate] = option((), "Also give the best TPR at this FPR or less.", adds_figures=True)
     top_k: Many[Count] = option((), "Also give top-K accuracy.", adds_figures=True)
-    bins: Annotated[int, Meta(ge=1, le=1000)] = option(15, "How many equal bins of probability `ece` has.")
+    bins: Annotated[int, Meta(ge=1, le=1000)] | None = option(
+        None, "How many equal bins of probability `ece` has. If set, slices get it too. Default: 15."
+    )
     ignore: Key | None = option(None, "A true label whose rows or pixels are left out, such as 255.")
     label_maps: bool = option(False, "Two-dimensional labels are a map of classes, as any with more dimensions are.")
     zero_division: Literal["skip", "zero"] = option("skip", "How means over classes treat an undefined figure.")

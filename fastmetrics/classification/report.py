@@ -22,7 +22,7 @@ from fastmetrics.io.arrow import make_table, take, text_array
 from fastmetrics.io.spelling import look_alike_notes
 from fastmetrics.ranking.curve import Curve
 from fastmetrics.ranking.runs import Ranking
-from fastmetrics.report.calibration import reliability_table
+from fastmetrics.report.calibration import BINS, reliability_table
 from fastmetrics.report.evaluation_set import digest_of
 from fastmetrics.report.report import Report
 from fastmetrics.report.slices import ratio, slice_table
@@ -139,7 +139,7 @@ class Reporter:
             tables["pr"] = self._curve_table(curves, pr_points)
         if self._overall.is_calibrated:
             totals = self._data.sums[OVERALL].totals
-            sums = [[totals[f"bin {index}:{k}"][0] for index in range(3)] for k in range(self._options.bins)]
+            sums = [[totals[f"bin {index}:{k}"][0] for index in range(3)] for k in range(self._options.bins or BINS)]
             tables["reliability"] = reliability_table(np.array(sums))
         for column in self._options.by:
             view = f"by:{column}"

@@ -16,7 +16,7 @@ from fastmetrics.core.rows import Rows
 from fastmetrics.core.transpose import transposed
 from fastmetrics.ranking.order import distinct, stable_order
 from fastmetrics.ranking.store import Chunk
-from fastmetrics.report.calibration import binned
+from fastmetrics.report.calibration import BINS, binned
 
 NONE = -1  # with several labels per row, a miss is (class, NONE) and a false alarm (NONE, class)
 LEAST_PROBABILITY = 2.0**-52  # as in scikit-learn, so that one sure mistake leaves log loss finite
@@ -150,7 +150,8 @@ def summarise(rows: Rows, layout: Layout, options: ClassificationOptions, *, log
         view = f"by:{column}"
         sums[view] = Sums(_cells(outcomes, rows[view], weight), *_slice_totals(rows[view], addends))
     if layout.is_single_label and layout.width and (logits or not outcomes.flags["outside_unit"]):
-        _add_calibration(sums, rows, outcomes, options.bins, logits=logits)
+        calibrated = sums if options.bins else {OVERALL: sums[OVERALL]}  # bins would double a slice's size
+        _add_calibration(calibrated, rows, outcomes, options.bins or BINS, logits=logits)
 
     payload = {name: rows[name].copy() for name in rows if name in ("weight", "versus", "group", UNIT) or name in sums}
     unsummed = _unsummed(outcomes, addends, payload) if options.bootstrap else None

@@ -100,7 +100,13 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions, Truth, Matches]):
         views = {"class": None} | {column: slices.codes for column, slices in self._slices.items()}
         analyses = [ErrorAnalysis(objects, class_count, self.rules, options)] if options.errors else []
         return Matches(
-            objects, class_count, views, self.rules, self._geometry, options, [Calibration(class_count), *analyses]
+            objects,
+            class_count,
+            views,
+            self.rules,
+            self._geometry,
+            options,
+            [Calibration(objects, class_count), *analyses],
         )
 
     def _report(self, states: list[Predictions]) -> Report:

@@ -89,7 +89,9 @@ def test_a_new_protocol(add_module):
 
 
 def test_an_unknown_name_lists_the_folder():
-    with pytest.raises(fm.OptionError, match=r"protocol: 'voc' is not valid. Choose from coco, lvis, voc07, voc10\.$"):
+    with pytest.raises(
+        fm.OptionError, match=r"protocol: 'voc' is not valid. Choose from coco, .*, voc10, widerface\.$"
+    ):
         fm.DetectionEvaluator({}, protocol="voc")
     with pytest.raises(fm.OptionError, match=r"iou_type: 3 is not valid. Choose from bbox, keypoints, segm\.$"):
         fm.DetectionEvaluator({}, iou_type=3)

@@ -1,297 +1,240 @@
-"""WIDER FACE, CrowdHuman, DOTA and Open Images, against naive oracles and their references' answers."""
+import copy
+import hashlib
+import importlib.util
+import json
+import sys
+import types
+from fractions import Fraction
 
 import numpy as np
 import pytest
-import shapely
+from pycocotools import mask
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
 import fastmetrics as fm
-from fastmetrics.detection.quadrilaterals import Quadrilaterals, overlapping
-from fastmetrics.matching.match_kernels import Cells
+from tests.detection import oracle, samples
 
-SEEDS = range(8)
-SIZE = 40
-POINTS = [0.01, 0.0178, 0.0316, 0.0562, 0.1, 0.1778, 0.3162, 0.5623, 1]
+COCO_KEYS = ["map", "map@0.5", "map@0.75", "map_small", "map_medium", "map_large"]
+COCO_KEYS += ["ar@1", "ar@10", "ar@100", "ar_small", "ar_medium", "ar_large"]
+LVIS_KEYS = [*COCO_KEYS[:6], "map_rare", "map_common", "map_frequent", "ar@300", *COCO_KEYS[9:]]
+X, Y = [0, 0, 10, 10], [50, 50, 10, 10]
 
 
-def scene(seed, classes=1):
-    """Small whole boxes and few scores, so that ties are common. Predictions are in order of image."""
-    random = np.random.default_rng(seed)
+def pycocotools(truth, results, iou_type="bbox", **parameters):
+    coco = COCO()
+    coco.dataset = copy.deepcopy(truth)
+    coco.createIndex()
+    evaluation = COCOeval(coco, coco.loadRes(copy.deepcopy(results)), iou_type)
+    vars(evaluation.params).update(parameters)
+    evaluation.evaluate()
+    evaluation.accumulate()
+    return evaluation
 
-    def boxes(count):
-        box = np.hstack([random.integers(0, 10, (count, 2)) * 3, random.integers(3, 7, (count, 2)) * 3])
-        return {
-            "image_id": np.sort(random.integers(9, size=count)),
-            "category_id": random.integers(classes, size=count),
-            "bbox": box * 1.0,
+
+def figures(report, keys):
+    return np.nan_to_num([report[key] for key in keys], nan=-1)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_coco_equals_pycocotools_bit_for_bit(seed):
+    truth, results = samples.dataset(seed, per_image=[40, 600][seed % 10 == 0])
+    options, parameters = {}, {}
+    if seed % 4 == 3:
+        options = {"iou": [0, 0.25, 1], "max_dets": [2, 5], "area_ranges": {"a": (256, 1024), "b": (1024, 1024)}}
+        parameters = {
+            "iouThrs": np.array([0, 0.25, 1]),
+            "maxDets": [2, 5],
+            "areaRng": [[0, 1e10], [256, 1024], [1024, 1024]],
         }
-
-    truth, predictions = boxes(60), boxes(300)
-    near = random.random(300) < 0.5
-    for row in np.flatnonzero(near):
-        if len(own := np.flatnonzero(truth["image_id"] == predictions["image_id"][row])):
-            predictions["bbox"][row] = truth["bbox"][random.choice(own)] + random.integers(0, 3, 4)
-    return random, truth, predictions | {"score": (random.random(300) + near).round(1) / 2}
-
-
-def overlap(box, other, added=0, own_area=False):
-    sides = np.minimum(box[:2] + box[2:], other[:2] + other[2:]) - np.maximum(box[:2], other[:2]) + added
-    shared, area = np.maximum(sides, 0).prod(), (box[2:] + added).prod()
-    return shared / (area if own_area else area + (other[2:] + added).prod() - shared)
+    theirs = pycocotools(truth, results, **parameters)
+    evaluator = fm.DetectionEvaluator(truth, **options).update(results)
+    for name, array in evaluator.arrays()._asdict().items():
+        np.testing.assert_array_equal(array, theirs.eval[name], err_msg=name)
+    if not options:
+        theirs.summarize()
+        np.testing.assert_allclose(figures(evaluator.compute(), COCO_KEYS), theirs.stats, atol=1e-14)
 
 
-def best_first(truth, predictions):
-    """Each prediction's row, and the rows of the objects of its image and class."""
-    for row in np.argsort(-predictions["score"], kind="stable"):
-        same = [truth[key] == predictions[key][row] for key in ("image_id", "category_id")]
-        yield row, np.flatnonzero(same[0] & same[1]).tolist()
+@pytest.fixture
+def lvis(monkeypatch):
+    """The `lvis` package, without the plotting module that its `__init__` imports."""
+    package = types.ModuleType("lvis")
+    package.__path__ = importlib.util.find_spec("lvis").submodule_search_locations
+    monkeypatch.setitem(sys.modules, "lvis", package)
+    monkeypatch.setattr(np, "float", float, raising=False)
+    return importlib.import_module("lvis.eval")
 
 
-def closest(objects, measure):
-    return max(((measure(index), index) for index in objects), key=lambda pair: pair[0], default=(-1, None))
+@pytest.mark.filterwarnings("ignore:The .warn. method")
+@pytest.mark.parametrize("seed", range(12))
+def test_lvis_equals_its_package(lvis, seed, tmp_path):
+    truth, results = samples.dataset(seed, classes=7, per_image=[40, 700][seed % 3 == 0])
+    (path := tmp_path / "truth.json").write_text(json.dumps(truth))
+    theirs = lvis.LVISEval(str(path), copy.deepcopy(results), "bbox")
+    theirs.run()
+    evaluator = fm.DetectionEvaluator(path, protocol="lvis").update(results)
+    for name in ("precision", "recall"):
+        np.testing.assert_array_equal(getattr(evaluator.arrays(), name)[..., 0], theirs.eval[name])
+    np.testing.assert_allclose(figures(evaluator.compute(), LVIS_KEYS), list(theirs.results.values()), atol=1e-14)
 
 
-def curve(hits, objects):
-    return np.cumsum(hits) / objects, np.cumsum(hits) / np.arange(1, len(hits) + 1)
-
-
-def area_under_envelope(recall, precision):
-    return np.diff(recall, prepend=0) @ np.maximum.accumulate(precision[::-1])[::-1]
-
-
-IMAGES = {"image_id": np.arange(9), "width": [SIZE] * 9, "height": [SIZE] * 9}
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-def test_wider_face(seed):
-    random, truth, predictions = scene(seed)
-    level = random.integers(4, size=60)
-    truth |= {"easy": level < 1, "medium": level < 2, "hard": level < 3}
-    report = fm.evaluate_detection(truth, predictions, protocol="widerface", box_format="xywh", images=IMAGES)
-    scores = (predictions["score"] - predictions["score"].min()) / np.ptp(predictions["score"])
-    for setting in ("easy", "medium", "hard"):
-        taken, outcomes = set(), []
-        for row, objects in best_first(truth, predictions):
-            best, index = closest(
-                objects, lambda index, row=row: overlap(predictions["bbox"][row], truth["bbox"][index], 1)
+@pytest.mark.parametrize("protocol", ["voc07", "voc10"])
+@pytest.mark.parametrize("seed", range(0, 20, 2))
+def test_voc_equals_the_oracle(seed, protocol):
+    truth, results = samples.dataset(seed)
+    report = fm.evaluate_detection(truth, results, protocol=protocol, iou=[0.4, 0.7], threshold=0.6)
+    for row in report.tables["by_class"].to_pylist():
+        own = [
+            [record for record in side if str(record["category_id"]) == row["id"]]
+            for side in (truth["annotations"], results)
+        ]
+        for threshold in (0.7, 0.4):
+            outcomes, objects = oracle.voc_outcomes(*own, threshold)
+            recalls = (
+                [Fraction(k, 10) for k in range(11)]
+                if protocol == "voc07"
+                else [Fraction(k + 1, objects) for k in range(objects)]
             )
-            if objects and (best < 0.5 or truth[setting][index]):
-                outcomes.append((scores[row], best >= 0.5 and index not in taken))
-            taken |= {index} if best >= 0.5 else set()
-        own_scores, hits = np.transpose(outcomes)
-        passing = own_scores >= 1 - np.arange(1, 1001)[:, None] / 1000
-        found = passing @ hits
-        expected = area_under_envelope(found / truth[setting].sum(), found / np.maximum(passing.sum(axis=1), 1))
-        assert report[f"map_{setting}"] == pytest.approx(expected)
+            expected = oracle.average_precision([hit for _, hit in outcomes], objects, recalls) if objects else np.nan
+            assert row[f"map@{threshold}"] == pytest.approx(expected, nan_ok=True)
+        kept = {
+            cut: [hit for score, hit in outcomes if score >= cut]
+            for cut in sorted({0.6, *dict(outcomes)}, reverse=True)
+        }
+        assert (row["tp"], row["fp"], row["fn"]) == (sum(kept[0.6]), kept[0.6].count(False), objects - sum(kept[0.6]))
+        if objects:
+            f1 = {cut: 2 * sum(hits) / (len(hits) + objects) for cut, hits in kept.items()}
+            assert (row["best_f1"], row["best_threshold"]) == (max(f1.values()), max(f1, key=f1.get))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_crowdhuman(seed):
-    random, truth, predictions = scene(seed)
-    truth["ignore"] = random.random(60) < 0.15
-    report = fm.evaluate_detection(truth, predictions, protocol="crowdhuman", box_format="xywh", images=IMAGES)
-    true, found = (
-        np.hstack([box[:, :2], np.minimum(box[:, 2:], SIZE - box[:, :2])])
-        for box in (truth["bbox"], predictions["bbox"])
+@pytest.mark.parametrize("protocol", ["coco", "lvis", "voc10"])
+def test_a_slice_equals_its_images_alone(protocol):
+    truth, results = samples.dataset(1, images=30, classes=12)
+    report = fm.evaluate_detection(truth, results, by="site", protocol=protocol)
+    truth["images"] = [image for image in truth["images"] if image["id"] % 2]
+    truth["annotations"], results = (
+        [record for record in side if record["image_id"] % 2] for side in (truth["annotations"], results)
     )
-    taken, hits = set(), []
-    for row, objects in best_first(truth, predictions):
-        free = [index for index in objects if not truth["ignore"][index] and index not in taken]
-        best, index = closest(free, lambda index, row=row: overlap(found[row], true[index]))
-        covers = [overlap(found[row], true[index], own_area=True) for index in objects if truth["ignore"][index]]
-        if best > 0.5:
-            taken.add(index)
-        if best > 0.5 or max(covers, default=0) <= 0.5:
-            hits.append(best > 0.5)
-    recall, precision = curve(hits, (~truth["ignore"]).sum())
-    assert report["map"] == pytest.approx(np.trapezoid(precision, recall))
-    places = np.minimum((np.cumsum(np.logical_not(hits)) / 9).searchsorted(POINTS), len(hits) - 1)
-    assert report["miss_rate"] == pytest.approx(np.exp(np.log(1 - recall[places]).mean()))
+    alone = fm.evaluate_detection(truth, results, protocol=protocol)
+    expected = {name: alone[name] for name in report.slices("site")["us"]}
+    assert report.slices("site")["us"] == pytest.approx(expected, nan_ok=True)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_open_images(seed):
-    """Class 0 is the parent of 1."""
-    random, truth, predictions = scene(seed, 3)
-    truth["iscrowd"] = random.random(60) < 0.2
-    labels = {
-        "image_id": np.repeat(np.arange(9), 2),
-        "category_id": random.integers(3, size=18),
-        "Confidence": random.integers(2, size=18),
-    }
-    tree = {
-        "LabelName": "root",
-        "Subcategory": [{"LabelName": "0", "Subcategory": [{"LabelName": "1"}]}, {"LabelName": "2"}],
-    }
-    report = fm.evaluate_detection(
-        truth, predictions, protocol="openimages", box_format="xywh", image_labels=labels, hierarchy=tree
-    )
-
-    rows = np.repeat(np.arange(60), 1 + (truth["category_id"] == 1))
-    truth = {key: own[rows] for key, own in truth.items()}
-    truth["category_id"][1:][np.diff(rows) == 0] = 0
-    verified = set()
-    for image, label, is_there in zip(*labels.values(), strict=True):
-        verified |= {(image, label), (image, {(1, 1): 0, (0, 0): 1}.get((label, is_there), label))}
-    taken, hits = set(), {0: [], 1: [], 2: []}
-    for row, objects in best_first(truth, predictions):
-        box, label = predictions["bbox"][row], predictions["category_id"][row]
-        if not objects and (predictions["image_id"][row], label) not in verified:
-            continue
-        best, single = closest(
-            [i for i in objects if not truth["iscrowd"][i]], lambda i, box=box: overlap(box, truth["bbox"][i])
-        )
-        cover, group = closest(
-            [i for i in objects if truth["iscrowd"][i]], lambda i, box=box: overlap(box, truth["bbox"][i], 0, True)
-        )
-        target = single if best >= 0.5 and single not in taken else group if cover >= 0.5 else None
-        if target not in taken:
-            hits[label].append(target is not None)
-        taken |= {target} - {None}
-    for label, own in hits.items():
-        assert report[f"map[class={label}]"] == pytest.approx(
-            area_under_envelope(*curve(own, (truth["category_id"] == label).sum()))
-        )
+def one_image(objects, detections, extra=None, **options):
+    truth = [{"image_id": "img_a", "category_id": 1, "bbox": box, "id": i} for i, box in enumerate(objects)]
+    truth[-1] |= extra or {}
+    results = [{"image_id": "img_a", "category_id": 1, "bbox": box, "score": 0.9} for box in detections]
+    return fm.evaluate_detection({"annotations": truth}, results, **options)
 
 
-def corners(boxes, angles):
-    """Of xywh, turned clockwise on the screen."""
-    offsets = boxes[:, None, 2:] * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
-    turned = (offsets[..., 0] + 1j * offsets[..., 1]) * np.exp(1j * angles)[:, None]
-    return (np.stack([turned.real, turned.imag], axis=2) + (boxes[:, :2] + boxes[:, 2:] / 2)[:, None]).reshape(-1, 8)
+ROW = [[20 * i, 0, 10, 10] for i in range(10)]
 
 
-def shapely_iou(first, second):
-    shared = shapely.area(shapely.intersection(first, second))
-    return shared / np.maximum(shapely.area(first) + shapely.area(second) - shared, 1e-300)
+@pytest.mark.parametrize(
+    ("objects", "detections", "options", "expected"),
+    [
+        ([X], [], {}, {"map": 0}),
+        ([X], [X], {}, {"map": 1}),
+        ([X], [X], {"max_dets": [1, 10, 50]}, {"map": 1, "ar@50": 1}),
+        ([X], [X], {"max_dets": 300}, {"map": 1}),
+        ([X], [[0, 0, 10, 5]], {}, {"map@0.5": 1, "map": 0.1}),
+        ([X], [[0, 0, 10, 5]], {"strict": True}, {"map@0.5": 0}),
+        ([X], [X, Y], {}, {"map": 1}),
+        ([X], [Y, X], {}, {"map": 0.5}),
+        ([X, [2, 0, 10, 10]], [X, X], {}, {"map@0.5": 1, "duplicates": 1}),
+        ([X, [2, 0, 10, 10]], [X, X], {"protocol": "voc10"}, {"map": 0.5}),
+        (ROW, ROW[:7], {}, {"map": 70 / 101}),
+        (ROW, ROW[:3], {"protocol": "voc07"}, {"map": 4 / 11}),
+        (ROW, ROW, {"max_dets": 4}, {"capped": 6, "ar@4": 0.4}),
+    ],
+)
+def test_small_cases(objects, detections, options, expected):
+    report = one_image(objects, detections, **options)
+    assert {name: report[name] for name in expected} == pytest.approx(expected, abs=1e-15)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_dota(seed):
-    random, truth, predictions = scene(seed)
-    truth["difficult"] = random.random(60) < 0.2
-    centred = []
-    for side in (truth, predictions):
-        boxes, angles = side.pop("bbox"), random.normal(0.5, 0.1, len(side["image_id"]))
-        side["obb"] = corners(boxes, angles)
-        centred.append(
-            side | {"obb": np.column_stack([boxes[:, :2] + boxes[:, 2:] / 2, boxes[:, 2:], -np.degrees(angles)])}
-        )
-    true, found = (shapely.polygons(side["obb"].reshape(-1, 4, 2)) for side in (truth, predictions))
-    taken, hits = set(), []
-    for row, objects in best_first(truth, predictions):
-        best, index = closest(objects, lambda index, row=row: shapely_iou(found[row], true[index]))
-        if best <= 0.5 or not truth["difficult"][index]:
-            hits.append(best > 0.5 and index not in taken)
-        taken |= {index} if best > 0.5 else set()
-    recall, precision = curve(hits, (~truth["difficult"]).sum())
-    expected = pytest.approx(np.mean([precision[recall >= least].max(initial=0) for least in np.arange(0, 1.1, 0.1)]))
-    assert fm.evaluate_detection(truth, predictions, protocol="dota", images=IMAGES)["map"] == expected
-    assert (
-        fm.evaluate_detection(*centred, protocol="dota", images=IMAGES, angle="anticlockwise-degrees")["map"]
-        == expected
-    )
-    with pytest.raises(fm.InputError, match="set `angle`"):
-        fm.evaluate_detection(*centred, protocol="dota")
+def test_coco_discards_ignore():
+    report = one_image([X, Y], [X], {"ignore": 1})
+    assert report["map"] == pytest.approx(51 / 101)
+    assert any("discards `ignore`" in note for note in report.notes)
 
 
-def test_overlaps_of_quadrilaterals():
-    """On a small grid, many share edges, are concave, or have collapsed to a triangle, a line or a point."""
-    points = np.random.default_rng(0).integers(0, 5, (400, 4, 2)).astype(float)
-    polygons = shapely.polygons(points)
-    is_flat = shapely.area(shapely.convex_hull(polygons)) == 0
-    kept = shapely.is_valid(polygons) | is_flat
-    shapes, polygons, count = Quadrilaterals.of(points[kept]), shapely.make_valid(polygons[kept]), int(kept.sum())
-    cells = Cells(*np.zeros((2, count), np.int32), np.full(count, count, np.int32))
-    found = overlapping(shapes, shapes, np.zeros(count, bool), cells, 0.0)
-    np.testing.assert_allclose(found.overlap[: count**2], shapely_iou(polygons[:, None], polygons).ravel(), atol=1e-12)
-
-
-def test_upright_oriented_boxes_are_boxes():
-    random, truth, predictions = scene(0, 3)
-    for side in (truth, predictions):
-        side["bbox"] += random.random(side["bbox"].shape)
-        side["obb"] = corners(side["bbox"], np.zeros(len(side["bbox"])))
-    expected = fm.evaluate_detection(truth, predictions, box_format="xywh").metrics
-    assert fm.evaluate_detection(truth, predictions, iou_type="obb").metrics == pytest.approx(expected, nan_ok=True)
-
-
-@pytest.mark.parametrize("iou_type", ["obb", "segm"])
-def test_yolos_outlines(tmp_path, iou_type):
-    for name, text in {
-        "truth": "0 .5 .1 .9 .5 .5 .9 .1 .5\n0 0 0 .2 0 .2 .2 0 .2",
-        "found": "0 .5 .1 .9 .5 .5 .9 .1 .5 .8\n0 .1 .1 .9 .1 .9 .2 .1 .2 .9",
-    }.items():
-        (tmp_path / name).mkdir()
-        (tmp_path / name / "1.txt").write_text(text)
-    options = {"iou_type": iou_type, "box_format": "yolo", "score_place": "last", "images": IMAGES}
-    report = fm.evaluate_detection(tmp_path / "truth", tmp_path / "found", **options)
-    assert report["map"] == pytest.approx(0.5 * 51 / 101)
-
-
-def test_a_subset(tmp_path):
-    _, truth, predictions = scene(0, 3)
-    (tmp_path / "val.txt").write_text("1\n\n4\n5\n")
-    chosen = [
-        {key: own[np.isin(side["image_id"], [1, 4, 5])] for key, own in side.items()} for side in (truth, predictions)
+@pytest.mark.parametrize(
+    ("tied", "expected"), [([None, None, 2, None, None, 3, 4], [0.5, 0.5]), ([2, 3, 4, *[None] * 4], [43 / 66, 9 / 14])]
+)
+def test_worked_example(tied, expected):
+    truth = {"image_id": [1] * 7, "category_id": [1] * 7, "bbox": ROW[:7]}
+    boxes = [Y if i is None else ROW[i] for i in [0, 1, 0, *tied]]
+    results = {"image_id": [1] * 10, "category_id": [1] * 10, "bbox": boxes, "score": [0.9, 0.9, 0.8] + [0.7] * 7}
+    found = [
+        fm.evaluate_detection(truth, results, protocol=name, box_format="xywh")["map"] for name in ("voc07", "voc10")
     ]
-    expected = fm.evaluate_detection(*chosen, box_format="xywh")
-    for subset in ([1, 4, 5], tmp_path / "val.txt"):
-        report = fm.evaluate_detection(truth, predictions, box_format="xywh", subset=subset)
-        np.testing.assert_equal(report.metrics, expected.metrics)
-        assert report["outside_subset"] == 300 - expected["predictions"]
-    with pytest.raises(fm.InputError, match="77"):
-        fm.evaluate_detection(truth, predictions, box_format="xywh", subset=[77])
+    assert found == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("protocol", ["widerface", "crowdhuman", "openimages", "dota"])
-def test_slices_intervals_errors_and_states(tmp_path, protocol):
-    random, truth, predictions = scene(1)
-    truth |= {"easy": random.random(60) < 0.5, "medium": np.ones(60, bool), "hard": np.ones(60, bool)}
-    options = {"protocol": protocol, "images": IMAGES | {"site": np.arange(9) // 5}, "by": "site", "bootstrap": 100}
-    for side in (truth, predictions):
-        side["obb"] = corners(side["bbox"], np.zeros(len(side["bbox"])))
-    options |= {} if protocol == "dota" else {"box_format": "xywh", "errors": True}
-    whole = fm.evaluate_detection(truth, predictions, **options)
-    assert whole["map_low"] < whole["map"] < whole["map_high"]
+def test_box_iou():
+    a, b = np.random.default_rng(0).random((2, 50, 4)) * 100
+    np.testing.assert_array_equal(fm.box_iou(a, b, box_format="xywh"), mask.iou(a, b, [0] * 50))
+    assert fm.box_iou([0, 0, 9, 9], [[0, 0, 9, 4]], box_format="xyxy", pixels=True) == 0.5
+    assert fm.box_iou([], [X], box_format="cxcywh").shape == (0, 1)
 
-    fm.DetectionEvaluator(truth, **options).update({key: own[:100] for key, own in predictions.items()}).save(
-        tmp_path / "state"
+
+@pytest.fixture
+def real(data, monkeypatch):
+    def enter(name):
+        monkeypatch.chdir(data / "detection" / name)
+        return json.loads((data / "detection" / name / "expected.json").read_text())
+
+    return enter
+
+
+def test_real_coco(real, cli):
+    known = real("coco_val2014_fake100")["bbox"]
+    for name, array in fm.DetectionEvaluator("gt.json").update("dt_bbox.json").arrays()._asdict().items():
+        assert hashlib.sha256(array.tobytes()).hexdigest() == known["sha256_of_c_order_f64"][name]
+    metrics = cli("detection", "gt.json", "dt_bbox.json", "--json")["metrics"]
+    np.testing.assert_allclose(figures(metrics, COCO_KEYS), list(known["stats"].values()), atol=1e-14)
+
+
+def test_real_lvis(real, cli):
+    known = real("lvis_val100")["bbox"]["stats"]
+    metrics = cli("detection", "gt.json", "dt_bbox_synthetic.json", "--protocol=lvis", "--json")["metrics"]
+    np.testing.assert_allclose(figures(metrics, LVIS_KEYS), list(known.values()), atol=1e-14)
+
+
+@pytest.mark.parametrize(("protocol", "percent"), [("voc07", 26.84), ("voc10", 24.57)])
+def test_real_padilla(real, protocol, percent):
+    real("padilla_7img")
+    assert (
+        round(100 * fm.evaluate_detection("gt", "dt", protocol=protocol, iou=0.3, box_format="xywh")["map"], 2)
+        == percent
     )
-    resumed = (
-        fm.DetectionEvaluator.load(tmp_path / "state")
-        .update({key: own[100:] for key, own in predictions.items()})
-        .compute()
-    )
-    assert resumed.metrics == pytest.approx(whole.metrics, nan_ok=True)
-    if protocol != "widerface":  # whose levels are of all the scores
-        alone = fm.evaluate_detection(truth, predictions, **options, subset=list(range(5)))
-        assert whole["map[site=0]"] == pytest.approx(alone["map"])
 
 
-def test_calibration():
-    truth = {"image_id": [0], "category_id": [0], "bbox": [[0, 0, 9, 9]]}
-    predictions = {key: own * 2 for key, own in truth.items()} | {"score": [0.9, 0.3]}
-    assert fm.evaluate_detection(truth, predictions, box_format="xywh")["ece"] == pytest.approx((0.1 + 0.3) / 2)
-
-
-REFERENCES = {
-    "widerface ground_truth predictions": {
-        "map_easy": 0.9096448124863654,
-        "map_medium": 0.8845391917806861,
-        "map_hard": 0.7430875046120095,
-    },
-    "crowdhuman annotation.odgt predictions.odgt": {"map": 0.8215013798902018, "miss_rate": 0.8215844124142787},
-    "dota labelTxt predictions --subset imageset.txt": {"map": 0.47782792943472474},
-    "openimages boxes.csv predictions.csv --image-labels image_labels.csv --hierarchy bbox_labels_600_hierarchy.json": {
-        "map": 0.7828573158344545
-    },
-}
-
-
-@pytest.mark.parametrize("words", REFERENCES, ids=lambda words: words.split()[0])
-def test_the_references_answers(cli, data, monkeypatch, words):
-    protocol, *arguments = words.split()
-    [folder] = (data / "detection").glob(f"{protocol[:4]}*")
-    monkeypatch.chdir(folder)
-    metrics = cli("detection", *arguments, "--protocol", protocol, "--json")["metrics"]
-    assert {key: metrics[key] for key in REFERENCES[words]} == pytest.approx(REFERENCES[words], abs=1e-9)
+def test_real_voc(real):
+    known = real("voc2012_100img")
+    common = {"names": "dt_classes.names", "box_format": "xyxy"}
+    for case, options, tenths in [
+        ("voc_iou0.5", {}, 0.6075105147322852),
+        ("voc_iou0.75", {"iou": 0.75}, 0.37718773515453774),
+        ("voc_iou0.5_difficult_counted_as_normal", {"keep_difficult": True}, 0.6041264369310235),
+    ]:
+        voc07, voc10 = (
+            fm.evaluate_detection("gt_voc_xml", "dt_abs_xyxy", protocol=name, **common, **options)
+            for name in ("voc07", "voc10")
+        )
+        assert voc07["map"] == pytest.approx(tenths, abs=1e-14)
+        assert {name: row["map"] for name, row in voc10.slices("class").items()} == pytest.approx(
+            known[case]["ge"]["voc10_allpoint"]["ap"]
+        )
+        assert voc10["images_without_predictions"] == 2
+    for truth in ("gt_voc_xml", "gt_cvat_coco.json"):
+        expected = known["coco_protocol_on_xml_no_plus1_difficult_as_normal"]["stats"]
+        np.testing.assert_allclose(
+            figures(fm.evaluate_detection(truth, "dt_abs_xyxy", **common), COCO_KEYS), list(expected.values())
+        )
+    yolo = {"names": ["gt_yolo_classes.names", "dt_classes.names"], "box_format": "yolo", "score_place": "second"}
+    report = fm.evaluate_detection("gt_yolo", "dt_yolo", images="image_sizes.csv", image_id="image", **yolo)
+    np.testing.assert_allclose(figures(report, COCO_KEYS), list(known["coco_protocol_on_yolo_files"]["stats"].values()))
+    assert fm.evaluate_detection("gt_yolo", "dt_yolo", **yolo)["map"] == pytest.approx(report["map"])

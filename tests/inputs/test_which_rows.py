@@ -138,7 +138,15 @@ def test_out_into_the_folder_of_an_earlier_report(tmp_path):
     fm.evaluate_classification(BATCH | {"site": ["eu", "us"]}, by="site").write(tmp_path)
     write(tmp_path, {"kept.parquet": (tmp_path / "by_site.parquet").read_bytes(), "notes.parquet": "mine"})
     fm.evaluate_classification(BATCH).write(tmp_path)
-    assert sorted(path.stem for path in tmp_path.iterdir()) == ["confusion", "kept", "notes", "pr", "report", "roc"]
+    assert sorted(path.stem for path in tmp_path.iterdir()) == [
+        "confusion",
+        "kept",
+        "notes",
+        "pr",
+        "reliability",
+        "report",
+        "roc",
+    ]
 
 
 def test_brackets_in_a_folder_and_a_compressed_copy(tmp_path):
