@@ -7,11 +7,14 @@ import json
 import hotcoco
 import numpy as np
 import polars as pl
+import pytest
 import scipy.io
 
 import fastmetrics as fm
 from bench.baselines import as_pycocotools
 from bench.test_detection import write_job
+
+pytestmark = pytest.mark.filterwarnings("ignore:hotcoco")
 
 
 def test_oriented_boxes_500000(race, tmp_path):

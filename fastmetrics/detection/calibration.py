@@ -6,7 +6,7 @@ import pyarrow as pa
 from fastmetrics.core.arrays import Floats
 from fastmetrics.detection.errors import Breakdown, hits_and_misses
 from fastmetrics.matching.match import Matched
-from fastmetrics.matching.match_kernels import Objects
+from fastmetrics.matching.rules import Objects
 from fastmetrics.report.calibration import BINS, binned, reliability_table
 
 

@@ -93,7 +93,7 @@ def test_an_unknown_name_lists_the_folder():
         fm.OptionError, match=r"protocol: 'voc' is not valid. Choose from coco, .*, voc10, widerface\.$"
     ):
         fm.DetectionEvaluator({}, protocol="voc")
-    with pytest.raises(fm.OptionError, match=r"iou_type: 3 is not valid. Choose from bbox, keypoints, segm\.$"):
+    with pytest.raises(fm.OptionError, match=r"iou_type: 3 is not valid. Choose from bbox, keypoints, obb, segm\.$"):
         fm.DetectionEvaluator({}, iou_type=3)
 
 
