@@ -7,11 +7,13 @@ import numpy as np
 from fastmetrics.classification.options import ClassificationOptions
 from fastmetrics.core.arrays import Array, Ints
 from fastmetrics.core.errors import InputError
-from fastmetrics.core.kernel import kernel
+from fastmetrics.core.intrinsics import address, load_word, trailing_zeros
+from fastmetrics.core.kernel import helper, kernel
 from fastmetrics.io.batch import Batch
 
 PIXELS = "pixels"  # the role of how many each row stands for
 _SIDES = "label", "prediction"
+_STRETCH = 4096  # pixels that are marked at a time
 _MOST_LABELS = 4096  # from the lowest to the highest
 
 
@@ -37,7 +39,9 @@ def counted_pixels(batch: Batch) -> Batch:
     if size > _MOST_LABELS:
         raise InputError(f"{batch.origin}: the labels of a map may span {_MOST_LABELS:,} numbers. Renumber them.")
     found = np.empty((len(truth) * min(truth.shape[1], size * size), 3), np.int64)
-    count = _count(truth, prediction, lowest, size, np.zeros(size * size, np.int64), found)
+    count = _count(
+        truth, prediction, lowest, size, np.zeros(size * size, np.int64), np.empty(_STRETCH, np.uint8), found
+    )
     maps, cells, pixels = np.ascontiguousarray(found[:count].T)
 
     rows = dataclasses.replace(batch, columns=others).taken(maps)
@@ -53,18 +57,38 @@ def _checked(batch: Batch, role: str) -> Array:
     return maps.view(np.uint8) if maps.dtype == bool else maps
 
 
+@helper
+def _mark_ends(true: Array, predicted: Array, ends: Array) -> None:
+    """Set `ends` at the last pixel of each run of one pair of labels, and clear the rest. The loop is vectorised."""
+    last = len(true) - 1
+    next_true, next_predicted = true[1:], predicted[1:]
+    for i in range(last):
+        ends[i] = (true[i] != next_true[i]) | (predicted[i] != next_predicted[i])
+    ends[last] = 1
+    ends[last + 1 :] = 0
+
+
 @kernel
-def _count(truth: Array, prediction: Array, lowest: int, size: int, table: Ints, found: Ints) -> int:
+def _count(truth: Array, prediction: Array, lowest: int, size: int, table: Ints, ends: Array, found: Ints) -> int:
     """Fill `found` with rows of a map, a cell and its pixels, and count them. `table` starts and ends as zeros."""
     count = 0
     for index in range(len(truth)):
         true, predicted, first = truth[index], prediction[index], count
-        for i in range(len(true)):
-            cell = np.uint64((np.int64(true[i]) - lowest) * size + np.int64(predicted[i]) - lowest)
-            if not table[cell]:
-                found[count, 0], found[count, 1] = index, cell
-                count += 1
-            table[cell] += 1
+        for start in range(0, len(true), _STRETCH):
+            own_true, own_predicted = true[start : start + _STRETCH], predicted[start : start + _STRETCH]
+            _mark_ends(own_true, own_predicted, ends)
+            last_end = -1
+            for eighth in range(0, len(own_true), 8):
+                marks = load_word(address(ends, eighth))
+                while marks:
+                    end = eighth + np.int64(trailing_zeros(marks)) // 8
+                    marks &= marks - np.uint64(1)
+                    cell = np.uint64((np.int64(own_true[end]) - lowest) * size + np.int64(own_predicted[end]) - lowest)
+                    if not table[cell]:
+                        found[count, 0], found[count, 1] = index, cell
+                        count += 1
+                    table[cell] += end - last_end
+                    last_end = end
         for row in range(first, count):
             found[row, 2] = table[found[row, 1]]
             table[found[row, 1]] = 0

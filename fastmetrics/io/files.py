@@ -61,7 +61,7 @@ class InputFile:
             shown += f" (from row group {self.row_groups.start})"
         return shown
 
-    @property
+    @functools.cached_property
     def is_local(self) -> bool:
         return not _URI.match(self.location)
 
@@ -75,11 +75,11 @@ class InputFile:
     def inner_path(self) -> str:
         return self.location if self.is_local else self._uri.path
 
-    @property
+    @functools.cached_property
     def path(self) -> PurePath:
         return PurePath(self.inner_path)
 
-    @property
+    @functools.cached_property
     def real_location(self) -> str:
         """Equal for two names of one file. It holds no secret."""
         return os.path.realpath(self.location) if self.is_local else str(InputFile(self.location))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics.core.arrays import Bools, Ints
 from fastmetrics.core.errors import InputError
 from fastmetrics.detection import folders
 from fastmetrics.detection.lines import Lines, section_of
@@ -46,7 +47,7 @@ def _read_truth(files: list[InputFile]) -> Iterator[Section]:
         listing, (lists,) = _variables(files, setting, "gt_list")
         with reading(listing):
             numbers = [np.ravel(own) for of_event in lists for own in of_event.ravel()]
-            faces[setting] = np.concatenate([_flags(own, count) for own, count in zip(numbers, counts, strict=True)])
+            faces[setting] = _flags(numbers, np.array(counts))
     listed = {"image_id": text_array(images), slice_role("event"): text_array(event)}
     yield section_of(listed, lambda row: f"{path}, image {row}", content=Content.IMAGES)
     yield section_of(faces, lambda row: f"{path}, image {images[item[row]]}", boxes=_BOXES)
@@ -63,12 +64,14 @@ def _variables(files: list[InputFile], part: str, *names: str) -> tuple[InputFil
     return found[0], [variables[name].ravel() for name in names]
 
 
-def _flags(numbers: Any, count: int) -> Any:
-    """From the faces' numbers, which start at 1."""
-    if not ((numbers >= 1) & (numbers <= count)).all():
+def _flags(listed: list[Ints], counts: Ints) -> Bools:
+    """From the numbers of each image's faces, which start at 1."""
+    numbers = np.concatenate(listed).astype(int)
+    image = np.repeat(np.arange(len(counts)), list(map(len, listed)))
+    if not ((numbers >= 1) & (numbers <= counts[image])).all():
         raise ValueError("it lists a face that its image lacks")
-    flags = np.zeros(count, bool)
-    flags[numbers.astype(int) - 1] = True
+    flags = np.zeros(counts.sum(), bool)
+    flags[(counts.cumsum() - counts)[image] + numbers - 1] = True
     return flags
 
 
