@@ -58,7 +58,7 @@ def test_open_images_2000000(race, tmp_path):
 
 
 def write_wider_face(folder, images=3226, faces=12, boxes=124):
-    """One event. Gives each image's faces, and which of them are in each setting."""
+    """All in one event."""
     random = np.random.default_rng(0)
     truth = np.dstack([random.integers(900, size=(images, faces, 2)), random.integers(10, 90, (images, faces, 2))])
     names = [f"image_{number}" for number in range(images)]

@@ -81,7 +81,7 @@ def _count(truth: Array, prediction: Array, lowest: int, size: int, table: Ints,
             for eighth in range(0, len(own_true), 8):
                 marks = load_word(address(ends, eighth))
                 while marks:
-                    end = eighth + np.int64(trailing_zeros(marks)) // 8
+                    end = eighth + int(np.int64(trailing_zeros(marks))) // 8
                     marks &= marks - np.uint64(1)
                     cell = np.uint64((np.int64(own_true[end]) - lowest) * size + np.int64(own_predicted[end]) - lowest)
                     if not table[cell]:
