@@ -9,6 +9,7 @@ import pytest
 import fastmetrics as fm
 from fastmetrics.core.declaring import declared
 from fastmetrics.tasks import TASKS
+from scripts import api_page
 
 ROOT = Path(__file__).parent.parent
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text()]
@@ -23,6 +24,10 @@ def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert examples_of(page)
     exec(examples_of(page), {})
+
+
+def test_the_api_page_is_current():
+    assert (ROOT / "docs/api.md").read_text("utf-8") == api_page.page(), "Run scripts/manual"
 
 
 def test_examples_and_usual_calls_pass_mypy(tmp_path, python):

@@ -37,6 +37,7 @@ class ClassificationEvaluator(Evaluator[ClassificationOptions, None, Classificat
     schema = Schema("classification", ClassificationOptions, None, ClassificationState)
     streamed = Input(None, "data")
     charts = CHARTS
+    figures = staticmethod(figures)
 
     @takes(ClassificationOptions)
     def __init__(self, options: ClassificationOptions) -> None:

@@ -117,14 +117,14 @@ def compare(
         click.echo(json.dumps({"format": records.FORMAT, "notes": remarks, **fields, "changes": listed}))
     else:
         for name, comparison in comparisons.items():
-            show(renderable(name or "Comparison", comparison.grids(), comparison.notes))
+            show(renderable(name or "Comparison", comparison.grids(), comparison.notes, comparison._answer()))
             click.echo()
         for remark in remarks:
             click.echo(printable(remark))
     if out:
         comparisons[""].write(out)
     if html:
-        comparisons[""].write_html(html)
+        comparisons[""].write_html(html, title=f"From {before} to {after}")
 
 
 COMMANDS = [compare, history, promote, run]

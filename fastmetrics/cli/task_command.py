@@ -13,11 +13,19 @@ if TYPE_CHECKING:
 
 
 def task_command(name: str, task: Task) -> click.Command:
-    def run(as_json: bool, out: Path | None, html: Path | None, **given: Any) -> None:
+    def run(as_json: bool, out: Path | None, html: Path | None, pictures: Path | None, **given: Any) -> None:
         inputs = [given.pop(input_name) for input_name in task.inputs]
-        deliver(task.run(*inputs, **set_options(given)), as_json, out, html)
+        if pictures and not html:
+            raise click.UsageError("--pictures are shown on a page. Add --html.")
+        report = task.run(*inputs, **set_options(given))
+        deliver(report, as_json, out)
+        if html:
+            names = " and ".join(Path(str(source).partition("?")[0]).name for source in inputs)
+            report.write_html(html, title=f"{name.capitalize()} of {names}", pictures=pictures)
 
     parameters = [*(click.Argument([n]) for n in task.inputs), *map(flag, declared(task.options)), *output_flags()]
+    folder = click.Path(exists=True, file_okay=False, path_type=Path)
+    parameters.append(click.Option(["--pictures"], type=folder, help="The images, to show the worst on the page."))
     text = f"{task.summary}\n\nAn input is a file, a folder, or a glob in quotes."
     return click.Command(name, callback=run, params=parameters, help=text, short_help=task.summary)
 

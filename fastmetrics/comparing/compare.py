@@ -1,5 +1,6 @@
 """From two reports to their differences and verdicts. docs/comparing.md has the definitions."""
 
+import functools
 import heapq
 import math
 from collections import defaultdict
@@ -11,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from fastmetrics.bootstrap.intervals import holm
-from fastmetrics.comparing.comparison import Comparison
+from fastmetrics.comparing.charts import CHARTS
+from fastmetrics.comparing.comparison import UNCLEAR, Comparison
 from fastmetrics.comparing.pairing import REORDERED, are_reordered, other_set, paired, seem_unrelated, why_unpaired
 from fastmetrics.comparing.stored import StoredReport, read_stored
 from fastmetrics.core.arrays import Floats, Ints
@@ -24,7 +26,6 @@ from fastmetrics.report.report import Report
 from fastmetrics.report.slices import slice_table
 
 _MOST_MOVERS = 100
-_UNCLEAR = "no clear change"
 
 
 def compare(old: Report | FilePath, new: Report | FilePath, *, confidence: float = 0.95) -> Comparison:
@@ -129,7 +130,9 @@ class _Comparer:
         if (movers := _movers(old, new)) is not None:
             tables["movers"] = movers
         options = {"task": new.task, "confidence": self._confidence}
-        return Comparison("comparison", options, metrics, counts, tables, list(self._notes(tables, headline)))
+        notes = list(self._notes(tables, headline))
+        declared = functools.partial(list[Figure], list(self._declared.values()))
+        return Comparison("comparison", options, metrics, counts, tables, notes, CHARTS, declared=declared)
 
     def _is_main(self, selector: str) -> bool:
         figure = self._declared.get(Selector.of(selector).name)
@@ -201,7 +204,7 @@ class _Comparer:
         if way not in ("better", "worse") or selector in self._new.counts:
             return way
         if self._is_tested(selector) and not p < 1 - self._confidence:
-            return _UNCLEAR
+            return UNCLEAR
         if self._drops_differ:
             return f"{way}, on other rows"
         return way if self._is_tested(selector) else f"{way}, untested"

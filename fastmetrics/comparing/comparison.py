@@ -8,10 +8,13 @@ import pyarrow as pa
 
 from fastmetrics.core.errors import printable
 from fastmetrics.report.display import Grid, cell
+from fastmetrics.report.outline import Headline
 from fastmetrics.report.report import Report
 
 _MOST_HEADLINES = 12  # that are shown; the tables have all
 _SHOWN_MOVERS = 10
+_SHOWN_CAUSES = 3
+UNCLEAR = "no clear change"
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -28,18 +31,49 @@ class Comparison(Report):
     def grids(self) -> list[Grid]:
         """The headline figures; the classes and slices that stand out; the movers; and whatever else differs."""
         rows = self.tables["figures"].to_pylist()
-        main = [row for row in rows if row["main"] and not (math.isnan(row["old"]) and math.isnan(row["new"]))]
         others = [row for row in rows if not row["main"] and row["verdict"] != "same"]
         grids = [
-            _grid(main, _MOST_HEADLINES, ""),
+            _grid(self._main_rows(), _MOST_HEADLINES, ""),
             _grid(self.tables["standouts"].to_pylist(), self.shown, "Classes and slices that stand out"),
             _movers_grid(self.tables["movers"]) if "movers" in self.tables else Grid([], []),
             _grid(others, self.shown, "Other figures that differ"),
         ]
         return [grid for grid in grids if grid.rows]
 
+    def _main_rows(self) -> list[dict[str, Any]]:
+        rows = self.tables["figures"].to_pylist()
+        return [row for row in rows if row["main"] and not (math.isnan(row["old"]) and math.isnan(row["new"]))]
+
+    def _headlines(self) -> list[Headline]:
+        rows = {row["figure"]: row for row in self._main_rows()}
+        return [
+            own._replace(
+                value=f"{row['difference']:+.4f}",
+                interval="" if math.isnan(row["low"]) else f"{row['low']:+.4f} to {row['high']:+.4f}",
+                meaning=f"{row['verdict'].capitalize()}: from {cell(row['old'])} to {cell(row['new'])}.",
+            )
+            for own in self._terms().headlines({key: row["difference"] for key, row in rows.items()})
+            for row in [rows[own.key]]
+        ]
+
+    def _findings(self) -> list[str]:
+        """The verdict on the first figure, and where the change lies."""
+        findings = [_in_words(row) for row in self._main_rows()[:1]]
+        moved = [row for row in self.tables["standouts"].to_pylist() if row["verdict"] != UNCLEAR]
+        findings += [
+            f"{'Most of all' if row is moved[0] else 'Also'}, {_in_words(row)}" for row in moved[:_SHOWN_CAUSES]
+        ]
+        return findings
+
+    def _answer(self) -> list[str]:
+        return self._findings()
+
     def _fields(self) -> dict[str, Any]:
         return super()._fields() | {name: table.to_pylist() for name, table in self.tables.items() if name[:3] != "by_"}
+
+
+def _in_words(row: dict[str, Any]) -> str:
+    return printable(f"{row['figure']} went from {cell(row['old'])} to {cell(row['new'])}: {row['verdict']}.")
 
 
 def _grid(rows: list[dict[str, Any]], most: int, caption: str) -> Grid:

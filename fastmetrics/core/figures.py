@@ -20,6 +20,7 @@ class Figure(NamedTuple):
     at: Sequence[str] = ("",)  # what may follow its "@", such as "far=0.01"; "" for the bare name
     resampled: bool = False  # whether `bootstrap` gives it replicates and an interval
     enveloped: bool = False  # whether it is of precision's upper envelope, which leans high in a sample
+    title: str = ""  # for people, where the field's word is not its name
 
     @property
     def keys(self) -> list[str]:

@@ -9,6 +9,8 @@ import pyarrow as pa
 from fastmetrics.core.arrays import Bools, Floats, Ints
 from fastmetrics.core.rows import Rows
 from fastmetrics.detection.options import DetectionOptions
+from fastmetrics.detection.truth import Truth
+from fastmetrics.detection.worst_boxes import boxes_table, of_the_worst
 from fastmetrics.io.arrow import make_table, take, text_array
 from fastmetrics.io.spill import Room
 from fastmetrics.matching.accumulate import Accumulation, Prepared
@@ -23,6 +25,13 @@ KINDS = ("class", "localisation", "both", "duplicate", "background", "missed")
 CLASS, LOCALISATION, BOTH, DUPLICATE, BACKGROUND, MISSED = range(6)
 _NONE = -1  # in place of a kind or an object
 _WORST_IMAGES = 100
+_NO_BOXES: Rows = {
+    "item": np.empty(0, np.int32),
+    "label": np.empty(0, np.int32),
+    "score": np.empty(0),
+    "shape": np.empty((0, 4)),
+    "is_hit": np.empty(0, bool),
+}
 
 
 class Breakdown(NamedTuple):
@@ -43,6 +52,7 @@ class _Diagnosis(NamedTuple):
     confusion: Counter[tuple[int, int]]  # by true and predicted label
     items: Ints
     is_hit: Bools
+    boxes: Rows  # of the worst images; none of other shapes
 
 
 class _Closest(NamedTuple):
@@ -55,7 +65,9 @@ class _Closest(NamedTuple):
 class ErrorAnalysis:
     """Looks at matches at the lowest IoU threshold, over all sizes."""
 
-    def __init__(self, objects: Objects, class_count: int, rules: Rules, options: DetectionOptions) -> None:
+    def __init__(self, objects: Objects, truth: Truth, rules: Rules, options: DetectionOptions) -> None:
+        class_count = len(truth.classes.ids)
+        self._truth = truth
         self._objects = objects._replace(ignored=objects.ignored[:, :1])
         self._is_counted = ~objects.ignored[:, 0]
         self._class_count = class_count
@@ -70,6 +82,8 @@ class ErrorAnalysis:
         self._confusion = Counter[tuple[int, int]]()
         self._is_explained = ~self._is_counted
         self._by_image = np.zeros((len(objects.starts) - 1, 2), np.int64)  # false and true positives
+        self._objects_per_image = np.bincount(objects.item[self._is_counted], minlength=len(self._by_image))
+        self._boxes = _NO_BOXES
 
     def prepare(self, matched: Matched) -> _Diagnosis:
         counts, is_hit = hits_and_misses(matched, self._class_count)
@@ -99,7 +113,13 @@ class ErrorAnalysis:
             confusion=Counter(label_pairs),
             items=rows["item"][is_confident],
             is_hit=is_hit[is_confident],
+            boxes=self._worst_boxes(rows | {"is_hit": is_hit}, is_confident),
         )
+
+    def _worst_boxes(self, rows: Rows, is_confident: Bools) -> Rows:
+        if self._options.iou_type != "bbox":
+            return _NO_BOXES
+        return of_the_worst({name: rows[name][is_confident] for name in _NO_BOXES}, self._objects_per_image)
 
     def _diagnose(self, rows: Rows, matched: Matched) -> tuple[Ints, Ints]:
         """Each prediction's kind of error, were it a miss; and the object aimed at by one of class or localisation."""
@@ -144,6 +164,8 @@ class ErrorAnalysis:
         self._confusion.update(diagnosis.confusion)
         self._is_explained[diagnosis.explained] = True
         np.add.at(self._by_image, (diagnosis.items, diagnosis.is_hit.astype(int)), 1)
+        boxes = {name: np.concatenate([own, diagnosis.boxes[name]]) for name, own in self._boxes.items()}
+        self._boxes = of_the_worst(boxes, self._objects_per_image)
 
     def breakdown(self, image_ids: pa.Array, class_names: pa.Array) -> Breakdown:
         """Call it once, after the last `add`."""
@@ -158,7 +180,7 @@ class ErrorAnalysis:
             tables={
                 "errors": make_table({"error": text_array(KINDS), "count": self._kind_counts, "map_cost": costs}),
                 "confusion": self._confusion_table(class_names),
-                "worst_images": self._worst_images(image_ids),
+                **self._worst_images(image_ids),
             },
         )
 
@@ -187,12 +209,17 @@ class ErrorAnalysis:
             }
         )
 
-    def _worst_images(self, image_ids: pa.Array) -> pa.Table:
+    def _worst_images(self, image_ids: pa.Array) -> dict[str, pa.Table]:
         fp, tp = self._by_image.T
-        fn = np.bincount(self._objects.item[self._is_counted], minlength=len(image_ids)) - tp
+        fn = self._objects_per_image - tp
         errors = fp + fn
         worst = stable_order(-errors)[: min(np.count_nonzero(errors), _WORST_IMAGES)]
-        return make_table({"image_id": take(image_ids, worst), "tp": tp[worst], "fp": fp[worst], "fn": fn[worst]})
+        counts = {"image_id": take(image_ids, worst), "tp": tp[worst], "fp": fp[worst], "fn": fn[worst]}
+        tables = {"worst_images": make_table(counts)}
+        if self._options.iou_type == "bbox":
+            are_corners = self._options.chosen_protocol.inclusive_corners
+            tables["worst_boxes"] = boxes_table(self._boxes, self._truth, worst, are_corners=are_corners)
+        return tables
 
 
 def hits_and_misses(matched: Matched, class_count: int) -> tuple[Bools, Bools]:

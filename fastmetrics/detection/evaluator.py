@@ -65,6 +65,7 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions, Truth, Matches]):
 
     schema = Schema("detection", DetectionOptions, Truth, Predictions)
     charts = CHARTS
+    figures = staticmethod(figures)
     _reader: PredictionReader
 
     @takes(DetectionOptions)
@@ -98,7 +99,7 @@ class DetectionEvaluator(MatchingEvaluator[DetectionOptions, Truth, Matches]):
         objects = self._geometry.objects
         class_count = len(self.truth.classes.ids)
         views = {"class": None} | {column: slices.codes for column, slices in self._slices.items()}
-        analyses = [ErrorAnalysis(objects, class_count, self.rules, options)] if options.errors else []
+        analyses = [ErrorAnalysis(objects, self.truth, self.rules, options)] if options.errors else []
         return Matches(
             objects,
             class_count,

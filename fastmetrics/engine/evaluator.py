@@ -17,11 +17,12 @@ import io
 import itertools
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 from fastmetrics.core.declaring import Source
 from fastmetrics.core.errors import InputError, OptionError
+from fastmetrics.core.figures import Figure
 from fastmetrics.core.options import Options, Place
 from fastmetrics.core.progress import Progress
 from fastmetrics.engine.backlog import Backlog
@@ -56,6 +57,7 @@ class Evaluator[OptionsT: Options, FixedT, StateT: State](ABC):
 
     schema: ClassVar[Schema]
     charts: ClassVar[Mapping[str, Chart]] = {}
+    figures: ClassVar[Callable[..., Sequence[Figure]]] = staticmethod(lambda *_: ())  # from its options
     streamed: ClassVar[Input]  # the part played by what `update` takes
     fixed_name: ClassVar[str] = "inputs"  # what the constructor takes, for messages
     _saves_place_in_reading: ClassVar[bool] = True  # if not, its long work comes later, and uses `_checkpoint` itself
@@ -146,7 +148,7 @@ class Evaluator[OptionsT: Options, FixedT, StateT: State](ABC):
             report.notes.extend(look_alike_notes(report.tables[f"by_{column}"].column(0).combine_chunks(), "slices"))
         if missing:
             report.notes.append(f"{missing}, so the report is partial.")
-        return dataclasses.replace(report, charts=self.charts)
+        return dataclasses.replace(report, charts=self.charts, declared=functools.partial(self.figures, self.options))
 
     def evaluate(self, *sources: Source, partial: bool = False) -> Report:
         """Take in `sources`, and report. This is the run that `checkpoint` and `save_state` apply to."""

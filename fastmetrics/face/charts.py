@@ -20,20 +20,22 @@ def _cmc(axes: Axes, report: Report, model: str) -> None:
         axes.locator_params(axis="x", integer=True)
 
 
-def _against_far(table: str, rate: str, title: str, axis: str, axes: Axes, report: Report, model: str) -> None:
+def _against_far(
+    table: str, rate: str, title: str, axis: str, far_axis: str, axes: Axes, report: Report, model: str
+) -> None:
     far, rates = floats(report.tables[table], "far", rate)
     far, rates = far[far > 0], rates[far > 0]
     axes.plot(far, rates, drawstyle="steps-post", label=label(model, quoted(report, "EER", "eer")))
-    axes.set(title=title, xlabel="False accept rate", ylabel=axis)
+    axes.set(title=title, xlabel=far_axis, ylabel=axis)
     if len(far):
         log_axis(axes, "x")
     if rate != "tar" and (rates > 0).any():
         log_axis(axes, "y")
 
 
-def against_far(table: str, rate: str, title: str, axis: str) -> Chart:
+def against_far(table: str, rate: str, title: str, axis: str, far_axis: str = "False accept rate") -> Chart:
     """The column `rate` of a table, against its FAR."""
-    return Chart(table, functools.partial(_against_far, table, rate, title, axis))
+    return Chart(table, functools.partial(_against_far, table, rate, title, axis, far_axis))
 
 
 CMC = Chart("cmc", _cmc)

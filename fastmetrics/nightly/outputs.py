@@ -1,5 +1,6 @@
 """A run, written for other programs and for people."""
 
+import functools
 import itertools
 import json
 from collections.abc import Iterator, Mapping
@@ -14,13 +15,14 @@ from fastmetrics.core.figures import flat_names
 from fastmetrics.nightly.changes import Point, trends
 from fastmetrics.nightly.records import Check, Run
 from fastmetrics.report import markdown, page, plots
-from fastmetrics.report.display import Grid, cell, escaped, html_table, tags
+from fastmetrics.report.display import Grid, cell
 from fastmetrics.report.report import Report
 
 _MOST_GATES = 200
 _MOST_COMPARISONS = 40
 _MOST_REMARKS = 50
 _MOST_TRENDS = 24
+_MOST_TICKS = 4
 _BARS = "▁▂▃▄▅▆▇█"
 
 
@@ -124,30 +126,22 @@ def html(
     reports: Mapping[str, Report],
     with_plots: bool,
 ) -> bytes:
-    def body() -> Iterator[str]:
-        yield f'<h1 class="{"pass" if run.verdict == "pass" else "fail"}">{headline(run)}</h1>'
-        yield tags("p", [f"{run.time} · fastmetrics {run.version} · baseline {run.baseline or 'none'}"])
-        gates = gate_grid(run)
-        if gates.rows:
-            yield f'<div class="words">{html_table(gates)}</div>'
-        yield "<h2>Changes from the baseline</h2>"
-        if moved := _that_differ(comparisons):
-            yield from (tags("h3", [name]) + page.section(own, with_plots=False) for name, own in moved.items())
-        elif run.baseline:
-            yield "<p>Nothing moved.</p>"
-        else:
-            yield "<p>There is no baseline yet.</p>"
-        yield f"<ul>{tags('li', remarks)}</ul><h2>Trends</h2>"
-        if with_plots:
-            series = list(trends(past).items())[:_MOST_TRENDS]
-            images = "".join(page.image(_trend(past, name, points), name) for name, points in series)
-            yield f'<div class="row plots trends">{images}</div>'
-        else:
-            yield html_table(trend_grid(past))
-        for name, report in reports.items():
-            yield f"<h2>{escaped(name)}: {report.task}</h2>{page.section(report, with_plots=with_plots)}"
+    def drawn_trends() -> Iterator[page.Plot]:
+        for name, points in itertools.islice(trends(past).items(), _MOST_TRENDS):
+            yield page.Plot(name, plots.svg(_trend(past, name, points)))
 
-    return page.page(headline(run), body())
+    section = functools.partial(page.Section.of, with_plots=with_plots)
+    return page.render(
+        "nightly.html",
+        title=headline(run),
+        run=run,
+        gates=page.Table.of_grid(gate_grid(run)),
+        changes={name: section(own) for name, own in _that_differ(comparisons).items()},
+        remarks=remarks,
+        trends=list(drawn_trends()) if with_plots else [],
+        history=page.Table.of_grid(trend_grid(past)),
+        tasks={name: (report.task, section(report)) for name, report in reports.items()},
+    )
 
 
 def trend_grid(runs: list[Run]) -> Grid:
@@ -176,13 +170,13 @@ def _bar(value: float | None, low: float, high: float) -> str:
 def _trend(runs: list[Run], name: str, points: list[Point]) -> Any:
     values, lows, highs = np.array(points, float).T  # None becomes NaN
     with plots.styled():
-        axes = plots.new_axes(3.6, 2.0)
+        axes = plots.new_axes(4.8, 2.6)
         axes.plot(values, marker="o", markersize=4)
         axes.fill_between(range(len(points)), lows, highs, alpha=0.2, linewidth=3)
         failed = [(i, value) for i, (run, value) in enumerate(zip(runs, values, strict=True)) if name in _failures(run)]
         axes.plot([i for i, _ in failed], [value for _, value in failed], "X", color="#b42318", markersize=9)
-        ends = sorted({0, len(runs) - 1})
-        axes.set_xticks(ends, [runs[i].time[:10] for i in ends])
+        ticks = np.unique(np.linspace(0, len(runs) - 1, _MOST_TICKS).round().astype(int))
+        axes.set_xticks(ticks, [f"{runs[i].time[:10]}\n{runs[i].time[11:19]}" for i in ticks], fontsize=8)
         axes.set_title(printable(name)[:44], fontsize=10)
     return axes.figure
 

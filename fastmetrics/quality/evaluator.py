@@ -19,6 +19,7 @@ from fastmetrics.io import columns
 from fastmetrics.io.request import Column, Request
 from fastmetrics.io.sources import batches
 from fastmetrics.quality.charts import CHARTS
+from fastmetrics.quality.figures import figures
 from fastmetrics.quality.options import QualityOptions
 from fastmetrics.quality.reader import OpinionReader
 from fastmetrics.quality.report import quality_report
@@ -38,6 +39,7 @@ class QualityEvaluator(Evaluator[QualityOptions, None, QualityState]):
     schema = Schema("quality", QualityOptions, None, QualityState)
     streamed = Input(None, "data")
     charts = CHARTS
+    figures = staticmethod(figures)
 
     @takes(QualityOptions)
     def __init__(self, options: QualityOptions) -> None:

@@ -6,8 +6,9 @@ import numpy as np
 
 from fastmetrics.core.arrays import Floats
 from fastmetrics.report.drawing import MOST_LABELLED, Axes, Chart, curves, floats, label, quoted, short, unit_square
+from fastmetrics.report.outline import worst_confusions
 
-_MOST_CELLS = 100  # along a confusion matrix; past that, neighbouring classes share one
+_MOST_WORST = 20  # of too many classes or confusions to show
 _MOST_WITH_COUNTS = 12
 
 
@@ -33,6 +34,9 @@ def _per_class(axes: Axes, report: Any, model: str) -> None:
     title = "F1" if key == "f1" else "AP"
     [values] = floats(table, key)
     order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+    extent = ""
+    if len(order) > MOST_LABELLED and not model:
+        order, extent = order[:_MOST_WORST][::-1], f": the worst {_MOST_WORST} of {len(order):,}"
     if len(order) <= MOST_LABELLED:
         earlier = axes.get_yticklabels() if axes.lines else []  # another model's classes keep their rows
         places = {tick.get_text(): row for row, tick in enumerate(earlier)}
@@ -44,11 +48,31 @@ def _per_class(axes: Axes, report: Any, model: str) -> None:
     else:
         axes.plot(np.arange(1, len(order) + 1), values[order[::-1]], label=model)
         axes.set(xlabel="Classes, best first", ylabel=title, ylim=(-0.02, 1.02))
-    axes.set_title(f"{title} per class")
+    axes.set_title(f"{title} per class{extent}")
 
 
 def _confusion(axes: Axes, report: Any, model: str) -> None:
-    names, counts = _confusion_counts(report)
+    cells = report.tables["confusion"].to_pydict()
+    listed = report.tables["by_class"]["class"].to_pylist() if "by_class" in report.tables else []
+    classes = list(dict.fromkeys([*listed, *cells["truth"], *cells["prediction"]]))
+    if len(classes) > MOST_LABELLED:
+        _worst_confusions(axes, report, model)
+    else:
+        counts = np.zeros((len(classes), len(classes)))
+        rows, columns = (list(map(classes.index, cells[side])) for side in ("truth", "prediction"))
+        np.add.at(counts, (rows, columns), cells["count"])
+        _matrix(axes, list(map(short, classes)), counts, model)
+
+
+def _worst_confusions(axes: Axes, report: Any, model: str) -> None:
+    worst = worst_confusions(report.tables["confusion"])[:_MOST_WORST].to_pylist()[::-1]
+    axes.barh(range(len(worst)), [row["count"] for row in worst])
+    names = [f"{short(row['truth'])} → {short(row['prediction'])}" for row in worst]
+    axes.set_yticks(range(len(worst)), names, fontsize=8)
+    axes.set(title=label("Worst confusions", model), xlabel="Count (truth → prediction)")
+
+
+def _matrix(axes: Axes, names: list[str], counts: Floats, model: str) -> None:
     size = len(counts)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     low, high = -0.5, len(names) - 0.5
@@ -64,24 +88,10 @@ def _confusion(axes: Axes, report: Any, model: str) -> None:
         names.append("total")
     else:
         axes.figure.colorbar(image, label="Share of the true class", shrink=0.8)
-    if size <= MOST_LABELLED:
-        are_crowded = max(map(len, names)) * size > (60 if are_numbers else 30)
-        slant = {"rotation": 45, "ha": "right"} if are_crowded else {}
-        axes.set_xticks(range(len(names)), names, **slant)
-        axes.set_yticks(range(len(names)), names)
-
-
-def _confusion_counts(report: Any) -> tuple[list[str], Floats]:
-    """The classes' names, and the matrix of truth against prediction."""
-    cells = report.tables["confusion"].to_pydict()
-    listed = report.tables["by_class"]["class"].to_pylist() if "by_class" in report.tables else []
-    classes = dict.fromkeys([*listed, *cells["truth"], *cells["prediction"]])
-    size = min(len(classes), _MOST_CELLS)
-    places = {name: number * size // len(classes) for number, name in enumerate(classes)}
-    rows, columns = (np.array([places[name] for name in cells[side]], int) for side in ("truth", "prediction"))
-    counts = np.zeros((size, size))
-    np.add.at(counts, (rows, columns), cells["count"])
-    return [short(name) for name in classes], counts
+    are_crowded = max(map(len, names)) * size > (60 if are_numbers else 30)
+    slant = {"rotation": 45, "ha": "right"} if are_crowded else {}
+    axes.set_xticks(range(len(names)), names, **slant)
+    axes.set_yticks(range(len(names)), names)
 
 
 def _write_counts(axes: Axes, counts: Floats, shares: Floats) -> None:

@@ -4,18 +4,16 @@ import io
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping
-from html import escape
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from fastmetrics.core.errors import printable
-from fastmetrics.core.figures import qualified
 
 MOST_ROWS, MOST_COLUMNS = 20, 7
-_MOST_WORST_ROWS = 5
 _POINTS_PER_GRID = MOST_COLUMNS - 2
+_FIGURES_PER_LINE = 3
 
 
 class Grid(NamedTuple):
@@ -24,15 +22,12 @@ class Grid(NamedTuple):
     caption: str = ""
 
 
-def grids(metrics: Mapping[str, float], counts: Mapping[str, int], tables: Mapping[str, pa.Table]) -> list[Grid]:
-    """Plain metrics; then one grid per kind of operating point, such as "@far="; counts; and slices."""
-    every_grid = [
-        _listing("metric", metrics),
-        *_operating_points({**metrics, **counts}),
-        _listing("count", counts),
-        *(excerpt(name, table) for name, table in tables.items() if name.startswith(("by_", "worst"))),
-    ]
-    return [grid for grid in every_grid if grid.rows]
+def figure_grids(figures: Mapping[str, float]) -> list[Grid]:
+    """A grid for each kind of operating point, such as "@far="; and the other figures, several to a line."""
+    plain = [[key, cell(value, key)] for key, value in figures.items() if "=" not in key]
+    lines = [list(itertools.chain(*pairs)) for pairs in itertools.batched(plain, _FIGURES_PER_LINE)]
+    rows = [line + [""] * (2 * _FIGURES_PER_LINE - len(line)) for line in lines]
+    return [*_operating_points(figures), Grid(["figure", "value"] * _FIGURES_PER_LINE, rows)]
 
 
 def _operating_points(figures: Mapping[str, float]) -> Iterator[Grid]:
@@ -50,22 +45,7 @@ def _operating_points(figures: Mapping[str, float]) -> Iterator[Grid]:
             yield Grid([f"at {kind}", *points], rows)
 
 
-def _listing(title: str, figures: Mapping[str, float]) -> Grid:
-    """An interval stands beside its figure."""
-    plain = {key: value for key, value in figures.items() if "=" not in key}
-    ends = {key: (qualified(key, "low"), qualified(key, "high")) for key in plain}
-    ends = {key: both for key, both in ends.items() if both[0] in plain and both[1] in plain}
-    folded = set(itertools.chain.from_iterable(ends.values()))
-    rows = [[key, cell(value, key)] for key, value in plain.items() if key not in folded]
-    if not ends:
-        return Grid([title, "value"], rows)
-    for row in rows:
-        row.append(" to ".join(cell(plain[end]) for end in ends.get(row[0], ()) if not math.isnan(plain[end])))
-    return Grid([title, "value", "interval"], rows)
-
-
-def excerpt(name: str, table: pa.Table) -> Grid:
-    most_rows = _MOST_WORST_ROWS if name.startswith("worst") else MOST_ROWS
+def excerpt(name: str, table: pa.Table, most_rows: int = MOST_ROWS) -> Grid:
     shown = table.select(range(min(table.num_columns, MOST_COLUMNS)))[:most_rows]
     rows = [list(map(cell, row)) for row in zip(*(column.to_pylist() for column in shown.columns), strict=True)]
     extent = "" if shown.shape == table.shape else f" (part of {table.num_rows:,} rows × {table.num_columns} columns)"
@@ -86,11 +66,11 @@ def cell(value: Any, name: str = "") -> str:
     return printable(str(value))
 
 
-def renderable(title: str, shown: list[Grid], notes: list[str]) -> Any:
+def renderable(title: str, shown: list[Grid], notes: list[str], answer: Sequence[str] = ()) -> Any:
     from rich.console import Group
     from rich.text import Text
 
-    parts: list[Any] = [Text(title, "bold")]
+    parts: list[Any] = [Text(title, "bold"), *map(Text, answer)]
     for grid in shown:
         if not grid.rows:
             continue
@@ -130,21 +110,3 @@ def plain(drawing: Any) -> str:
     output = io.StringIO()
     Console(file=output, width=120, color_system=None, force_jupyter=False).print(drawing)
     return "\n".join(line.rstrip() for line in output.getvalue().splitlines())
-
-
-def escaped(text: str) -> str:
-    return escape(printable(text))
-
-
-def tags(tag: str, items: list[str]) -> str:
-    return "".join(f"<{tag}>{escaped(item)}</{tag}>" for item in items)
-
-
-def html_table(grid: Grid) -> str:
-    rows = "".join(f"<tr>{tags('td', row)}</tr>" for row in grid.rows)
-    return f"<table>{tags('caption', [grid.caption])}<tr>{tags('th', grid.header)}</tr>{rows}</table>"
-
-
-def html(title: str, shown: list[Grid], notes: list[str]) -> str:
-    tables = "".join(map(html_table, shown))
-    return f'<div class="tex2jax_ignore">{tags("h3", [title])}{tables}<ul>{tags("li", notes)}</ul></div>'

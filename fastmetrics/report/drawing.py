@@ -13,6 +13,7 @@ type Axes = Any
 """Matplotlib's, which is imported only when something is drawn."""
 
 MOST_NAMED = 10  # curves in a legend
+_WORST_CURVES = 3  # that are named among more
 MOST_LABELLED = 30  # classes on an axis
 
 
@@ -80,10 +81,13 @@ def curves(axes: Axes, table: pa.Table, x: str, y: str, name: str, style: str = 
         return
     grid = np.linspace(0, 1, 201)
     colour = axes.plot([], [])[0].get_color()
-    values = np.array([_resampled(grid, part[:, 0], part[:, 1], style) for part in parts if np.isfinite(part).all()])
+    defined = [place for place, part in enumerate(parts) if np.isfinite(part).all()]
+    values = np.array([_resampled(grid, parts[place][:, 0], parts[place][:, 1], style) for place in defined])
     low, middle, high = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
     axes.plot(grid, middle, color=colour, label=label(name, f"median of {len(values):,} classes"))
     axes.fill_between(grid, low, high, color=colour, alpha=0.2, linewidth=0, label="middle half")
+    for row in np.argsort(values.mean(axis=1))[: 0 if name else _WORST_CURVES]:
+        axes.plot(grid, values[row], linewidth=1, label=short(classes[np.append(0, starts)[defined[row]]]))
 
 
 def _resampled(grid: Array, x: Array, y: Array, style: str) -> Array:

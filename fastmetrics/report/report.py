@@ -5,7 +5,7 @@ import difflib
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -13,10 +13,12 @@ from urllib.parse import quote
 import msgspec
 import pyarrow as pa
 
-from fastmetrics.core.figures import Selector, flat_names
+from fastmetrics.core.figures import Figure as Declared
+from fastmetrics.core.figures import Selector, flat_names, qualified
 from fastmetrics.io.files import writing
 from fastmetrics.report import display
 from fastmetrics.report.drawing import Chart
+from fastmetrics.report.outline import Headline, Terms
 from fastmetrics.report.replicates import Replicates
 from fastmetrics.report.slices import slice_names
 
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT = 1
+_PRINTED_SLICES = 5
 _WRITTEN_AS = "fastmetrics.file"
 
 
@@ -39,6 +42,9 @@ class Report:
     tables: dict[str, pa.Table]
     notes: list[str]
     charts: Mapping[str, Chart] = dataclasses.field(default_factory=dict, compare=False)  # its task's
+    declared: Callable[[], Sequence[Declared]] = dataclasses.field(
+        default=tuple, compare=False, kw_only=True
+    )  # its task's figures
     evaluation_set: str | None = None  # a digest of the truth, labels or identities; None if rows were dropped
     replicates: Replicates | None = None
 
@@ -127,25 +133,60 @@ class Report:
 
         return plot({"": self}, name, ax=ax)
 
-    def write_html(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained page with every plot."""
+    def write_html(
+        self, path: str | os.PathLike[str], *, title: str = "", pictures: str | os.PathLike[str] | None = None
+    ) -> None:
+        """Write one self-contained page. With `pictures`, a folder of the images, it shows the worst cases."""
         from fastmetrics.report import page
 
-        content = page.page(self.task, [display.tags("h1", [self.task.capitalize()]), page.section(self)])
+        title = title or self.task.capitalize()
+        content = page.render("report.html", title=title, section=page.Section.of(self, pictures=pictures))
         with writing(path) as file:
             file.write(content)
 
+    def _terms(self) -> Terms:
+        return Terms(self.declared())
+
+    def _headlines(self) -> list[Headline]:
+        return self._terms().headlines(self.metrics)
+
+    def _findings(self) -> list[str]:
+        return list(self._terms().weak_spots(self.tables))
+
+    def _answer(self) -> list[str]:
+        """The lines that a printed report starts with."""
+        lines = [
+            f"{own.title}: {own.value}" + (f" ({own.interval})" if own.interval else "") for own in self._headlines()
+        ]
+        return lines + self._findings()
+
+    def _without_ends(self) -> dict[str, float]:
+        """The metrics and counts, but for the ends of their intervals."""
+        figures: dict[str, float] = self.metrics | self.counts
+        ends = {qualified(key, end) for key in figures for end in ("low", "high")}
+        return {key: value for key, value in figures.items() if key not in ends}
+
     def grids(self) -> list[display.Grid]:
-        return display.grids(self.metrics, self.counts, self.tables)
+        terms = self._terms()
+        slices = [
+            display.excerpt(f"{name}, worst first", terms.worst_first(table), _PRINTED_SLICES)
+            for name, table in self.tables.items()
+            if name.startswith("by_")
+        ]
+        return [grid for grid in (*display.figure_grids(self._without_ends()), *slices) if grid.rows]
 
     def __rich__(self) -> Any:
-        return display.renderable(self.task, self.grids(), self.notes)
+        return display.renderable(self.task, self.grids(), self.notes, self._answer())
 
     def __repr__(self) -> str:
         return display.plain(self.__rich__())
 
     def _repr_html_(self) -> str:
-        return display.html(self.task, self.grids(), self.notes)
+        from fastmetrics.report import page
+
+        return page.render(
+            "notebook.html", title=self.task, answer=self._answer(), grids=self.grids(), notes=self.notes
+        ).decode()
 
 
 def _is_a_reports_table(path: Path) -> bool:

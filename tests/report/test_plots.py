@@ -1,15 +1,14 @@
 import base64
 import json
-import os
 import re
 import shutil
-import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
 import fastmetrics as fm
+from tests.browser import chromium
 
 HOSTILE = ["<script>", "=1+1", "$x^$", "猫", "_x"]
 
@@ -64,19 +63,9 @@ def test_degenerate_reports_still_draw(evaluate, rows, tmp_path):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_the_page_loads_with_no_network(tmp_path):
     many(5, HOSTILE).write_html(tmp_path / "page.html")
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-    flags += [
-        "--disable-component-update",
-        "--disable-sync",
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        "--enable-logging=stderr",
-    ]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    flags += [f"--user-data-dir={tmp_path}/profile", f"--log-net-log={tmp_path}/net.json", "--dump-dom"]
-    done = subprocess.run(
-        ["chromium", *flags, (tmp_path / "page.html").as_uri()], capture_output=True, text=True, timeout=120, check=True
-    )
+    done = chromium(tmp_path / "page.html", f"--log-net-log={tmp_path}/net.json", "--dump-dom")
     assert "<td>&lt;script&gt;</td>" in done.stdout
+    assert "<button>class</button>" in done.stdout  # so the policy lets the page's own script run
     assert done.stdout.count("<img") == 5
     assert "Content Security Policy" not in done.stderr  # which the browser logs for any attempt to fetch
     events = json.loads((tmp_path / "net.json").read_text())["events"]

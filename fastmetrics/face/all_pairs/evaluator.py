@@ -15,6 +15,7 @@ from fastmetrics.engine.fields import from_bytes, to_bytes
 from fastmetrics.engine.inputs import Input
 from fastmetrics.engine.saving import Schema, keeper
 from fastmetrics.face.all_pairs.charts import CHARTS
+from fastmetrics.face.all_pairs.figures import figures
 from fastmetrics.face.all_pairs.options import AllPairsJob, AllPairsOptions
 from fastmetrics.face.all_pairs.pair_scores import PairScores
 from fastmetrics.face.all_pairs.population import Population, SetState
@@ -37,6 +38,7 @@ class AllPairsEvaluator(Evaluator[AllPairsOptions, None, SetState]):
     schema = Schema("all-pairs", AllPairsOptions, None, SetState)
     streamed = Input(None, "embeddings", PROBES)
     charts = CHARTS
+    figures = staticmethod(figures)
     _saves_place_in_reading = False
     _borrows_arrays = False  # where the caller cannot change them before the report, they need no copy
 

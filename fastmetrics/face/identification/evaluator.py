@@ -18,6 +18,7 @@ from fastmetrics.face.face_files import bob_inputs, bob_layouts
 from fastmetrics.face.held import HeldFaces, Linker
 from fastmetrics.face.identification import megaface
 from fastmetrics.face.identification.charts import CHARTS
+from fastmetrics.face.identification.figures import figures
 from fastmetrics.face.identification.options import IdentificationJob, IdentificationOptions
 from fastmetrics.face.identification.reader import GalleryBlock, GalleryReader
 from fastmetrics.face.identification.report import identification_report
@@ -39,6 +40,7 @@ class IdentificationEvaluator(Evaluator[IdentificationOptions, HeldFaces, Search
     streamed = Input(None, "gallery", GALLERY)
     fixed_name = "probes"
     charts = CHARTS
+    figures = staticmethod(figures)
     _consults = ("score_matrix",)
     _reader: GalleryReader
 

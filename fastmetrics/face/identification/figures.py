@@ -9,7 +9,8 @@ def figures(options: IdentificationOptions) -> list[Figure]:
     at_fars = far_points(options.far)
     at = at_fars + points("threshold", options.threshold)
     ranks = [str(k) for k in options.rank] + [f"{k}@{point}" for k in options.rank for point in at]
-    return [
+    is_open_set = not options.keeps_wrong_scores
+    declared = [
         Figure("rank", "high", "The share of mated probes whose mate is among the first K.", ranks, resampled=True),
         Figure("tar", "high", "The share of mated probes that are accepted as the right person.", at, resampled=True),
         Figure("frr", "low", "The share of mated probes that are rejected.", at, resampled=True),
@@ -36,3 +37,5 @@ def figures(options: IdentificationOptions) -> list[Figure]:
         Figure("self_pairs_excluded", "high", "Comparisons of an image with itself that were skipped."),
         *DROPPED_FROM_A_SEARCH,
     ]
+    titles = {"far": "FPIR", "tar": "TPIR"} if is_open_set else {}
+    return [figure._replace(title=titles.get(figure.name, "")) for figure in declared]

@@ -16,6 +16,7 @@ from fastmetrics.face.faces import Faces
 from fastmetrics.face.held import HeldFaces
 from fastmetrics.face.reader import GALLERY, PROBES, SAME_INPUT, SIDE_NAMES, FaceReader, are_one_input
 from fastmetrics.face.retrieval.charts import CHARTS
+from fastmetrics.face.retrieval.figures import figures
 from fastmetrics.face.retrieval.gallery import Gallery
 from fastmetrics.face.retrieval.mate_ranks import rank_mates
 from fastmetrics.face.retrieval.options import RetrievalJob, RetrievalOptions
@@ -41,6 +42,7 @@ class RetrievalEvaluator(Evaluator[RetrievalOptions, HeldFaces, RetrievalState])
     streamed = Input(None, "probes", PROBES)
     fixed_name = "galleries"
     charts = CHARTS
+    figures = staticmethod(figures)
     _consults = ("score_matrix",)
     _reader: ProbeReader
 

@@ -16,6 +16,7 @@ from fastmetrics.engine.saving import Schema
 from fastmetrics.face.face_files import pair_batches
 from fastmetrics.face.lookup import EmbeddingTable, read_embedding_table
 from fastmetrics.face.verification.charts import CHARTS
+from fastmetrics.face.verification.figures import figures
 from fastmetrics.face.verification.options import VerificationJob, VerificationOptions
 from fastmetrics.face.verification.reader import PairReader, PairState, attributes, pair_request
 from fastmetrics.face.verification.report import verification_report
@@ -38,6 +39,7 @@ class VerificationEvaluator(Evaluator[VerificationOptions, EmbeddingTable | None
     streamed = Input(None, "pairs")
     fixed_name = "embeddings"
     charts = CHARTS
+    figures = staticmethod(figures)
     _reader: PairReader
 
     @takes(VerificationOptions)

@@ -30,6 +30,7 @@ class TemporalEvaluator(SegmentEvaluator[TemporalOptions, Matches]):
 
     schema = Schema("temporal", TemporalOptions, VideoTruth, Predictions)
     charts = CHARTS
+    figures = staticmethod(figures)
 
     @takes(TemporalOptions)
     def __init__(self, truth: Source, options: TemporalOptions) -> None:

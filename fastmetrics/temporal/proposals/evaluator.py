@@ -33,6 +33,7 @@ class ProposalsEvaluator(SegmentEvaluator[ProposalsOptions, FirstHits]):
 
     schema = Schema("proposals", ProposalsOptions, VideoTruth, Predictions)
     charts = CHARTS
+    figures = staticmethod(figures)
 
     @takes(ProposalsOptions)
     def __init__(self, truth: Source, options: ProposalsOptions) -> None:
