@@ -1,5 +1,6 @@
 """Each benchmark times fastmetrics and its peers in one run, and checks that they agree."""
 
+import re
 import subprocess
 import sys
 import time
@@ -80,7 +81,7 @@ def peak(request):
 
     def run(script, label=""):
         output, seconds, memory = in_a_process(script)
-        ROWS.append([f"{job_name(request)} {label}".strip(), f"{seconds:.3g} s, peak {memory:.0f} MB", "", ""])
+        ROWS.append([f"{job_name(request)} {label}".strip(), f"{seconds:.3g} s", f"{memory:.0f} MB"])
         return output
 
     return run
@@ -95,12 +96,22 @@ def pytest_terminal_summary(terminalreporter, config):
         terminalreporter.line(
             f"{pool['prefix']} {pool['version']}: {pool.get('architecture')}, {pool['num_threads']} threads"
         )
-    rows = {f"| {row[0]} ": f"| {' | '.join(row)} |" for row in ROWS}
-    for row in rows.values():
-        terminalreporter.line(row)
+    cells = {name: " | ".join(figures) for name, *figures in ROWS}
+    for name, figures in cells.items():
+        terminalreporter.line(f"| {name} | {figures} |")
     if config.getoption("--write-page"):
-        lines = [rows.pop("|".join(line.split("|")[:2]), line) for line in PAGE.read_text("utf-8").splitlines()]
-        PAGE.write_text("\n".join([*lines, *rows.values(), ""]), "utf-8")
+        write_rows(cells)
+
+
+def write_rows(cells):
+    """A row of the page has its words, and then its job's name in a comment. New rows go at the end."""
+
+    def renewed(row):
+        return f"{row[1]} | {cells.pop(row[2])} |" if row[2] in cells else row[0]
+
+    text = re.sub(r"(?m)^(\|[^|]*<!-- (.*?) -->) \|.*$", renewed, PAGE.read_text("utf-8"))
+    added = [f"| {name} <!-- {name} --> | {figures} |\n" for name, figures in cells.items()]
+    PAGE.write_text("".join([text, *added]), "utf-8")
 
 
 def pytest_addoption(parser):

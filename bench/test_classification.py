@@ -1,6 +1,7 @@
 """Against scors, rapidstats, polars-ds and scikit-learn. Each peer gets its input in its own best form."""
 
 import functools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 import rapidstats
 import scors
+import torch
 from sklearn import metrics
+from torchmetrics.classification import BinaryAUROC
 
 import fastmetrics as fm
 
@@ -107,14 +110,44 @@ def test_one_vs_rest_auc_of_100_classes(race):
     labels, scores = random.integers(100, size=10**6), random.standard_exponential((10**6, 100), np.float32)
     scores[np.arange(10**6), labels] *= 3
     scores /= scores.sum(axis=1, keepdims=True)
-    race(lambda: fm.roc_auc(labels, scores), sklearn=lambda: metrics.roc_auc_score(labels, scores, multi_class="ovr"))
+    by_class = [(labels == label, column) for label, column in enumerate(scores.T.copy())]
+    peers = [auc_peers(hits, own, pl.DataFrame({"label": hits, "score": own})) for hits, own in by_class]
+
+    def mean_of(name):
+        with ThreadPoolExecutor(2) as pool:
+            return np.mean(list(pool.map(lambda own: own[name](), peers)))
+
+    race(lambda: fm.roc_auc(labels, scores), **{name: functools.partial(mean_of, name) for name in peers[0]})
 
 
 @pytest.mark.parametrize("name", ["roc_auc", "average_precision"])
 def test_1000_rows(race, name):
-    labels, scores, _ = clicks("float64", rows=1000)
-    labels = labels.astype(int)
-    race(lambda: getattr(fm, name)(labels, scores), sklearn=lambda: getattr(metrics, f"{name}_score")(labels, scores))
+    labels, scores, frame = clicks("float64", rows=1000)
+    race(
+        lambda: getattr(fm, name)(labels, scores),
+        scors=lambda: getattr(scors, name)(labels, scores),
+        rapidstats=lambda: getattr(rapidstats.metrics, name)(frame["label"], frame["score"]),
+        sklearn=lambda: getattr(metrics, f"{name}_score")(labels, scores),
+    )
+
+
+def test_auc_in_2000_updates_of_32(race):
+    labels, scores, _ = clicks(rows=64_000)
+    batches = list(zip(torch.from_numpy(labels).split(32), torch.from_numpy(scores).split(32), strict=True))
+
+    def ours():
+        evaluator = fm.ClassificationEvaluator()
+        for label, score in batches:
+            evaluator.update({"label": label, "score": score})
+        return evaluator.compute()["auc"]
+
+    def theirs():
+        metric = BinaryAUROC(validate_args=False)
+        for label, score in batches:
+            metric.update(score, label)
+        return metric.compute().item()
+
+    race(ours, tolerance=1e-6, torchmetrics=theirs)
 
 
 def test_a_billion_streamed_rows_in_1_gb(peak):

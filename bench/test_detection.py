@@ -1,5 +1,6 @@
 """Against hotcoco, ultrafast-pycocotools and vernier, from files to the summary."""
 
+import functools
 import json
 
 import hotcoco
@@ -105,16 +106,14 @@ def test_whole_process(peak, job):
 
 
 @pytest.mark.parametrize("job", ["4000000"], indirect=True)
-def test_boxes_on_two_dask_workers(race, job):
+def test_boxes_on_two_dask_workers(cost, job):
     pq.write_table(pq.read_table(job[2]), job[2], row_group_size=250_000)
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as local,
         Client(local) as client,
     ):
-        race(
-            lambda: fm.evaluate_detection(job[0], job[2], cluster=client)["map"],
-            threads=lambda: fm.evaluate_detection(job[0], job[2])["map"],
-        )
+        on_threads = functools.partial(fm.evaluate_detection, job[0], job[2])
+        assert cost(on_threads, functools.partial(on_threads, cluster=client))["map"] == on_threads()["map"]
 
 
 def test_100_million_streamed_in_2_gb(peak):

@@ -2,8 +2,6 @@
 
 import functools
 import json
-import re
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -68,16 +66,10 @@ def make(task, size, folder):
     return Job((truth,), found, "map", baselines.numpy_map)
 
 
-def resident(name):
-    return int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
-
-
 def measured(function):
-    """The result, the best time, and how far resident memory rose, in MB."""
-    Path("/proc/self/clear_refs").write_text("5")
-    before, (result, first) = resident("VmRSS"), best_time(function, 0.1)
-    memory = max(resident("VmHWM") - before, 0)
-    return result, min(first, best_time(function, 0.1)[1]) if first < 1 else first, memory  # the first may compile
+    """The result and the best time."""
+    result, first = best_time(function, 0.1)
+    return result, min(first, best_time(function, 0.1)[1]) if first < 1 else first  # the first may compile
 
 
 SIZES = {
@@ -124,10 +116,10 @@ def test_doors(benchmark, tmp_path, name, size):
     expected, cells = benchmark.pedantic(ours, [job.rows], rounds=1), []
     doors = [[job.rows], [frame.to_arrow()], [flat.to_pandas()], [frame], [parquet], [csv], [batches], batches]
     sides = [[measured(functools.partial(side, *sources)) for side in (ours, theirs)] for sources in doors]
-    for (own, seconds, memory), (other, peer_seconds, peer_memory) in [*sides, processes(job, name, parquet)]:
+    for (own, seconds, *_), (other, peer_seconds, *_) in [*sides, processes(job, name, parquet)]:
         assert [own, other] == pytest.approx([expected] * 2, abs=1e-6)
-        cells.append(f"{peer_seconds / seconds:.2g}× {seconds:.2g} s, {memory:.0f}/{peer_memory:.0f} MB")
-    ROWS.append([f"{name}, {size:,}", *cells])
+        cells.append(f"{peer_seconds / seconds:.2g}×")
+    ROWS.append([f"{name}, {size:,}", f"{sides[0][0][1]:.2g} s", *cells])
 
 
 def processes(job, name, parquet):

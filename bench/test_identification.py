@@ -157,14 +157,14 @@ def test_shape(race, shape):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_two_dask_workers_against_two_threads(race, peak, tmp_path):
+def test_two_dask_workers_against_two_threads(cost, peak, tmp_path):
     gallery, probes = faces(model="flat")
     pq.write_table(as_table(gallery), path := tmp_path / "gallery.parquet", row_group_size=MILLION // 8)
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as local,
         Client(local) as client,
     ):
-        race(lambda: ours(path, probes, cluster=client), threads=lambda: ours(path, probes))
+        assert cost(lambda: ours(path, probes), lambda: ours(path, probes, cluster=client)) == ours(path, probes)
         np.savez(tmp_path / "probes.npz", **probes)
         os.link(path, tmp_path / "again.parquet")
         for label, source in (("client, a million", str(path)), ("client, two million", f"{tmp_path}/*.parquet")):

@@ -3,6 +3,7 @@
 import functools
 import json
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -35,6 +36,12 @@ def job(per_video=100, videos=5000):
     }
 
 
+class Segment(msgspec.Struct, gc=False):
+    segment: tuple[float, float]
+    label: str
+    score: float = 0.0
+
+
 TASKS = {"temporal": ("map", numpy_map), "proposals": ("auc", numpy_auc)}
 
 
@@ -61,32 +68,32 @@ def test_json(race, task, tmp_path):
         )
 
     def loaded(videos, codes):
-        rows = [
-            (
-                codes.setdefault(video, len(codes)),
-                codes.setdefault(row["label"], len(codes)),
-                *row["segment"],
-                row.get("score", 0),
-            )
-            for video, own in videos
-            for row in own
-        ]
-        return dict(
-            zip(["video", "label", "start", "end", "score"], map(np.array, zip(*rows, strict=True)), strict=True)
-        )
+        rows = [row for own in videos.values() for row in own]
+        start, end = np.array([row.segment for row in rows]).T
+        return {
+            "video": np.repeat(
+                [codes.setdefault(name, len(codes)) for name in videos], list(map(len, videos.values()))
+            ),
+            "label": np.array([codes.setdefault(row.label, len(codes)) for row in rows]),
+            "start": start,
+            "end": end,
+            "score": np.array([row.score for row in rows]),
+        }
 
     def theirs():
-        (truth, results), codes = (json.loads(path.read_text()) for path in paths), {}
-        return peer(
-            loaded(((v, own["annotations"]) for v, own in truth["database"].items()), codes),
-            loaded(results["results"].items(), codes),
+        """With msgspec's typed decoding, as ours has."""
+        kinds = dict[str, dict[str, dict[str, list[Segment]]]], dict[str, dict[str, list[Segment]]]
+        truth, results = (
+            msgspec.json.decode(path.read_bytes(), type=kind) for path, kind in zip(paths, kinds, strict=True)
         )
+        codes = {}
+        annotated = {name: own["annotations"] for name, own in truth["database"].items()}
+        return peer(loaded(annotated, codes), loaded(results["results"], codes))
 
     race(lambda: getattr(fm, f"evaluate_{task}")(*paths)[key], numpy=theirs)
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_ten_times_the_predictions(race, task):
-    """The ratio here is the larger job's time over the smaller's."""
+def test_ten_times_the_predictions(cost, task):
     small, large, evaluate = job(), job(1000), getattr(fm, f"evaluate_{task}")
-    race(lambda: evaluate(*small)["videos"], tenfold=lambda: evaluate(*large)["videos"])
+    cost(lambda: evaluate(*small), lambda: evaluate(*large))

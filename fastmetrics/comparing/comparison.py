@@ -28,15 +28,15 @@ class Comparison(Report):
         """Whether anything does, however little."""
         return set(self.tables["figures"]["verdict"].to_pylist()) != {"same"} or len(self.tables["standouts"]) > 0
 
-    def grids(self) -> list[Grid]:
+    def grids(self, most: int | None = None) -> list[Grid]:
         """The headline figures; the classes and slices that stand out; the movers; and whatever else differs."""
         rows = self.tables["figures"].to_pylist()
         others = [row for row in rows if not row["main"] and row["verdict"] != "same"]
         grids = [
-            _grid(self._main_rows(), _MOST_HEADLINES, ""),
-            _grid(self.tables["standouts"].to_pylist(), self.shown, "Classes and slices that stand out"),
-            _movers_grid(self.tables["movers"]) if "movers" in self.tables else Grid([], []),
-            _grid(others, self.shown, "Other figures that differ"),
+            _grid(self._main_rows(), most or _MOST_HEADLINES, ""),
+            _grid(self.tables["standouts"].to_pylist(), most or self.shown, "Classes and slices that stand out"),
+            _movers_grid(self.tables["movers"][: most or _SHOWN_MOVERS]) if "movers" in self.tables else Grid([], []),
+            _grid(others, most or self.shown, "Other figures that differ"),
         ]
         return [grid for grid in grids if grid.rows]
 
@@ -58,12 +58,13 @@ class Comparison(Report):
 
     def _findings(self) -> list[str]:
         """The verdict on the first figure, and where the change lies."""
-        findings = [_in_words(row) for row in self._main_rows()[:1]]
-        moved = [row for row in self.tables["standouts"].to_pylist() if row["verdict"] != UNCLEAR]
-        findings += [
-            f"{'Most of all' if row is moved[0] else 'Also'}, {_in_words(row)}" for row in moved[:_SHOWN_CAUSES]
+        standouts = self.tables["standouts"].to_pylist()
+        others = [row for row in standouts[1:] if row["verdict"] != UNCLEAR]
+        return [
+            *(_in_words(row) for row in self._main_rows()[:1]),
+            *(f"Most of all, {_in_words(row)}" for row in standouts[:1]),
+            *(f"Also, {_in_words(row)}" for row in others[: _SHOWN_CAUSES - 1]),
         ]
-        return findings
 
     def _answer(self) -> list[str]:
         return self._findings()
@@ -92,5 +93,5 @@ def _grid(rows: list[dict[str, Any]], most: int, caption: str) -> Grid:
 
 
 def _movers_grid(movers: pa.Table) -> Grid:
-    rows = [list(map(cell, row.values())) for row in movers[:_SHOWN_MOVERS].to_pylist()]
+    rows = [list(map(cell, row.values())) for row in movers.to_pylist()]
     return Grid(movers.column_names, rows, "Movers: what accounts for most of the change")

@@ -40,6 +40,7 @@ _TITLES = {name: name.upper() for name in _INITIALS} | {
     "iou": "IoU",
     "rank": "Rank",
 }
+_SECONDARY = re.compile("^(precision|recall|specificity|balanced|kappa|mcc)|_(micro|weighted)$")
 _COLUMNS = {
     "share": "Its count over all that are truly of that class.",
     "effect": "Its part in the change of the figure.",
@@ -84,13 +85,14 @@ class Terms:
         figure = self.figure(key)
         return figure.meaning if figure else _COLUMNS.get(key, "")
 
-    def is_main(self, key: str) -> bool:
-        figure = self.figure(key)
-        return figure is not None and figure.resampled
+    def main(self, keys: Iterable[str]) -> list[str]:
+        """The main figures among `keys`. Those that tell only part of the story come last."""
+        found = [key for key in keys if (figure := self.figure(key)) and figure.resampled]
+        return sorted(found, key=lambda key: bool(_SECONDARY.search(key)))
 
     def headlines(self, metrics: Mapping[str, float]) -> list[Headline]:
         """The rates at a threshold that the user gave, and then the first few of each kind of main figure."""
-        keys = [key for key, value in metrics.items() if self.is_main(key) and not math.isnan(value)]
+        keys = [key for key in self.main(metrics) if not math.isnan(metrics[key])]
         audited = [key for key in keys if re.match("(tar|far)@threshold=", key)]
         names = [Selector.of(key).name for key in keys]
         firsts = [key for at, key in enumerate(keys) if names[:at].count(names[at]) < _MOST_OF_A_KIND]
@@ -102,10 +104,10 @@ class Terms:
 
     def worst_first(self, table: pa.Table, key: str | None = None) -> pa.Table:
         """By `key`, or by the table's first main figure. Undefined rows come last."""
-        key = key or next(filter(self.is_main, table.column_names[1:]), None)
+        key = key or next(iter(self.main(table.column_names[1:])), None)
         if key is None or (figure := self.figure(key)) is None:
             return table
-        values = np.array(table[key].to_numpy(), float)
+        values = np.array(table[key].to_pylist(), float)
         merits = np.abs(values) if figure.better == "far from zero" else values * figure.direction(1)
         return table.take(to_arrow(np.argsort(merits, kind="stable")))
 
@@ -114,7 +116,7 @@ class Terms:
         for name, table in tables.items():
             if not name.startswith("by_") or len(table) < 2:
                 continue
-            main = list(filter(self.is_main, table.column_names[1:]))
+            main = self.main(table.column_names[1:])
             false_matches = [key for key in main if key.startswith("far@threshold")] or [
                 key for key in main if key.startswith("far@")
             ]
@@ -137,7 +139,7 @@ def interval_of(key: str, figures: Mapping[str, float]) -> str:
 def worst_confusions(confusion: pa.Table) -> pa.Table:
     """The cells off the diagonal, the largest first."""
     truth, prediction = (np.array(slice_names(confusion[side]), object) for side in ("truth", "prediction"))
-    counts = np.array(confusion["count"].to_numpy(), float)
+    counts = np.array(confusion["count"].to_pylist(), float)
     codes = np.unique(truth, return_inverse=True)[1]
     shares = counts / np.maximum(np.bincount(codes, counts)[codes], 1e-300)
     wrong = np.flatnonzero((truth != prediction) & (counts > 0))

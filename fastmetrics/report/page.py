@@ -91,7 +91,7 @@ class Section(NamedTuple):
             findings=report._findings(),
             plots=[Plot(name, plots.svg(report.plot(name))) for name in report.plots if with_plots],
             galleries=galleries(report.tables, pictures) if pictures is not None else [],
-            tables=list(map(Table.of_grid, report.grids())) + list(_changes(report))
+            tables=list(map(Table.of_grid, report.grids(_MOST_CELLS))) + list(_changes(report))
             if is_comparison
             else list(_tables(report)),
             notes=report.notes,
@@ -106,7 +106,7 @@ def _measured(report: Report) -> str:
 
 def _tables(report: Report) -> Iterator[Table]:
     terms = report._terms()
-    for name, table in report.tables.items():
+    for name, table in sorted(report.tables.items(), key=lambda item: not item[0].startswith("by_")):
         kind, _, subject = name.partition("_")
         if not len(table):
             continue

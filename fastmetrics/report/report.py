@@ -166,10 +166,11 @@ class Report:
         ends = {qualified(key, end) for key in figures for end in ("low", "high")}
         return {key: value for key, value in figures.items() if key not in ends}
 
-    def grids(self) -> list[display.Grid]:
+    def grids(self, most: int | None = None) -> list[display.Grid]:
+        """What is printed under the answer. `most` replaces the usual limits on rows."""
         terms = self._terms()
         slices = [
-            display.excerpt(f"{name}, worst first", terms.worst_first(table), _PRINTED_SLICES)
+            display.excerpt(f"{name}, worst first", terms.worst_first(table), most or _PRINTED_SLICES)
             for name, table in self.tables.items()
             if name.startswith("by_")
         ]

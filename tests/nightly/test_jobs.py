@@ -189,6 +189,6 @@ def test_text_stays_text(cli, tmp_path):
     assert "f1[class=<script>] min 2" in [
         case.get("name") for case in ElementTree.parse(out / "junit.xml").iter("testcase")
     ]
-    assert "<script>" not in (out / "index.html").read_text()
+    assert (out / "index.html").read_text().count("<script>") == 1  # its own
     outside_code = re.sub("`.*?`", "", (out / "summary.md").read_text())
     assert not any(mark in outside_code for mark in ("<script>", "$x", "a|b"))

@@ -1,7 +1,7 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from fastmetrics.report import display, markdown
+from fastmetrics.report import display, markdown, page
 
 NAMES = [
     "@team",
@@ -28,5 +28,7 @@ def test_a_name_is_code_and_reads_the_same(name):
 
 
 def test_control_characters_are_spelt_out():
-    assert display.tags("li", ["a\x1b\u202e"]) == r"<li>a\x1b\u202e</li>"
+    assert rb"<li>a\x1b\u202e</li>" in page.render(
+        "notebook.html", title="", answer=[], grids=[], notes=["a\x1b\u202e"]
+    )
     assert markdown.text("a\nb") == r"`a\nb`"
