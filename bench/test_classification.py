@@ -128,6 +128,7 @@ def test_1000_rows(race, name):
         scors=lambda: getattr(scors, name)(labels, scores),
         rapidstats=lambda: getattr(rapidstats.metrics, name)(frame["label"], frame["score"]),
         sklearn=lambda: getattr(metrics, f"{name}_score")(labels, scores),
+        **({"polars-ds": auc_peers(labels, scores, frame)["polars-ds"]} if name == "roc_auc" else {}),
     )
 
 

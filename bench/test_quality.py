@@ -41,8 +41,16 @@ class TestTenMillion:
 
 @pytest.mark.parametrize(("name", "theirs"), [("plcc", "pearsonr"), ("srocc", "spearmanr"), ("krocc", "kendalltau")])
 def test_1000_rows(race, name, theirs):
-    x, y, _ = scores(rows=1000)
-    race(lambda: getattr(fm, name)(x, y), scipy=lambda: getattr(stats, theirs)(x, y).statistic)
+    x, y, frame = scores(rows=1000)
+    methods = {"plcc": "pearson", "srocc": "spearman"}
+    query = (
+        pl.corr("prediction", "mos", method=methods[name]) if name in methods else pds.kendall_tau("prediction", "mos")
+    )
+    race(
+        lambda: getattr(fm, name)(x, y),
+        scipy=lambda: getattr(stats, theirs)(x, y).statistic,
+        polars=lambda: frame.select(query).item(),
+    )
 
 
 def test_memory_of_ten_million(peak):

@@ -22,9 +22,12 @@ from fastmetrics.nightly.runner import _fingerprint
 from fastmetrics.tasks import TASKS
 from tests.test_laws import CASES, assert_same, case, stored  # noqa: F401
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::ResourceWarning", "ignore::UserWarning:distributed", "ignore::DeprecationWarning"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings(
+        "ignore::ResourceWarning", "ignore::UserWarning:distributed", "ignore::DeprecationWarning"
+    ),
+]
 
 
 class Workers:

@@ -30,6 +30,7 @@ def test_the_api_page_is_current():
     assert (ROOT / "docs/api.md").read_text("utf-8") == api_page.page(), "Run scripts/manual"
 
 
+@pytest.mark.slow
 def test_examples_and_usual_calls_pass_mypy(tmp_path, python):
     pytest.importorskip("mypy")  # it comes with the `lint` extra, which CI installs
     for page in PAGES:

@@ -359,6 +359,7 @@ def stored(case, folder):
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("memory", [None, "100kB"])
+@pytest.mark.slow
 def test_a_killed_run_goes_on_to_the_same_report(case, tmp_path, monkeypatch, memory):
     if case.task == "identification" and memory:
         memory = "600kB"  # its state does not spill

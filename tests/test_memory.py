@@ -10,6 +10,8 @@ from tests.face import samples
 from tests.memory_jobs import JOBS
 from tests.test_laws import CASES, assert_same
 
+pytestmark = pytest.mark.slow
+
 BUDGET, OVERHEAD = 100, 100  # MB, beside the libraries
 
 

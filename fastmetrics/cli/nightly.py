@@ -112,6 +112,10 @@ def compare(
         raise click.UsageError("Compare two runs, or two reports. Each task of a run has its report in a folder.")
 
     comparisons = {name: dataclasses.replace(own, shown=top) for name, own in comparisons.items()}
+    if out:
+        comparisons[""].write(out)
+    if html:
+        comparisons[""].write_html(html, title=f"From {before} to {after}")
     if as_json:
         listed = [change._asdict() for change in changes(*sides)]
         click.echo(json.dumps({"format": records.FORMAT, "notes": remarks, **fields, "changes": listed}))
@@ -121,10 +125,6 @@ def compare(
             click.echo()
         for remark in remarks:
             click.echo(printable(remark))
-    if out:
-        comparisons[""].write(out)
-    if html:
-        comparisons[""].write_html(html, title=f"From {before} to {after}")
 
 
 COMMANDS = [compare, history, promote, run]

@@ -18,10 +18,8 @@ def task_command(name: str, task: Task) -> click.Command:
         if pictures and not html:
             raise click.UsageError("--pictures are shown on a page. Add --html.")
         report = task.run(*inputs, **set_options(given))
-        deliver(report, as_json, out)
-        if html:
-            names = " and ".join(Path(str(source).partition("?")[0]).name for source in inputs)
-            report.write_html(html, title=f"{name.capitalize()} of {names}", pictures=pictures)
+        names = " and ".join(Path(str(source).partition("?")[0]).name for source in inputs)
+        deliver(report, as_json, out, html, title=f"{name.capitalize()} of {names}", pictures=pictures)
 
     parameters = [*(click.Argument([n]) for n in task.inputs), *map(flag, declared(task.options)), *output_flags()]
     folder = click.Path(exists=True, file_okay=False, path_type=Path)
@@ -44,16 +42,20 @@ def output_flags() -> list[click.Parameter]:
     ]
 
 
-def deliver(report: "Report", as_json: bool = False, out: Path | None = None, html: Path | None = None) -> None:
-    """Print before writing, so that a full disk does not cost the result."""
-    if as_json:
-        click.echo(report.to_json())
-    else:
-        show(report)
-    if out:
-        report.write(out)
-    if html:
-        report.write_html(html)
+def deliver(
+    report: "Report", as_json: bool = False, out: Path | None = None, html: Path | None = None, **page: Any
+) -> None:
+    """Print before writing, so that a full disk does not cost the result. Nor does a closed pipe cost the files."""
+    try:
+        if as_json:
+            click.echo(report.to_json())
+        else:
+            show(report)
+    finally:
+        if out:
+            report.write(out)
+        if html:
+            report.write_html(html, **page)
 
 
 def show(drawing: Any) -> None:

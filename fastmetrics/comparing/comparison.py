@@ -63,7 +63,7 @@ class Comparison(Report):
         return [
             *(_in_words(row) for row in self._main_rows()[:1]),
             *(f"Most of all, {_in_words(row)}" for row in standouts[:1]),
-            *(f"Also, {_in_words(row)}" for row in others[: _SHOWN_CAUSES - 1]),
+            *(f"Next, {_in_words(row)}" for row in others[: _SHOWN_CAUSES - 1]),
         ]
 
     def _answer(self) -> list[str]:
@@ -74,7 +74,8 @@ class Comparison(Report):
 
 
 def _in_words(row: dict[str, Any]) -> str:
-    return printable(f"{row['figure']} went from {cell(row['old'])} to {cell(row['new'])}: {row['verdict']}.")
+    verdict = row["verdict"].replace("untested", "with no interval to test it")
+    return printable(f"{row['figure']} went from {cell(row['old'])} to {cell(row['new'])}: {verdict}.")
 
 
 def _grid(rows: list[dict[str, Any]], most: int, caption: str) -> Grid:

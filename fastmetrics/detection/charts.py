@@ -10,7 +10,7 @@ def _errors(axes: Axes, report: Report, model: str) -> None:
     table = report.tables["errors"].to_pydict()
     axes.barh(table["error"], table["map_cost"], alpha=0.6 if model else 1, label=model)
     top_down = len(table["error"]) - 0.4, -0.6
-    axes.set(title="What each kind of error costs", xlabel="mAP gained by fixing it", ylim=top_down)
+    axes.set(title="What each kind of error costs", xlabel="mAP gained at the lowest IoU by fixing it", ylim=top_down)
 
 
 def _miss_rate(axes: Axes, report: Report, model: str) -> None:

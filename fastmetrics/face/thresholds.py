@@ -1,5 +1,6 @@
 """The threshold at a false-accept rate. A comparison is accepted when its score is above the cut."""
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
@@ -41,11 +42,18 @@ def points_at_thresholds(thresholds: Iterable[float], sign: int) -> list[Operati
     return [OperatingPoint(f"threshold={spell(value)}", sign * value) for value in thresholds]
 
 
+@functools.lru_cache
+def _as_decimal(far: float) -> tuple[int, int]:
+    """The fraction that `far` is written as, which its float is only near."""
+    return Fraction(spell(far)).as_integer_ratio()
+
+
 def false_accepts_allowed(far: float, trials: int, rule: Rule = "at_most") -> int | None:
     """How many impostor scores may lie above the cut; None if so few trials cannot resolve `far`."""
     if rule == "insightface":  # its scripts cut at the score that is so many from the top, in floating point
         return math.ceil(far * trials) - 1
-    allowed = math.floor(Fraction(spell(far)) * trials)  # in decimal arithmetic
+    numerator, denominator = _as_decimal(far)
+    allowed = numerator * int(trials) // denominator
     is_resolved = trials > 0 and (allowed > 0 or far == 0)
     return allowed if is_resolved else None
 

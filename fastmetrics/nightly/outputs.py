@@ -138,7 +138,7 @@ def html(
         gates=page.Table.of_grid(gate_grid(run)),
         changes={name: section(own) for name, own in _that_differ(comparisons).items()},
         remarks=remarks,
-        trends=list(drawn_trends()) if with_plots else [],
+        trends=list(drawn_trends()) if with_plots and len(past) > 1 else [],
         history=page.Table.of_grid(trend_grid(past)),
         tasks={name: (report.task, section(report)) for name, report in reports.items()},
     )

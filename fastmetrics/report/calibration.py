@@ -52,7 +52,7 @@ def _reliability(axes: Axes, report: Any, model: str) -> None:
     axes.plot(
         confidence[shown], accuracy[shown], marker="o", markersize=4, label=label(model, quoted(report, "ECE", "ece"))
     )
-    unit_square(axes, "Reliability", "Mean score in the bin", "Share that is right")
+    unit_square(axes, "Reliability", "Mean score in the bin", "Share that comes true")
 
 
 RELIABILITY = Chart("reliability", _reliability)

@@ -86,9 +86,9 @@ class Terms:
         return figure.meaning if figure else _COLUMNS.get(key, "")
 
     def main(self, keys: Iterable[str]) -> list[str]:
-        """The main figures among `keys`. Those that tell only part of the story come last."""
+        """The main figures among `keys`. Those at a given threshold lead, and partial views come last."""
         found = [key for key in keys if (figure := self.figure(key)) and figure.resampled]
-        return sorted(found, key=lambda key: bool(_SECONDARY.search(key)))
+        return sorted(found, key=lambda key: (bool(_SECONDARY.search(key)), "@threshold=" not in key))
 
     def headlines(self, metrics: Mapping[str, float]) -> list[Headline]:
         """The rates at a threshold that the user gave, and then the first few of each kind of main figure."""
@@ -111,7 +111,7 @@ class Terms:
         merits = np.abs(values) if figure.better == "far from zero" else values * figure.direction(1)
         return table.take(to_arrow(np.argsort(merits, kind="stable")))
 
-    def weak_spots(self, tables: Mapping[str, pa.Table]) -> Iterator[str]:
+    def weak_spots(self, tables: Mapping[str, pa.Table], overall: Mapping[str, float]) -> Iterator[str]:
         """For each column of slices, the worst by the first main figure, and by the rate of false matches."""
         for name, table in tables.items():
             if not name.startswith("by_") or len(table) < 2:
@@ -120,15 +120,17 @@ class Terms:
             false_matches = [key for key in main if key.startswith("far@threshold")] or [
                 key for key in main if key.startswith("far@")
             ]
-            for key in dict.fromkeys(main[:1] + false_matches[:1]):
+            for key in dict.fromkeys(false_matches[:1] + main[:1]):
                 worst = self.worst_first(table, key)[:1]
                 [row], [value] = worst.remove_column(0).to_pylist(), slice_names(worst.column(0))
                 if row[key] is None or math.isnan(row[key]):
                     continue
                 lead = "Highest false match rate, by" if key in false_matches else "Worst"
-                interval = interval_of(key, row)
                 text = f"{lead} {name[3:]}: {value}, with {self.title(key)} = {cell(row[key])}"
-                yield printable(f"{text} ({interval})." if interval else f"{text}.")
+                if interval := interval_of(key, row):
+                    is_noise = row[qualified(key, "low")] <= overall.get(key, math.nan) <= row[qualified(key, "high")]
+                    text += f" ({interval}{', which holds the overall figure' if is_noise else ''})"
+                yield printable(f"{text}.")
 
 
 def interval_of(key: str, figures: Mapping[str, float]) -> str:

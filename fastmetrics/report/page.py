@@ -101,7 +101,9 @@ class Section(NamedTuple):
 
 def _measured(report: Report) -> str:
     """The sizes of the inputs."""
-    return ", ".join(f"{count:,} {_SIZES[key]}" for key, count in report.counts.items() if key in _SIZES)
+    sizes = ", ".join(f"{count:,} {_SIZES[key]}" for key, count in report.counts.items() if key in _SIZES)
+    skipped = sum(count for key, count in report.counts.items() if "skipped" in key)
+    return f"{sizes}; {skipped:,} are skipped" if skipped else sizes
 
 
 def _tables(report: Report) -> Iterator[Table]:

@@ -151,7 +151,7 @@ class Report:
         return self._terms().headlines(self.metrics)
 
     def _findings(self) -> list[str]:
-        return list(self._terms().weak_spots(self.tables))
+        return list(self._terms().weak_spots(self.tables, self.metrics))
 
     def _answer(self) -> list[str]:
         """The lines that a printed report starts with."""

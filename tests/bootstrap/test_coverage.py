@@ -4,6 +4,8 @@ import pytest
 
 from tests.bootstrap import populations
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("population", [populations.classification, populations.temporal])
 def test_coverage(population):

@@ -31,6 +31,7 @@ def test_tools(cli):
     assert "float32" in cli("info")
 
 
+@pytest.mark.slow
 def test_nothing_compiles_after_warmup(python, inputs):
     python("-m", "fastmetrics", "warmup")
     assert python("-m", "fastmetrics", *inputs).stderr == ""

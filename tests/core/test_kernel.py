@@ -8,6 +8,8 @@ import pytest
 
 from fastmetrics.core.kernel import kernel
 
+pytestmark = pytest.mark.slow
+
 CALLEE = "from fastmetrics.core.kernel import helper\n@helper\ndef factor():\n    return {}\n"
 CALLER = """from fastmetrics.core.kernel import kernel
 from toy.callee import factor

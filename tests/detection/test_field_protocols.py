@@ -264,6 +264,12 @@ def test_slices_intervals_errors_and_states(tmp_path, protocol):
         assert whole["map[site=0]"] == pytest.approx(alone["map"])
 
 
+def test_an_empty_dump_is_refused(tmp_path):
+    (tmp_path / "dump.odgt").write_text("\n")
+    with pytest.raises(fm.InputError, match="is empty"):
+        fm.evaluate_detection(scene(0)[1], tmp_path / "dump.odgt", protocol="crowdhuman", box_format="xywh")
+
+
 def test_calibration():
     truth = {"image_id": [0], "category_id": [0], "bbox": [[0, 0, 9, 9]]}
     predictions = {key: own * 2 for key, own in truth.items()} | {"score": [0.9, 0.3]}

@@ -164,6 +164,7 @@ fastmetrics.cli.main.main()
 """
 
 
+@pytest.mark.slow
 def test_killed_and_simultaneous_runs_harm_nothing(cli, job, python, tmp_path):
     arguments = job()
     cli(*arguments)

@@ -15,7 +15,7 @@ from fastmetrics.detection.protocols import Listing, Protocol, voc10
 from fastmetrics.detection.sections import TRUTH, BoxColumn, Content, Section
 from fastmetrics.detection.truth import Truth
 from fastmetrics.io.arrow import coded, text_array
-from fastmetrics.io.files import InputFile, format_of, reading
+from fastmetrics.io.files import InputFile, empty_file, format_of, reading
 from fastmetrics.io.text import read_lines
 
 _IMAGES_PER_BATCH = 1024
@@ -80,7 +80,9 @@ def _read_odgt(path: InputFile, side: int, encoding: str) -> Iterator[Section]:
 
     with reading(path):
         lines = ((number, line) for number, line in enumerate(read_lines(path, encoding), 1) if line.strip())
-        for group in itertools.batched(lines, _IMAGES_PER_BATCH):
+        if (first := next(lines, None)) is None:
+            raise empty_file(path)
+        for group in itertools.batched(itertools.chain([first], lines), _IMAGES_PER_BATCH):
             yield from _sections([decoded(*line) for line in group], [f"{path}, line {n}" for n, _ in group], side)
 
 
