@@ -13,6 +13,7 @@ from fastmetrics.detection.boxes import overlap_ratio
 from fastmetrics.matching.match import find_candidates
 from fastmetrics.matching.match_kernels import Candidates, Cells, offer
 
+_SLACK = 1 + 1e-9  # so that rounding never takes a bound under the area
 _MOST_POINTS = 64  # each of four edges can at most double the four
 
 
@@ -125,7 +126,9 @@ def _offer(
             height = min(own[3], true.bounds[j, 3]) - max(own[1], true.bounds[j, 1])
             most_shared = min(area, true.area[j])
             overlap = 0.0
-            if min(width, height, most_shared) > 0:
+            do_meet = min(width, height, most_shared) > 0
+            bound = min(width * height, most_shared) * _SLACK
+            if do_meet and overlap_ratio(bound, area, true.area[j], crowd[j]) >= least:
                 shared = min(max(_shared_area(predicted.points[i], true.points[j], scratch), 0.0), most_shared)
                 overlap = overlap_ratio(shared, area, true.area[j], crowd[j])
             if overlap >= least:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastmetrics.core.arrays import Bools, Floats, Ints
+from fastmetrics.core.arrays import Array, Bools, Floats, Ints
+from fastmetrics.core.kernel import kernel
 from fastmetrics.detection.boxes import stated_or
 from fastmetrics.detection.links import Comparison, LinkComparer
 from fastmetrics.detection.options import DetectionOptions
@@ -97,8 +98,16 @@ def _pairs(cells: Cells) -> tuple[Ints, Ints]:
 
 def digests(vectors: Floats) -> Floats:
     """A multiplicative hash of each row, cut to the 53 bits that a float holds."""
-    digests = np.zeros(len(vectors), np.uint64)
-    for bits in vectors.view(np.uint64).T:
-        digests = (digests ^ bits) * _MIXER
-        digests ^= digests >> np.uint64(32)
-    return (digests >> np.uint64(11)).astype(np.float64)
+    digests = np.empty(len(vectors))
+    _digest(np.ascontiguousarray(vectors).view(np.uint64), digests)
+    return digests
+
+
+@kernel
+def _digest(bits: Array, digests: Floats) -> None:
+    for i in range(len(digests)):
+        digest = np.uint64(0)
+        for word in bits[i]:
+            digest = (digest ^ word) * _MIXER
+            digest ^= digest >> np.uint64(32)
+        digests[i] = digest >> np.uint64(11)

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from fastmetrics.core.arrays import Bools, Floats, Ints
+from fastmetrics.core.kernel import kernel
 from fastmetrics.detection import vectors
 from fastmetrics.detection.boxes import LARGEST, stated_or
 from fastmetrics.detection.links import Comparison, LinkComparer
@@ -31,14 +32,24 @@ def _read_corners(batch: Batch, options: DetectionOptions) -> Floats:
         raise batch.error(_ROLE, is_huge.any(axis=1).argmax(), "the box is absurdly large. Fix it.")
     if numbers.shape[1] == 8:
         return numbers
-    x, y, width, height, angle = numbers.T[..., None]
-    if (is_negative := np.minimum(width, height) < 0).any():
+    if (is_negative := np.minimum(numbers[:, 2], numbers[:, 3]) < 0).any():
         raise batch.error(_ROLE, is_negative.argmax(), "the box has a negative size. Fix it.")
     direction, unit = str(options.angle).split("-")
-    angle = (np.radians(angle) if unit == "degrees" else angle) * (1 if direction == "clockwise" else -1)
-    along, across = width * _CORNER_SIDES[0], height * _CORNER_SIDES[1]
-    cosine, sine = np.cos(angle), np.sin(angle)
-    return np.stack([x + along * cosine - across * sine, y + along * sine + across * cosine], axis=2).reshape(-1, 8)
+    radians = (np.pi / 180 if unit == "degrees" else 1.0) * (1 if direction == "clockwise" else -1)
+    corners = np.empty((len(numbers), 8))
+    _turn_boxes(np.ascontiguousarray(numbers), radians, corners)
+    return corners
+
+
+@kernel
+def _turn_boxes(boxes: Floats, radians: float, corners: Floats) -> None:
+    """From centres, sizes and angles. One unit of those is so many `radians`, clockwise on the screen."""
+    for i in range(len(boxes)):
+        cosine, sine = np.cos(boxes[i, 4] * radians), np.sin(boxes[i, 4] * radians)
+        for corner in range(4):
+            along, across = boxes[i, 2] * _CORNER_SIDES[0, corner], boxes[i, 3] * _CORNER_SIDES[1, corner]
+            corners[i, 2 * corner] = boxes[i, 0] + along * cosine - across * sine
+            corners[i, 2 * corner + 1] = boxes[i, 1] + along * sine + across * cosine
 
 
 def _complete_truth(truth: Truth, annotations: Annotations, options: DetectionOptions) -> Truth:
