@@ -95,7 +95,7 @@ def test_groups_and_slices(seed):
     random, labels, scores = sample(seed, 700)
     groups = random.integers(60, size=700) * random.choice([1, 10**12])
     rows = {"label": labels, "score": scores, "user": groups, "site": random.choice(["eu", "us", None], 700)}
-    report = fm.evaluate_classification(rows, group="user", by="site", max_fpr=0.2, at_fpr=0.1)
+    report = fm.evaluate_classification(rows, group="user", by="site", max_fpr=0.2, at_fpr=0.1, bins=15)
     mixed = [groups == group for group in set(groups) if len(set(labels[groups == group])) > 1]
     expected = np.average([oracle.auc(labels[r], scores[r]) for r in mixed], weights=[r.sum() for r in mixed])
     assert report["group_auc"] == pytest.approx(expected)
