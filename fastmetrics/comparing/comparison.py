@@ -46,15 +46,8 @@ class Comparison(Report):
 
     def _headlines(self) -> list[Headline]:
         rows = {row["figure"]: row for row in self._main_rows()}
-        return [
-            own._replace(
-                value=f"{row['difference']:+.4f}",
-                interval="" if math.isnan(row["low"]) else f"{row['low']:+.4f} to {row['high']:+.4f}",
-                meaning=f"{row['verdict'].capitalize()}: from {cell(row['old'])} to {cell(row['new'])}.",
-            )
-            for own in self._terms().headlines({key: row["difference"] for key, row in rows.items()})
-            for row in [rows[own.key]]
-        ]
+        differences = {key: row["difference"] for key, row in rows.items()}
+        return [_as_change(headline, rows[headline.key]) for headline in self._terms().headlines(differences)]
 
     def _findings(self) -> list[str]:
         """The verdict on the first figure, and where the change lies."""
@@ -73,6 +66,18 @@ class Comparison(Report):
         return super()._fields() | {name: table.to_pylist() for name, table in self.tables.items() if name[:3] != "by_"}
 
 
+def _as_change(headline: Headline, row: dict[str, Any]) -> Headline:
+    return headline._replace(
+        value=f"+{headline.value}" if row["difference"] > 0 else headline.value,
+        interval=_interval(row),
+        meaning=f"{row['verdict'].capitalize()}: from {cell(row['old'])} to {cell(row['new'])}.",
+    )
+
+
+def _interval(row: dict[str, Any]) -> str:
+    return "" if math.isnan(row["low"]) else f"{cell(row['low'])} to {cell(row['high'])}"
+
+
 def _in_words(row: dict[str, Any]) -> str:
     verdict = row["verdict"].replace("untested", "with no interval to test it")
     return printable(f"{row['figure']} went from {cell(row['old'])} to {cell(row['new'])}: {verdict}.")
@@ -85,8 +90,7 @@ def _grid(rows: list[dict[str, Any]], most: int, caption: str) -> Grid:
     for row in rows[:most]:
         numbers = [row["old"], row["new"], row["difference"]]
         old, new, difference = (cell(int(n) if row["is_count"] and not math.isnan(n) else n) for n in numbers)
-        interval = "" if math.isnan(row["low"]) else f"{cell(row['low'])} to {cell(row['high'])}"
-        test = [interval, "" if math.isnan(row["p"]) else f"{row['p']:.2g}"]
+        test = [_interval(row), "" if math.isnan(row["p"]) else f"{row['p']:.2g}"]
         lines.append([printable(row["figure"]), old, new, difference, *(test if are_tested else []), row["verdict"]])
     if len(rows) > most:
         caption = f"{caption or 'Main figures'}: the first {most} of {len(rows):,}"

@@ -270,6 +270,13 @@ def test_an_empty_dump_is_refused(tmp_path):
         fm.evaluate_detection(scene(0)[1], tmp_path / "dump.odgt", protocol="crowdhuman", box_format="xywh")
 
 
+def test_two_hierarchies_are_refused(tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.json").write_text("{}")
+    with pytest.raises(fm.InputError, match="Give one tree"):
+        fm.evaluate_detection(*scene(0)[1:], protocol="openimages", box_format="xywh", hierarchy=tmp_path / "*.json")
+
+
 def test_calibration():
     truth = {"image_id": [0], "category_id": [0], "bbox": [[0, 0, 9, 9]]}
     predictions = {key: own * 2 for key, own in truth.items()} | {"score": [0.9, 0.3]}

@@ -79,3 +79,9 @@ def test_every_class_can_be_sorted_and_filtered_on_a_phone(tmp_path):
     assert (len(seen["first"]), seen["overflows"]) == (500, False)
     assert seen["descending"] == names[::-1]
     assert seen["filtered"] == [*names[:589:-1], "class 59"]
+
+
+def test_a_small_change_is_not_shown_as_zero(tmp_path):
+    rows = np.arange(50_000)
+    old, new = (fm.evaluate_verification({"label": rows < 1, "score": rows < n}, threshold=0.5) for n in (1, 2))
+    assert "<strong>+2.000e-05</strong>" in page_of(fm.compare(old, new), tmp_path)

@@ -45,7 +45,10 @@ class _Tree(NamedTuple):
 @per_options
 def _tree(options: DetectionOptions) -> _Tree:
     root = options.hierarchy or {}
-    for path in files_of(root) or ():
+    paths = files_of(root) or []
+    if len(paths) > 1:
+        raise InputError(f"hierarchy: it names {len(paths)} files. Give one tree.")
+    for path in paths:
         with reading(path):
             root = json.loads(path.stream().read().decode(options.encoding).removeprefix("\ufeff"))
     tree = _Tree(defaultdict(set), defaultdict(set))
